@@ -37,7 +37,7 @@ pub(super) fn owner(lock: &Lock, dead: &[Lifetime]) -> Option<Deploy> {
 }
 
 /// `ID, taken on HOST at TIME`
-pub(super) fn describe(Lock { id, host, taken }: &Lock) -> String {
+pub(super) fn describe(Lock { id, host, taken, .. }: &Lock) -> String {
     let on = host.as_ref().map(|host| format!(" on {host}")).unwrap_or_default();
     format!("{id}, taken{on} at {taken:.0}")
 }
@@ -60,7 +60,12 @@ mod tests {
             (Some("ci-1"), 20_001, false),
             (Some("laptop"), 15_000, false),
         ] {
-            let lock = Lock { id: "x".into(), host: host.map(Into::into), taken: at(taken) };
+            let lock = Lock {
+                id: "x".into(),
+                host: host.map(Into::into),
+                taken: at(taken),
+                holder: crate::tools::driver::Holder::Unnamed,
+            };
             assert_eq!(owner(&lock, &dead), is_its.then_some(Deploy(7)), "{lock:?}");
         }
     }

@@ -64,6 +64,11 @@ impl Toolkit {
         Ok(Self { tool: tool.or(declared), driver, state_command, is_wrapper })
     }
 
+    /// The Helm release that the command names, as `NAMESPACE/NAME`.
+    pub fn release(&self) -> Option<String> {
+        self.driver.as_ref()?.release()
+    }
+
     /// Whether its state is Helm's records, read from the cluster.
     pub(super) fn is_in_the_cluster(&self) -> bool {
         self.tool.is_some_and(|tool| tools::profile_of(tool).keeping.is_releases)

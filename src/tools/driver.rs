@@ -97,6 +97,20 @@ pub struct Lock {
     pub host: Option<String>,
     /// When, by that machine's clock.
     pub taken: Timestamp,
+    pub holder: Holder,
+}
+
+/// What a lock says of whoever took it.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Holder {
+    /// The id of the run that started the tool.
+    Run(String),
+    /// The tool's process, on the lock's host.
+    Process(u32),
+    /// Only what the tool was doing, as [`Driver::operation`] words it. The tool takes such a lock
+    /// as soon as it starts.
+    Operation(String),
+    Unnamed,
 }
 
 /// A state as the tool printed it, and as it was read. Where there is none yet, the text is empty
@@ -133,6 +147,12 @@ pub trait Driver {
     /// encrypted does that here. It may come back as [`Repair::earlier`].
     fn backup(&self, _shell: &dyn Shell, current: &Snapshot) -> Result<Vec<u8>, DriverError> {
         Ok(current.text.clone().into_bytes())
+    }
+
+    /// What a process with this command line does to the state that the driver is aimed at, in a
+    /// few words that hold no secret. `None` if it is not the tool, or takes no lock on that state.
+    fn operation(&self, _command: &Command) -> Option<String> {
+        None
     }
 
     /// The locks on the state, whoever holds them.

@@ -2,14 +2,12 @@
 //! and sees that it agrees with the cluster.
 
 mod mend;
+mod unlock;
 
 use std::{cell::Cell, collections::HashSet};
 
-use super::{
-    Backups, Reporter, RunError, Supervisor, Toolkit,
-    locks::{self, Lifetime},
-    shell::Supervised,
-};
+pub(super) use self::unlock::Locks;
+use super::{Backups, Reporter, RunError, Supervisor, Toolkit, shell::Supervised};
 use crate::{
     cluster::Api,
     lag::{Finding, NoticeKind, Trust},
@@ -56,14 +54,6 @@ pub(super) struct Reading {
     pub snapshot: Option<Snapshot>,
 }
 
-/// What became of the locks on a state.
-#[derive(PartialEq)]
-pub(super) enum Locks {
-    None,
-    Lifted,
-    Held,
-}
-
 impl Steward<'_> {
     /// After a rollback, brings the state to what the cluster is now. Returns whether it is in step.
     pub async fn repair_forward(&self, earlier: Option<&Snapshot>) -> Result<bool, RunError> {
@@ -89,7 +79,7 @@ impl Steward<'_> {
         self.shell().ensure_uninterrupted()?;
         let ledger = self.ledger().await?;
         let snapshot = if self.toolkit.is_in_the_cluster() {
-            let release = self.toolkit.driver.as_ref().and_then(|driver| driver.release());
+            let release = self.toolkit.release();
             let found = survey::helm_state(self.api, self.stack, &ledger, release.as_deref());
             let none = || Snapshot { text: String::new(), state: ToolState::empty(Tool::Helm) };
             Some(found.await?.unwrap_or_else(none))
@@ -100,45 +90,6 @@ impl Steward<'_> {
             snapshot.state.check(self.stack)?;
         }
         Ok(Reading { ledger, snapshot })
-    }
-
-    /// Lifts the state's locks if `may_lift`, and each is that of a run that expired or of `own`.
-    pub(super) async fn lift_dead_locks(
-        &self,
-        reading: Reading,
-        own: Option<Lifetime>,
-        may_lift: bool,
-    ) -> Result<(Reading, Locks), RunError> {
-        let Some(driver) = &self.toolkit.driver else { return Ok((reading, Locks::None)) };
-        let held = driver.locks(&self.shell(), reading.snapshot.as_ref())?;
-        let dead: Vec<_> = reading.ledger.summary.dead.iter().map(Into::into).chain(own).collect();
-        if let Some(lock) = held.iter().find(|lock| locks::owner(lock, &dead).is_none()) {
-            self.reporter.say(&format!(
-                "The state is locked ({}), and not by a run that is known to be dead. Wait for \
-                 its holder or, if you know that it is gone, lift the lock with the tool.",
-                locks::describe(lock)
-            ));
-            return Ok((reading, Locks::Held));
-        }
-        let Some(deploy) = held.first().and_then(|lock| locks::owner(lock, &dead)) else {
-            return Ok((reading, Locks::None));
-        };
-        if !may_lift {
-            self.reporter.say(&format!(
-                "The state is locked by the dead tool of deploy {deploy}. --repair lifts that lock."
-            ));
-            return Ok((reading, Locks::Held));
-        }
-        // Lifting a release's lock rewrites its record.
-        if let Some(snapshot) =
-            reading.snapshot.as_ref().filter(|it| it.state.keeping().is_releases)
-        {
-            self.back_up(snapshot)?;
-        }
-        driver.unlock(&self.shell(), &held)?;
-        self.has_unlocked.set(true);
-        self.reporter.say(&format!("Lifted the lock that the dead tool of deploy {deploy} left."));
-        Ok((self.read().await?, Locks::Lifted))
     }
 
     async fn assess(&self, Reading { ledger, snapshot }: Reading) -> Result<Check, SurveyError> {

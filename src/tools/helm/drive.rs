@@ -9,7 +9,7 @@ use super::{
 use crate::{
     object::printable,
     tools::{
-        driver::{Command, Driver, DriverError, Lock, Repair, Shell, Snapshot},
+        driver::{Command, Driver, DriverError, Holder, Lock, Repair, Shell, Snapshot},
         state::Role,
     },
 };
@@ -40,6 +40,7 @@ impl Driver for Invocation {
             id: format!("{}/{}", stuck.id.namespace.as_deref().unwrap_or_default(), stuck.id.name),
             host: None,
             taken: History::of(stuck).began.unwrap_or_default(),
+            holder: Holder::Unnamed,
         });
         Ok(locks.collect())
     }

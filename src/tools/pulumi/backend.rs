@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, de::DeserializeOwned};
 
 use super::command::Invocation;
-use crate::tools::driver::{Command, DriverError, Lock, Shell};
+use crate::tools::driver::{Command, DriverError, Holder, Lock, Shell};
 
 /// One element of `pulumi stack history --json`.
 #[derive(Deserialize)]
@@ -26,6 +26,7 @@ pub fn locks(pulumi: &Invocation, shell: &dyn Shell) -> Result<Vec<Lock>, Driver
         id: format!("update {}", update.version),
         host: None,
         taken: update.start_time,
+        holder: Holder::Unnamed,
     };
     Ok(running.map(lock).collect())
 }
@@ -110,5 +111,6 @@ fn parse_lock(line: &str) -> Option<Lock> {
         id: holder.to_owned(),
         host: Some(host.to_owned()),
         taken: time.trim().parse().ok()?,
+        holder: Holder::Unnamed,
     })
 }

@@ -3,7 +3,7 @@
 use jiff::{Timestamp, fmt::strtime};
 use serde::Deserialize;
 
-use crate::tools::driver::Lock;
+use crate::tools::driver::{Holder, Lock};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
@@ -18,7 +18,7 @@ impl From<Info> for Lock {
     fn from(Info { id, who, created }: Info) -> Self {
         // With no host, a lock would be matched to a dead run by its time alone.
         let host = who.rsplit_once('@').map_or(who.as_str(), |(_, host)| host);
-        Self { id, host: Some(host.to_owned()), taken: created }
+        Self { id, host: Some(host.to_owned()), taken: created, holder: Holder::Unnamed }
     }
 }
 
@@ -48,7 +48,12 @@ mod tests {
     #[test]
     fn a_lock_is_read_from_an_error_or_a_file() {
         let lock = |taken: &str| {
-            Some(Lock { id: "7".into(), host: Some("ci-1".into()), taken: taken.parse().unwrap() })
+            Some(Lock {
+                id: "7".into(),
+                host: Some("ci-1".into()),
+                taken: taken.parse().unwrap(),
+                holder: Holder::Unnamed,
+            })
         };
         let error = |margin: &str, created: &str| {
             let lines = ["Lock Info:", "  ID:   7", "  Who:  a@b@ci-1", created];
