@@ -1178,7 +1178,7 @@ spec:
   validations:
     - expression: >-
         oldObject.metadata.?annotations[?'driftgate.dev/user'].orValue('') == request.userInfo.username &&
-        object.metadata.?annotations == oldObject.metadata.?annotations &&
+        object.metadata.?annotations[?'driftgate.dev/user'].orValue('') == request.userInfo.username &&
         object.spec.?holderIdentity == oldObject.spec.?holderIdentity
       reason: Forbidden
       message: Only the driftgate server assigns this Lease, and only its holder renews it.
