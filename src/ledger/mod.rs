@@ -39,7 +39,7 @@ pub use self::{
     reader::{Cursor, Item},
     record::{
         Acknowledgement, Baseline, Evidence, Gap, GapCause, Grant, Intent, Outcome, Record, Run,
-        RunEvent, Settlement, Standing, Tracking, Write,
+        RunEvent, Settlement, Standing, ToolEnd, ToolProcess, Tracking, Write,
     },
     retention::expire,
     service::{Ledger, Ledgers},

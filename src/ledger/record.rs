@@ -322,6 +322,51 @@ pub struct Run {
     /// When an expired run's Lease ran out, by its runner's clock.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub until: Option<Timestamp>,
+    /// What an expired run had seen of its tool.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tools: Vec<ToolProcess>,
+}
+
+/// A process of the tool that a run started. The times are by the runner's clock.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ToolProcess {
+    pub pid: u32,
+    /// What it does to the state, in its driver's words.
+    pub operation: String,
+    /// It started no earlier.
+    pub started: Timestamp,
+    /// When it was last noted as alive or, once it has ended, found gone.
+    pub seen: Timestamp,
+    /// When it was found with a provider that it would start only once it had its lock.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub working: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ended: Option<ToolEnd>,
+}
+
+impl ToolProcess {
+    const MOST: usize = 8;
+    const LONGEST_OPERATION: usize = 400;
+
+    /// Cuts a list to the size that a record may have. Those that can have left a lock go last.
+    pub fn keep_the_latest(all: &mut Vec<Self>) {
+        all.retain(|tool| tool.operation.len() <= Self::LONGEST_OPERATION);
+        all.sort_by_key(|it| {
+            (matches!(it.ended, None | Some(ToolEnd::Abrupt)), it.started, it.pid)
+        });
+        all.drain(..all.len().saturating_sub(Self::MOST));
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ToolEnd {
+    /// It exited in its own time.
+    Orderly,
+    /// It was killed or cancelled.
+    Abrupt,
+    #[serde(other)]
+    Unknown,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

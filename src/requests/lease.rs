@@ -1,19 +1,23 @@
 //! The Lease of a stack's run. The ledger says who holds the stack; the Lease shows that they live.
 //!
-//! Only the server assigns it. The admission policy lets its holder renew it, and nothing more.
+//! Only the server assigns it. The admission policy lets its holder renew it and note its
+//! tool's processes on it, and nothing more.
 
 use std::time::Duration;
 
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::{
     cluster::{Api, ApiError, Collection, Resource},
+    ledger::ToolProcess,
     stack::{Runner, Stack},
 };
 
 /// The admission policy reads it.
 const USER: &str = "driftgate.dev/user";
+const TOOLS: &str = "driftgate.dev/tools";
 const SERVER: &str = "driftgate";
 const DEADLINE: Duration = Duration::from_secs(4);
 
@@ -23,6 +27,15 @@ pub struct Holding {
     pub holder: String,
     /// By the holder's clock. `None` until it first renews.
     pub renewed: Option<Timestamp>,
+    /// What the holder has seen of its tool.
+    pub tools: Vec<ToolProcess>,
+}
+
+/// It stays on the Lease when that changes hands, so it says whose it is.
+#[derive(Serialize, Deserialize)]
+struct Testimony {
+    run: String,
+    tools: Vec<ToolProcess>,
 }
 
 #[derive(Clone)]
@@ -42,7 +55,11 @@ impl RunLease {
         let lease: Value = self.api.get(&self.path()).await?.unwrap_or_default();
         let text = |field: &str| lease["spec"][field].as_str().unwrap_or_default();
         let (holder, renewed) = (text("holderIdentity").to_owned(), text("renewTime").parse().ok());
-        Ok(Holding { holder, renewed })
+        let noted = lease["metadata"]["annotations"][TOOLS].as_str().unwrap_or_default();
+        let noted = serde_json::from_str::<Testimony>(noted).ok().filter(|it| it.run == holder);
+        let mut tools = noted.map(|it| it.tools).unwrap_or_default();
+        ToolProcess::keep_the_latest(&mut tools);
+        Ok(Holding { holder, renewed, tools })
     }
 
     /// Gives it to `runner`, or with none to the server. It goes when the stack does.
@@ -81,6 +98,16 @@ impl RunLease {
         let patch = json!([
             {"op": "test", "path": "/spec/holderIdentity", "value": runner.id},
             {"op": "add", "path": "/spec/renewTime", "value": format!("{:.6}", Timestamp::now())},
+        ]);
+        self.api.patch(&self.path(), &patch).await.map(drop)
+    }
+
+    pub(super) async fn testify(&self, run: &str, tools: Vec<ToolProcess>) -> Result<(), ApiError> {
+        let path = format!("/metadata/annotations/{}", TOOLS.replace('/', "~1"));
+        let testimony = json!(Testimony { run: run.to_owned(), tools }).to_string();
+        let patch = json!([
+            {"op": "test", "path": "/spec/holderIdentity", "value": run},
+            {"op": "add", "path": path, "value": testimony},
         ]);
         self.api.patch(&self.path(), &patch).await.map(drop)
     }

@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep, timeout_at},
+};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use super::{
@@ -11,6 +14,7 @@ use super::{
 };
 use crate::{
     cluster::{Api, ApiError},
+    ledger::ToolProcess,
     stack::{Answer, Deploy, Runner, StackRequestSpec, Verb},
 };
 
@@ -42,7 +46,11 @@ pub struct Tenure {
     spec: StackRequestSpec,
     deploy: Deploy,
     lost: CancellationToken,
+    runner: Runner,
+    lease: RunLease,
+    tools: watch::Sender<Vec<ToolProcess>>,
     _renewing: AbortOnDropHandle<()>,
+    _testifying: AbortOnDropHandle<()>,
 }
 
 impl Tenure {
@@ -83,19 +91,44 @@ impl Tenure {
         let renewed = Instant::now();
         lease.renew(&runner).await.map_err(RequestError::Lease)?;
         let lost = CancellationToken::new();
-        let renewing = tokio::spawn(keep_renewing(lease, runner, renewed, lost.clone()));
+        let renewing =
+            tokio::spawn(keep_renewing(lease.clone(), runner.clone(), renewed, lost.clone()));
+        let (tools, seen) = watch::channel(Vec::new());
+        let testifying = tokio::spawn(keep_testifying(lease.clone(), runner.id.clone(), seen));
         Ok(Self {
             api: api.clone(),
             namespace: namespace.to_owned(),
             spec,
             deploy: Deploy(answer.deploy.unwrap_or_default()),
             lost,
+            runner,
+            lease,
+            tools,
             _renewing: AbortOnDropHandle::new(renewing),
+            _testifying: AbortOnDropHandle::new(testifying),
         })
     }
 
     pub fn deploy(&self) -> Deploy {
         self.deploy
+    }
+
+    pub fn runner(&self) -> &Runner {
+        &self.runner
+    }
+
+    /// The tool's processes. What is put here goes on the Lease, where it outlasts this process.
+    pub fn tools(&self) -> &watch::Sender<Vec<ToolProcess>> {
+        &self.tools
+    }
+
+    /// Leaves the run to expire, with all that it has seen on its Lease.
+    pub async fn abandon(self) -> Result<(), RequestError> {
+        let tools = self.tools.borrow().clone();
+        if tools.is_empty() {
+            return Ok(());
+        }
+        self.lease.testify(&self.runner.id, tools).await.map_err(RequestError::Lease)
     }
 
     /// Cancelled when the Lease is another's, or with a third of it left if it cannot be renewed.
@@ -163,6 +196,21 @@ async fn outwait(
             return Ok(true);
         }
         seen = now;
+    }
+}
+
+/// It is apart from the renewals, so that a run does not end for want of it.
+async fn keep_testifying(
+    lease: RunLease,
+    run: String,
+    mut seen: watch::Receiver<Vec<ToolProcess>>,
+) {
+    while seen.changed().await.is_ok() {
+        let tools = seen.borrow_and_update().clone();
+        if lease.testify(&run, tools).await.is_err() {
+            seen.mark_changed();
+            sleep(Duration::from_secs(1)).await;
+        }
     }
 }
 

@@ -7,14 +7,15 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     LAGGING, RunError, Steward, code_of,
-    locks::Lifetime,
-    process::Ending,
+    process::{Ending, Witness},
     shell::not_started,
     steward::{Leave, Locks, Reading},
 };
 use crate::{
+    ledger::DeadRun,
     requests::{RequestError, Tenure},
     rollback,
+    stack::Runner,
     tools::driver::{Command, DriverError, Snapshot},
 };
 
@@ -28,7 +29,6 @@ pub struct Deployment<'a> {
     steward: Steward<'a>,
     tenure: Tenure,
     wishes: Wishes,
-    host: String,
     /// Set once the tool has ended.
     ending: Option<Ending>,
     /// Whether a lock or a rollback is left that only a run's expiry gets seen to.
@@ -36,8 +36,8 @@ pub struct Deployment<'a> {
 }
 
 impl<'a> Deployment<'a> {
-    pub fn new(steward: Steward<'a>, tenure: Tenure, wishes: Wishes, host: String) -> Self {
-        Self { steward, tenure, wishes, host, ending: None, must_expire: false }
+    pub fn new(steward: Steward<'a>, tenure: Tenure, wishes: Wishes) -> Self {
+        Self { steward, tenure, wishes, ending: None, must_expire: false }
     }
 
     /// Returns the exit code, and what went wrong on driftgate's side, if anything.
@@ -48,6 +48,9 @@ impl<'a> Deployment<'a> {
             result = Err(RequestError::Lost.into());
         } else if must_expire {
             steward.reporter.say("The run is left to expire, so that the rest is seen to.");
+            if let Err(error) = tenure.abandon().await {
+                result = result.and(Err(error.into()));
+            }
         } else if let Err(error) = tenure.close(ending.is_some_and(Ending::succeeded)).await {
             result = result.and(Err(error.into()));
         }
@@ -82,17 +85,25 @@ impl<'a> Deployment<'a> {
         }
 
         self.say(&format!("Deploy {deploy} of stack {} begins.", steward.stack.name));
-        let (from, is_wrapper) = (Timestamp::now(), steward.toolkit.is_wrapper);
-        let ending = steward.supervisor.attend(command, is_wrapper).await;
+        let (driver, is_wrapper) = (steward.toolkit.driver.as_deref(), steward.toolkit.is_wrapper);
+        let witness = driver.map(|driver| Witness::new(driver, self.tenure.tools()));
+        let ending = steward.supervisor.attend(command, is_wrapper, witness).await;
         let ending = *self.ending.insert(ending.map_err(not_started(command))?);
-        let lifetime = Lifetime { deploy, host: self.host.clone(), from, until: Timestamp::now() };
+        let own = self.as_dead();
         steward.supervisor.interrupts.start_afresh();
         if ending.succeeded() {
             return until(&steward.supervisor.interrupts.stop(), self.conclude()).await;
         }
         self.say(&format!("Deploy {deploy} failed: the command {ending}."));
-        // A tool that gave up by itself may have done so for someone else's lock.
-        self.recover((is_wrapper || !ending.was_orderly()).then_some(lifetime), earlier).await
+        self.must_expire = driver.is_some() && (is_wrapper || !ending.was_orderly());
+        self.recover(own, earlier).await
+    }
+
+    /// This run, as the ledger would have it if it died now.
+    fn as_dead(&self) -> DeadRun {
+        let Runner { id, host, started: from, .. } = self.tenure.runner().clone();
+        let (deploy, tools) = (self.tenure.deploy(), self.tenure.tools().borrow().clone());
+        DeadRun { deploy, id, host, from, until: Timestamp::now(), tools }
     }
 
     /// Returns whether the tool may run, and its state.
@@ -122,14 +133,9 @@ impl<'a> Deployment<'a> {
         Ok(steward.settle(reading, leave_afterwards(repair, &locks), None).await?.0)
     }
 
-    /// After a tool that failed. `own` is given if it may have left its lock.
-    async fn recover(
-        &mut self,
-        own: Option<Lifetime>,
-        earlier: Option<Snapshot>,
-    ) -> Result<bool, RunError> {
+    /// After a tool that failed.
+    async fn recover(&mut self, own: DeadRun, earlier: Option<Snapshot>) -> Result<bool, RunError> {
         let Wishes { repair, rollback_on_failure, .. } = self.wishes;
-        self.must_expire = own.is_some() && self.steward.toolkit.driver.is_some();
         // The cluster goes first: it matters most, and a state that cannot be read must not hold it up.
         let rolled_back = if rollback_on_failure { self.roll_back().await } else { Ok(None) };
         let stop = self.steward.supervisor.interrupts.stop();
@@ -162,8 +168,9 @@ impl<'a> Deployment<'a> {
         Ok(settled?.0)
     }
 
-    async fn unlock(&mut self, own: Option<Lifetime>) -> Result<(Reading, Locks), RunError> {
-        let unlocked = self.steward.lift_dead_locks(self.steward.read().await?, own, true).await?;
+    async fn unlock(&mut self, own: DeadRun) -> Result<(Reading, Locks), RunError> {
+        let unlocked =
+            self.steward.lift_dead_locks(self.steward.read().await?, Some(own), true).await?;
         self.must_expire = false;
         Ok(unlocked)
     }

@@ -6,7 +6,7 @@ use super::orders::Decision;
 use crate::{
     ledger::{Grant, OpenRun, Record, Run, RunEvent, Summary},
     object::printable,
-    requests::Step,
+    requests::{Holding, Step},
     stack::{Answer, Deploy, Resolution, Runner, Stack},
 };
 
@@ -101,7 +101,15 @@ impl Caller<'_> {
 
     fn record(&self, deploy: Deploy, event: RunEvent) -> Record {
         let (user, runner) = (self.user.clone(), Some(self.runner.clone()));
-        Record::Run(Run { deploy, event, time: self.now, user, runner, until: None })
+        Record::Run(Run {
+            deploy,
+            event,
+            time: self.now,
+            user,
+            runner,
+            until: None,
+            tools: Vec::new(),
+        })
     }
 }
 
@@ -143,18 +151,14 @@ pub fn close(run: Option<&OpenRun>, succeeded: bool, now: Timestamp) -> Decision
 }
 
 /// Ends a run that has gone silent, and hands what it did to the server to undo, if the stack says
-/// so. `heard` is the last time that the runner put in its Lease.
-pub fn expire(
-    stack: &Stack,
-    run: &OpenRun,
-    heard: Option<Timestamp>,
-    now: Timestamp,
-) -> Vec<Record> {
+/// so. `last` is what the runner last put in its Lease.
+pub fn expire(stack: &Stack, run: &OpenRun, last: Holding, now: Timestamp) -> Vec<Record> {
     let until = run
         .runner
         .as_ref()
-        .and_then(|runner| heard.unwrap_or(runner.started).checked_add(runner.lease()).ok());
-    let mut records = vec![Record::Run(Run { until, ..run.record(RunEvent::Expired, now) })];
+        .and_then(|runner| last.renewed.unwrap_or(runner.started).checked_add(runner.lease()).ok());
+    let mut records =
+        vec![Record::Run(Run { until, tools: last.tools, ..run.record(RunEvent::Expired, now) })];
     if let Some(user) = stack.rollback_user().filter(|_| run.wrote || run.rolling_back) {
         let servers = OpenRun { user, runner: None, ..run.clone() };
         records.push(Record::Run(servers.record(RunEvent::RollingBack, now)));
@@ -212,7 +216,7 @@ mod tests {
 
         fn expire(&mut self) {
             let run = self.state.summary.run.clone().unwrap();
-            let records = expire(&self.stack, &run, None, Timestamp::UNIX_EPOCH);
+            let records = expire(&self.stack, &run, Holding::default(), Timestamp::UNIX_EPOCH);
             for record in records {
                 self.state.apply(record);
             }

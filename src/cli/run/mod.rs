@@ -92,7 +92,7 @@ async fn deploy(
 
     let Origin { commit, link } = Origin::of(|name| std::env::var(name).ok());
     let runner = Runner { commit, link, ..Runner::here(options.lease_duration) };
-    let (host, interrupts) = (runner.host.clone(), listen()?);
+    let interrupts = listen()?;
     let (namespace, stop) = (&cluster.ledger_namespace, interrupts.stop());
     let waiting = |holder: &str| console.say(&format!("Waiting: {holder}"));
     let opening =
@@ -104,7 +104,7 @@ async fn deploy(
 
     let supervisor = console.supervisor(interrupts, &tenure, options.lease_duration);
     let steward = options.tool.steward(&api, &stack, toolkit, supervisor, console);
-    let (code, error) = Deployment::new(steward, tenure, wishes, host).carry_out(&command).await;
+    let (code, error) = Deployment::new(steward, tenure, wishes).carry_out(&command).await;
     Ok((code, error.map(Error::from)))
 }
 

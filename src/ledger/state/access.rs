@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Summary;
 use crate::{
-    ledger::{Grant, Run, RunEvent},
+    ledger::{Grant, Run, RunEvent, ToolProcess},
     stack::{Deploy, Runner, Via},
 };
 
@@ -37,7 +37,7 @@ impl OpenRun {
     /// The record of what becomes of it.
     pub fn record(&self, event: RunEvent, time: Timestamp) -> Run {
         let (user, runner) = (self.user.clone(), self.runner.clone());
-        Run { deploy: self.deploy, event, time, user, runner, until: None }
+        Run { deploy: self.deploy, event, time, user, runner, until: None, tools: Vec::new() }
     }
 }
 
@@ -49,10 +49,12 @@ pub struct DeadRun {
     pub host: String,
     pub from: Timestamp,
     pub until: Timestamp,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tools: Vec<ToolProcess>,
 }
 
 impl Summary {
-    pub(super) fn note_run(&mut self, Run { deploy, event, user, runner, until, .. }: Run) {
+    pub(super) fn note_run(&mut self, Run { deploy, event, user, runner, until, tools, .. }: Run) {
         self.run = match event {
             RunEvent::Other => return,
             RunEvent::Opened | RunEvent::RollingBack => {
@@ -61,7 +63,7 @@ impl Summary {
             }
             RunEvent::Expired => {
                 let dead = runner.zip(until).map(|(Runner { id, host, started, .. }, until)| {
-                    DeadRun { deploy, id, host, from: started, until }
+                    DeadRun { deploy, id, host, from: started, until, tools }
                 });
                 self.dead.extend(dead);
                 self.dead.drain(..self.dead.len().saturating_sub(MOST_DEAD));

@@ -19,7 +19,7 @@ use tokio::{
 };
 
 use super::{
-    Ending, Supervisor,
+    Ending, Supervisor, Witness,
     family::{self, Family, MARK},
     interrupts::CANCELLING,
     relay::Relay,
@@ -131,7 +131,8 @@ impl<'a> Job<'a> {
         Ok(Self { child, supervisor, reach, signals, relay, terminal, wants_terminal, warden })
     }
 
-    pub async fn finish(mut self) -> io::Result<Ending> {
+    pub async fn finish(mut self, mut witness: Option<Witness<'_>>) -> io::Result<Ending> {
+        let leader = pid(&self.child);
         let Supervisor { interrupts, lost, lease, .. } = self.supervisor;
         let mut ticks = interval(TICK);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -153,7 +154,12 @@ impl<'a> Job<'a> {
                 status = self.child.wait(), if ended.is_none() => {
                     ended = Some((status?, Instant::now()));
                 }
-                _ = ticks.tick() => self.tick().await,
+                _ = ticks.tick() => {
+                    self.tick().await;
+                    if let Some(witness) = &mut witness {
+                        witness.look(&self.warden.family);
+                    }
+                }
             }
             // The warden does the same, unless it was killed.
             if lost_at.is_some_and(|at| at.elapsed() > warden::grace(*lease)) {
@@ -171,6 +177,9 @@ impl<'a> Job<'a> {
             }
         }
         let ending = Ending { status, cancelled: interrupts.first() };
+        if let Some(witness) = &mut witness {
+            witness.conclude(&self.warden.family, leader, ending);
+        }
         // After a success, what has left the group is a daemon that is meant to stay.
         if !ending.succeeded() {
             self.warden.family.kill_marked();

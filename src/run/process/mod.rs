@@ -16,6 +16,7 @@ mod job;
 mod relay;
 mod terminal;
 pub mod warden;
+mod witness;
 
 use std::{io, os::unix::process::ExitStatusExt as _, process::ExitStatus, process::Stdio};
 use std::{rc::Rc, time::Duration};
@@ -26,7 +27,11 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::interrupts::Interrupts;
 use self::job::{Job, Reach};
-use crate::tools::driver::{Command, Output};
+pub(super) use self::witness::{HEARTBEAT, Witness, doing};
+use crate::{
+    requests::Tenure,
+    tools::driver::{Command, Output},
+};
 
 /// How a command ended.
 #[derive(Clone, Copy, Debug)]
@@ -79,14 +84,29 @@ pub struct Supervisor {
 }
 
 impl Supervisor {
+    #[allow(dead_code)]
+    pub fn new(
+        interrupts: Interrupts,
+        tenure: &Tenure,
+        lease: Duration,
+        say: Rc<dyn Fn(&str)>,
+    ) -> Self {
+        Self { interrupts, lost: tenure.lost(), lease, say }
+    }
+
     /// Runs `command` with this process's standard streams.
     ///
     /// A known tool stops its plugins in order, and SIGTERM would kill them under it, so it is
     /// signalled alone. A shell passes nothing on, so a wrapper is signalled with its children.
-    pub async fn attend(&self, command: &Command, is_wrapper: bool) -> io::Result<Ending> {
+    pub async fn attend(
+        &self,
+        command: &Command,
+        is_wrapper: bool,
+        witness: Option<Witness<'_>>,
+    ) -> io::Result<Ending> {
         let reach = if is_wrapper { Reach::Group } else { Reach::Leader };
         let is_on_terminal = io::IsTerminal::is_terminal(&io::stdout());
-        Job::start(self, prepare(command), reach, is_on_terminal).await?.finish().await
+        Job::start(self, prepare(command), reach, is_on_terminal).await?.finish(witness).await
     }
 
     /// Runs `command` for what it prints.
@@ -106,7 +126,8 @@ impl Supervisor {
         let ending = {
             let streams =
                 async { tokio::join!(feed, drain(stdout, &mut out), drain(stderr, &mut err)) };
-            let (mut streams, mut finish) = (std::pin::pin!(streams), std::pin::pin!(job.finish()));
+            let (mut streams, mut finish) =
+                (std::pin::pin!(streams), std::pin::pin!(job.finish(None)));
             tokio::select! {
                 _ = &mut streams => finish.await?,
                 ending = &mut finish => {

@@ -1,9 +1,15 @@
 //! Lifts the locks that dead runs left on a state.
 
 use super::{Reading, Steward};
-use crate::run::{
-    RunError,
-    locks::{self, Lifetime},
+use crate::{
+    ledger::DeadRun,
+    run::{
+        RunError,
+        locks::{self, Proof},
+        process,
+    },
+    stack::Tool,
+    tools::driver::{Holder, Lock},
 };
 
 /// What became of the locks on a state.
@@ -19,13 +25,16 @@ impl Steward<'_> {
     pub(in crate::run) async fn lift_dead_locks(
         &self,
         reading: Reading,
-        own: Option<Lifetime>,
+        own: Option<DeadRun>,
         may_lift: bool,
     ) -> Result<(Reading, Locks), RunError> {
         let Some(driver) = &self.toolkit.driver else { return Ok((reading, Locks::None)) };
         let held = driver.locks(&self.shell(), reading.snapshot.as_ref())?;
-        let dead: Vec<_> = reading.ledger.summary.dead.iter().map(Into::into).chain(own).collect();
-        if let Some(lock) = held.iter().find(|lock| locks::owner(lock, &dead).is_none()) {
+        let dead: Vec<_> = reading.ledger.summary.dead.iter().cloned().chain(own).collect();
+        let proof =
+            if self.toolkit.tool == Some(Tool::Helm) { Proof::Life } else { Proof::Provider };
+        let owner = |lock: &Lock| locks::owner(lock, &dead, proof);
+        if let Some(lock) = held.iter().find(|lock| owner(lock).is_none()) {
             self.reporter.say(&format!(
                 "The state is locked ({}), and not by a run that is known to be dead. Wait for \
                  its holder or, if you know that it is gone, lift the lock with the tool.",
@@ -33,7 +42,20 @@ impl Steward<'_> {
             ));
             return Ok((reading, Locks::Held));
         }
-        let Some(deploy) = held.first().and_then(|lock| locks::owner(lock, &dead)) else {
+        // Such a lock does not tell two processes apart that started together.
+        let rival = held.iter().find_map(|lock| match &lock.holder {
+            Holder::Operation(words) => Some((lock, process::doing(driver.as_ref(), words)?)),
+            _ => None,
+        });
+        if let Some((lock, pid)) = rival {
+            self.reporter.say(&format!(
+                "The state is locked ({}), perhaps by process {pid} of this machine, which is \
+                 still running. Wait for it to end.",
+                locks::describe(lock)
+            ));
+            return Ok((reading, Locks::Held));
+        }
+        let Some(deploy) = held.first().and_then(owner) else {
             return Ok((reading, Locks::None));
         };
         if !may_lift {

@@ -65,13 +65,13 @@ impl Session<'_> {
         let Ok(holding) = self.lease().read().await else { return Ok(()) };
         let earlier = earlier.filter(|earlier| earlier.holding == holding);
         let since = earlier.map_or_else(Instant::now, |earlier| earlier.since);
-        let (heard, leeway) = (holding.renewed, holding.renewed.map_or(LEEWAY, |_| Duration::ZERO));
-        self.silence = Some(Silence { holding, since, read });
+        let leeway = holding.renewed.map_or(LEEWAY, |_| Duration::ZERO);
+        self.silence = Some(Silence { holding: holding.clone(), since, read });
         if read.saturating_duration_since(since) < runner.lease() + leeway {
             return Ok(());
         }
         warn!(stack = self.stack.name, deploy = run.deploy.0, user = run.user, "a run has died");
-        self.append_with_lease(access::expire(&self.stack, run, heard, Timestamp::now())).await
+        self.append_with_lease(access::expire(&self.stack, run, holding, Timestamp::now())).await
     }
 
     fn lease(&self) -> RunLease {
