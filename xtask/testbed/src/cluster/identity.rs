@@ -124,11 +124,17 @@ impl Identity {
         command
     }
 
-    /// Runs OpenTofu in `dir`. `init` takes its providers from [`provider_dir`], where their
-    /// source is `registry.terraform.io/hashicorp/NAME`.
+    /// Runs OpenTofu in `dir`.
     #[track_caller]
     pub fn tofu(&self, dir: &Path, args: &[&str]) -> Outcome {
-        let mut command = self.command(or_fail(Program::Tofu.path()));
+        self.terraform(Program::Tofu, dir, args)
+    }
+
+    /// Runs Terraform or OpenTofu in `dir`. `init` takes its providers from [`provider_dir`], where
+    /// their source is `registry.terraform.io/hashicorp/NAME`.
+    #[track_caller]
+    pub fn terraform(&self, program: Program, dir: &Path, args: &[&str]) -> Outcome {
+        let mut command = self.command(or_fail(program.path()));
         command
             .current_dir(dir)
             .envs([("TF_IN_AUTOMATION", "1"), ("TF_INPUT", "0"), ("TF_CLI_ARGS", "-no-color")])

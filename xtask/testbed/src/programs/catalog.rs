@@ -8,6 +8,8 @@ use super::release::{Download, Packing};
 
 const KUBERNETES: &str = "1.34.3";
 const HELM: &str = "4.2.0";
+const HELM_3: &str = "3.19.0";
+const TERRAFORM: &str = "1.15.5";
 const TOFU: &str = "1.11.5";
 const PROMETHEUS: &str = "3.5.0";
 const CARGO_DENY: &str = "0.19.0";
@@ -15,7 +17,9 @@ const RUFF: &str = "0.16.9";
 /// conda-forge lags behind this, so there it is whichever version the channel has.
 const ETCD: &str = "3.6.5";
 
-pub(super) const PROVIDERS: [(&str, &str); 2] = [("kubernetes", "3.1.0"), ("helm", "3.1.2")];
+pub(super) const PROVIDERS: [(&str, &str); 3] =
+    [("kubernetes", "3.1.0"), ("helm", "3.1.2"), ("kubectl", "2.1.3")];
+/// conda-forge files every provider here, whoever makes it.
 pub(super) const PROVIDER_SOURCE: &str = "registry.terraform.io/hashicorp";
 
 /// What is installed in one step: programs under `bin`, providers under `plugins`.
@@ -25,6 +29,8 @@ pub(super) enum Package {
     KubernetesServer,
     Kubectl,
     Helm,
+    Helm3,
+    Terraform,
     Tofu,
     Providers,
     Promtool,
@@ -60,6 +66,8 @@ impl Package {
             Self::KubernetesServer => format!("kubernetes-server-{KUBERNETES}"),
             Self::Kubectl => format!("kubectl-{KUBERNETES}"),
             Self::Helm => format!("helm-{HELM}"),
+            Self::Helm3 => format!("helm-{HELM_3}"),
+            Self::Terraform => format!("terraform-{TERRAFORM}"),
             Self::Tofu => format!("opentofu-{TOFU}"),
             Self::Promtool => format!("promtool-{PROMETHEUS}"),
             Self::CargoDeny => format!("cargo-deny-{CARGO_DENY}"),
@@ -78,6 +86,8 @@ impl Package {
             Self::KubernetesServer => vec![format!("kubernetes-server={KUBERNETES}")],
             Self::Kubectl => vec![format!("kubernetes-client={KUBERNETES}")],
             Self::Helm => vec![format!("kubernetes-helm={HELM}")],
+            Self::Helm3 => vec![format!("kubernetes-helm={HELM_3}")],
+            Self::Terraform => vec![format!("terraform={TERRAFORM}")],
             Self::Tofu => vec![format!("opentofu={TOFU}")],
             Self::Promtool => Vec::new(),
             Self::CargoDeny => vec![format!("cargo-deny={CARGO_DENY}")],
@@ -103,7 +113,9 @@ impl Package {
                     .into()
             }
             Self::Kubectl => vec![kubernetes("kubectl", platform)],
-            Self::Helm => vec![helm(platform)],
+            Self::Helm => vec![helm(HELM, platform)],
+            Self::Helm3 => vec![helm(HELM_3, platform)],
+            Self::Terraform => vec![terraform(platform)],
             Self::Tofu => vec![tofu(platform)],
             Self::Promtool => vec![promtool(platform)],
             Self::CargoDeny => {
@@ -142,13 +154,24 @@ fn etcd(Platform { os, arch }: Platform) -> Download {
     }
 }
 
-fn helm(Platform { os, arch }: Platform) -> Download {
-    let url = format!("https://get.helm.sh/helm-v{HELM}-{os}-{arch}.tar.gz");
+fn helm(version: &str, Platform { os, arch }: Platform) -> Download {
+    let url = format!("https://get.helm.sh/helm-v{version}-{os}-{arch}.tar.gz");
     Download {
         checksums: format!("{url}.sha256sum"),
         url,
         packing: Packing::TarGz,
         target: "bin/helm".to_owned(),
+    }
+}
+
+fn terraform(Platform { os, arch }: Platform) -> Download {
+    let stem =
+        format!("https://releases.hashicorp.com/terraform/{TERRAFORM}/terraform_{TERRAFORM}");
+    Download {
+        url: format!("{stem}_{os}_{arch}.zip"),
+        checksums: format!("{stem}_SHA256SUMS"),
+        packing: Packing::Zip,
+        target: "bin/terraform".to_owned(),
     }
 }
 
@@ -196,7 +219,11 @@ fn rust_program(
 
 fn provider(name: &str, version: &str, Platform { os, arch }: Platform) -> Download {
     let plugin = format!("terraform-provider-{name}");
-    let stem = format!("https://releases.hashicorp.com/{plugin}/{version}/{plugin}_{version}");
+    let release = match name {
+        "kubectl" => format!("https://github.com/alekc/{plugin}/releases/download/v{version}"),
+        _ => format!("https://releases.hashicorp.com/{plugin}/{version}"),
+    };
+    let stem = format!("{release}/{plugin}_{version}");
     Download {
         url: format!("{stem}_{os}_{arch}.zip"),
         checksums: format!("{stem}_SHA256SUMS"),

@@ -26,6 +26,9 @@ pub enum Program {
     ControllerManager,
     Kubectl,
     Helm,
+    /// Helm 3, which applies client-side. Its file is named `helm` too.
+    Helm3,
+    Terraform,
     Tofu,
     Promtool,
     CargoDeny,
@@ -33,12 +36,14 @@ pub enum Program {
 }
 
 impl Program {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 11] = [
         Self::Etcd,
         Self::ApiServer,
         Self::ControllerManager,
         Self::Kubectl,
         Self::Helm,
+        Self::Helm3,
+        Self::Terraform,
         Self::Tofu,
         Self::Promtool,
         Self::CargoDeny,
@@ -51,7 +56,8 @@ impl Program {
             Self::ApiServer => "kube-apiserver",
             Self::ControllerManager => "kube-controller-manager",
             Self::Kubectl => "kubectl",
-            Self::Helm => "helm",
+            Self::Helm | Self::Helm3 => "helm",
+            Self::Terraform => "terraform",
             Self::Tofu => "tofu",
             Self::Promtool => "promtool",
             Self::CargoDeny => "cargo-deny",
@@ -74,8 +80,10 @@ impl Program {
 
     fn find(self) -> Result<PathBuf> {
         let name = self.name();
-        let given = search("KUBEBUILDER_ASSETS", name).next();
-        let given = given.or_else(|| search("PATH", name).find(|path| self.is_recent(path)));
+        // Only its version tells one `helm` from the other.
+        let is_it = |path: &PathBuf| name != "helm" || self.fits(path);
+        let given = search("KUBEBUILDER_ASSETS", name).find(is_it);
+        let given = given.or_else(|| search("PATH", name).find(|path| self.fits(path)));
         if let Some(path) = given {
             return Ok(path);
         }
@@ -90,6 +98,8 @@ impl Program {
             Self::ApiServer | Self::ControllerManager => Package::KubernetesServer,
             Self::Kubectl => Package::Kubectl,
             Self::Helm => Package::Helm,
+            Self::Helm3 => Package::Helm3,
+            Self::Terraform => Package::Terraform,
             Self::Tofu => Package::Tofu,
             Self::Promtool => Package::Promtool,
             Self::CargoDeny => Package::CargoDeny,
@@ -97,8 +107,8 @@ impl Program {
         }
     }
 
-    /// Also turns down a version manager's shim, which cannot work without the user's home.
-    fn is_recent(self, path: &Path) -> bool {
+    /// Whether its version will do. Also turns down a version manager's shim, which cannot work without the user's home.
+    fn fits(self, path: &Path) -> bool {
         let (args, oldest): (&[&str], _) = match self {
             Self::Etcd => (&["--version"], (3, 4)),
             Self::ApiServer | Self::ControllerManager => (&["--version"], (1, 30)),
@@ -106,31 +116,37 @@ impl Program {
             Self::Kubectl => (&["version", "--client"], (1, 33)),
             // Helm applies server-side from version 4.
             Self::Helm => (&["version", "--short"], (4, 0)),
+            Self::Helm3 => (&["version", "--short"], (3, 19)),
+            // Earlier versions do not check a resource's identity.
+            Self::Terraform => (&["version"], (1, 15)),
             Self::Tofu => (&["version"], (1, 6)),
             Self::Promtool => (&["--version"], (2, 40)),
             Self::CargoDeny => (&["--version"], (0, 19)),
             Self::Ruff => (&["--version"], (0, 16)),
         };
         Sandbox::new_in(&env::temp_dir())
-            .and_then(|sandbox| Ok(sandbox.isolated(path).args(args).output()?))
+            .and_then(|sandbox| {
+                // Terraform would ask its makers for a newer version.
+                Ok(sandbox.isolated(path).env("CHECKPOINT_DISABLE", "1").args(args).output()?)
+            })
             .ok()
             .and_then(|output| version_in(&String::from_utf8_lossy(&output.stdout)))
-            .is_some_and(|version| version >= oldest)
+            .is_some_and(|version| version >= oldest && (self != Self::Helm3 || version.0 == 3))
     }
 }
 
-/// The `-plugin-dir` that holds Terraform's kubernetes and helm providers.
+/// The `-plugin-dir` that holds Terraform's kubernetes, helm and kubectl providers.
 ///
-/// A `plugins` directory in or beside one of the searched directories is used if it has both.
+/// A `plugins` directory in or beside one of the searched directories is used if it has them all.
 pub fn provider_dir() -> Result<PathBuf> {
-    let has_both = |dir: &PathBuf| {
+    let has_all = |dir: &PathBuf| {
         let has = |(name, _)| dir.join(catalog::PROVIDER_SOURCE).join(name).is_dir();
         catalog::PROVIDERS.into_iter().all(has)
     };
     let given = directories("KUBEBUILDER_ASSETS")
         .chain(directories("PATH"))
         .flat_map(|dir| [dir.join("plugins"), dir.with_file_name("plugins")])
-        .find(has_both);
+        .find(has_all);
     match given {
         Some(dir) => Ok(dir),
         None => Ok(cache::ensure(Package::Providers)?.join("plugins")),
