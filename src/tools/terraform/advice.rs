@@ -4,7 +4,7 @@ use super::remedy::{Holdings, Remedy, in_order, type_of};
 use crate::{
     object::shell_word,
     tools::{
-        helm::{delete_record, distinct},
+        helm::distinct,
         state::{Advice, Lag, ToolState},
     },
 };
@@ -24,7 +24,7 @@ pub fn advise(state: &ToolState, lags: &[Lag], program: &str) -> Advice {
             fixes.push(None);
             continue;
         };
-        let remedies = holdings.remedies(lag, resource, &mut notes);
+        let remedies = holdings.remedies(lag, resource);
         fixes.push(Some(commands(&program, &remedies).join(" && ")));
         all.extend(remedies);
     }
@@ -46,7 +46,6 @@ fn commands(program: &str, remedies: &[Remedy]) -> Vec<String> {
     let [mut first, mut forgotten, mut imports, mut targets] = [const { Vec::new() }; 4];
     for remedy in in_order(remedies.to_vec()) {
         match remedy {
-            Remedy::Unstick { namespace, name } => first.push(delete_record(&namespace, &name)),
             // No command deposes an object, but an apply deletes one that the program lacks.
             Remedy::SetAside(address) => {
                 let name = address.replace(|c: char| !c.is_ascii_alphanumeric(), "_");

@@ -38,7 +38,6 @@ pub static PROFILE: Profile = Profile {
         command: Some("terraform state pull"),
         advise: advice::advise,
         add_plan: Some(plan::add_plan),
-        may_have_let_go: |_, object, _| may_be_a_charts(object),
         ..Keeping::UNKNOWN
     },
     patches: true,

@@ -2,25 +2,15 @@
 
 use std::collections::{HashMap, HashSet};
 
-use serde_json::Value;
-
 use super::{plan::without_keys, resource::MANIFEST};
 use crate::{
-    object::{FieldPath, ObjectRef, printable},
-    tools::{
-        helm::{NONE_RUNNING, is_pending, record_name},
-        state::{Lag, LagKind, Recorded, Role, ToolState},
-    },
+    object::ObjectRef,
+    tools::state::{Lag, LagKind, Recorded, Role, ToolState},
 };
 
 /// In the order in which they are taken. An address must be free before an import takes it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Remedy {
-    /// Deletes the Secret of a Helm revision that never ended.
-    Unstick {
-        namespace: String,
-        name: String,
-    },
     /// Frees an address whose object is replaced, and leaves that for the next apply to delete.
     SetAside(String),
     Forget(String),
@@ -59,10 +49,10 @@ impl<'a> Holdings<'a> {
         self.gone.contains(address) && !self.deposed.contains(address)
     }
 
-    pub fn remedies(&self, lag: &Lag, resource: &Recorded, notes: &mut Vec<String>) -> Vec<Remedy> {
+    pub fn remedies(&self, lag: &Lag, resource: &Recorded) -> Vec<Remedy> {
         let address = resource.address.clone();
         if resource.is_release() && lag.kind != LagKind::Ghost {
-            return release_remedies(lag, resource, notes);
+            return release_remedies(resource);
         }
         match lag.kind {
             LagKind::Orphan => {
@@ -84,38 +74,13 @@ pub fn in_order(mut remedies: Vec<Remedy>) -> Vec<Remedy> {
     remedies
 }
 
-/// `helm rollback` is no use here: it writes as `helm`, which is not this stack's tool.
-fn release_remedies(lag: &Lag, resource: &Recorded, notes: &mut Vec<String>) -> Vec<Remedy> {
+/// The release's own record is corrected first, by a revision that the state then catches up with.
+fn release_remedies(resource: &Recorded) -> Vec<Remedy> {
     let (address, id) = (resource.address.clone(), &resource.id);
-    let (shown, namespace) =
-        (printable(&resource.address), id.namespace.as_deref().unwrap_or("default"));
-    let live = |name| {
-        let change = lag.changes.iter().find(|change| change.path == FieldPath::of(&[name]));
-        change.and_then(|change| change.after.as_ref())
-    };
-    let known = if let Role::Release { revision } = resource.role { revision } else { 0 };
-    let revision = live("revision").and_then(Value::as_u64).unwrap_or(known);
-    if live("status").unwrap_or(&resource.held).as_str().is_some_and(is_pending) {
-        notes.push(NONE_RUNNING.to_owned());
-        notes.push(format!(
-            "Deleting the record of the stuck run frees {shown} and leaves its objects as that run left them. \
-            The next apply that upgrades the release sets them right; one that finds no change to make does not."
-        ));
-        let unstick = Remedy::Unstick {
-            namespace: namespace.to_owned(),
-            name: record_name(&id.name, revision),
-        };
-        // Unless the state has the revision before the one that is about to go, it still lags.
-        let lags = resource.role != Role::Creating && revision != known.saturating_add(1);
-        return [unstick].into_iter().chain(lags.then_some(Remedy::Refresh(address))).collect();
-    }
     if resource.role == Role::Creating {
+        let namespace = id.namespace.as_deref().unwrap_or("default");
         return vec![Remedy::Import { address, id: format!("{namespace}/{}", id.name) }];
     }
-    notes.push(format!(
-        "The provider does not compare the objects of {shown} with its chart. They keep what was changed \
-        until an apply next upgrades the release."
-    ));
     vec![Remedy::Refresh(address)]
 }
 

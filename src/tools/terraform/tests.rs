@@ -196,7 +196,7 @@ fn only_an_orphan_that_the_plan_names_is_imported() {
 }
 
 #[test]
-fn a_release_is_refreshed_unless_it_is_stuck() {
+fn a_release_is_refreshed_even_if_it_is_stuck() {
     let attributes = json!({"name": "db", "namespace": "shop", "status": "deployed", "metadata": [{"revision": 2}]});
     let state = state(&[resource("helm_release", &json!([{"attributes": attributes}]))]);
     let mut lags = [lag(&state, 0, LagKind::Behind)];
@@ -209,6 +209,6 @@ fn a_release_is_refreshed_unless_it_is_stuck() {
     lags[0].changes.push(change("status", json!("pending-upgrade")));
     assert_eq!(
         advise(&state, &lags, "tofu").commands,
-        ["kubectl delete secret sh.helm.release.v1.db.v3 --namespace shop"]
+        ["tofu apply -refresh-only -auto-approve -target=helm_release.web"]
     );
 }

@@ -12,7 +12,6 @@ use crate::{
     object::printable,
     tools::{
         driver::{DriverError, Repair},
-        helm,
         state::{Recorded, Role},
     },
 };
@@ -36,12 +35,6 @@ pub fn carry_out(cli: &Cli<'_>, repair: &Repair<'_>) -> Result<Vec<String>, Driv
     let mut imports = Vec::new();
     for remedy in &remedies {
         done.push(match remedy {
-            Remedy::Unstick { namespace, name } => {
-                cli.shell.delete_secret(&helm::secret(namespace, name.clone()))?;
-                format!(
-                    "deleted Secret {namespace}/{name}, the record of a Helm run that never ended"
-                )
-            }
             Remedy::SetAside(address) => {
                 aside.push(address.as_str());
                 format!("deposed the object that {address} replaces")
@@ -138,7 +131,7 @@ fn choose<'a>(repair: &Repair<'a>) -> (BTreeSet<&'a str>, Vec<Remedy>) {
             reinstated.insert(resource.address.as_str());
             remedies.push(Remedy::Refresh(resource.address.clone()));
         } else {
-            remedies.extend(holdings.remedies(lag, resource, &mut Vec::new()));
+            remedies.extend(holdings.remedies(lag, resource));
         }
     }
     (reinstated, in_order(remedies))
