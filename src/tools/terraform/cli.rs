@@ -1,7 +1,8 @@
 //! The tool's auxiliary commands, on the root module, state and variables of the user's own.
 
-use std::{collections::BTreeMap, ffi::OsString, fs, path::Path};
+use std::{collections::BTreeMap, ffi::OsString, fs, path::Path, sync::OnceLock};
 
+use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tempfile::TempDir;
@@ -19,9 +20,17 @@ use crate::tools::{
 /// Stands for a state that is yet to be written, so that a killed first apply has its orphans.
 const EMPTY: &[u8] = br#"{"version": 4, "serial": 0, "lineage": "", "resources": []}"#;
 
+/// Major and minor.
+pub type Version = (u32, u32);
+
+/// From this version on, Terraform's module sources may use variables. Earlier ones refuse the flags.
+const STATE_TAKES_VARIABLES: Version = (1, 15);
+
 pub struct Cli<'a> {
     pub shell: &'a dyn Shell,
     pub invocation: &'a Invocation,
+    /// Asked for at most once.
+    pub version: &'a OnceLock<Version>,
     pub local: Option<Local>,
 }
 
@@ -36,10 +45,36 @@ impl Cli<'_> {
         self.invocation.base.with(verb.split(' ')).with(["-no-color"])
     }
 
-    /// A command that evaluates no resource. OpenTofu's backend and encryption may use variables.
-    fn on_state(&self, verb: &str) -> Command {
-        let is_tofu = self.invocation.name == "tofu";
-        self.command(verb).with(self.invocation.variables.iter().filter(|_| is_tofu))
+    /// A command that evaluates no resource. It may still need variables: for a module's source,
+    /// and in OpenTofu for the backend and encryption.
+    fn on_state(&self, verb: &str) -> Result<Command, DriverError> {
+        let Invocation { name, variables, .. } = self.invocation;
+        let takes_them = !variables.is_empty()
+            && (*name == "tofu"
+                || (verb != "force-unlock" && self.version()? >= STATE_TAKES_VARIABLES));
+        Ok(self.command(verb).with(variables.iter().filter(|_| takes_them)))
+    }
+
+    fn version(&self) -> Result<Version, DriverError> {
+        #[derive(Deserialize)]
+        struct Answer {
+            terraform_version: String,
+        }
+
+        if let Some(version) = self.version.get() {
+            return Ok(*version);
+        }
+        let mut command = self.invocation.base.with(["version", "-json"]);
+        // It would ask its makers for a newer version.
+        command.env.push(("CHECKPOINT_DISABLE".into(), "1".into()));
+        let answer = serde_json::from_slice::<Answer>(&self.read("version", &command)?).ok();
+        let version = answer.and_then(|answer| {
+            let mut numbers = answer.terraform_version.split('.').map(str::parse);
+            Some((numbers.next()?.ok()?, numbers.next()?.ok()?))
+        });
+        let version =
+            version.ok_or_else(|| self.failure("version -json", "it named no version"))?;
+        Ok(*self.version.get_or_init(|| version))
     }
 
     /// The file that `-state` names. Any other backend ignores the flag.
@@ -72,9 +107,9 @@ impl Cli<'_> {
         let text = if let Some(file) = self.named_file() {
             file.read()?
         } else {
-            let output = self.shell.output(&self.on_state("state pull"))?;
+            let output = self.shell.output(&self.on_state("state pull")?)?;
             // A pull takes the lock only in order to make a first state.
-            if !output.succeeded && lock::from_error(&output.stderr).is_none() {
+            if !output.succeeded && !output.stderr.contains(lock::INFO) {
                 return Err(self.failure("state pull", &output.stderr));
             }
             output.stdout
@@ -86,15 +121,16 @@ impl Cli<'_> {
         if let Some(file) = self.named_file() {
             return file.write(&text);
         }
-        let push = self.on_state("state push").with(&self.invocation.locking).with(["-"]);
+        let push = self.on_state("state push")?.with(&self.invocation.locking).with(["-"]);
         self.read("state push", &Command { input: text, ..push }).map(drop)
     }
 
     /// Tries the lock with a command that changes nothing and starts no provider.
     pub fn holder(&self) -> Result<Option<Lock>, DriverError> {
-        let probe = self.on_state("state rm").with(self.state_flag());
+        let probe = self.on_state("state rm")?.with(self.state_flag());
+        let started = Timestamp::now();
         let output = self.shell.output(&probe.with(["-dry-run", "driftgate_probe.lock"]))?;
-        let lock = lock::from_error(&output.stderr);
+        let lock = lock::from_probe(&output.stderr, started);
         // It also fails where there is no state. Whatever else is wrong, the tool will say itself.
         if lock.is_none() && output.stderr.contains("Error acquiring the state lock") {
             return Err(self.failure("state rm -dry-run", &output.stderr));
@@ -103,17 +139,17 @@ impl Cli<'_> {
     }
 
     pub fn force_unlock(&self, lock: &Lock) -> Result<(), DriverError> {
-        let command = self.on_state("force-unlock").with(["-force", "--", &lock.id]);
+        let command = self.on_state("force-unlock")?.with(["-force", "--", &lock.id]);
         self.read("force-unlock", &command).map(drop)
     }
 
     pub fn forget(&self, addresses: &[&str]) -> Result<(), DriverError> {
-        let command = self.on_state("state rm").with(self.state_flag());
+        let command = self.on_state("state rm")?.with(self.state_flag());
         self.read("state rm", &command.with(&self.invocation.locking).with(addresses)).map(drop)
     }
 
     fn show(&self, plan: impl Into<OsString>) -> Result<Vec<u8>, DriverError> {
-        self.read("show", &self.on_state("show").with(["-json".into(), plan.into()]))
+        self.read("show", &self.on_state("show")?.with(["-json".into(), plan.into()]))
     }
 
     /// A saved plan is applied with no variables, since it holds them.

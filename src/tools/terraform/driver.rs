@@ -1,9 +1,9 @@
 //! Terraform and OpenTofu under `run`.
 
-use std::{collections::HashSet, ffi::OsString};
+use std::{collections::HashSet, ffi::OsString, sync::OnceLock};
 
 use super::{
-    cli::Cli,
+    cli::{Cli, Version},
     invocation::Invocation,
     local::{Local, Torn},
     plan::add_plan,
@@ -17,21 +17,28 @@ use crate::tools::{
 /// `None` if the command's program is neither `terraform` nor `tofu`.
 pub fn driver(command: &Command) -> Result<Option<Box<dyn Driver>>, DriverError> {
     let invocation = Invocation::parse(command, |name| variable(command, name))?;
-    Ok(invocation.map(|invocation| Box::new(Terraform(invocation)) as _))
+    Ok(invocation
+        .map(|invocation| Box::new(Terraform { invocation, version: OnceLock::new() }) as _))
 }
 
 /// As `command` would find it in its environment.
 fn variable(command: &Command, name: &str) -> Option<OsString> {
-    let own = command.env.iter().rfind(|(key, _)| key == name);
-    own.map(|(_, value)| value.clone()).or_else(|| std::env::var_os(name))
+    own_variable(command, name).or_else(|| std::env::var_os(name))
 }
 
-struct Terraform(Invocation);
+fn own_variable(command: &Command, name: &str) -> Option<OsString> {
+    command.env.iter().rfind(|(key, _)| key == name).map(|(_, value)| value.clone())
+}
+
+struct Terraform {
+    invocation: Invocation,
+    version: OnceLock<Version>,
+}
 
 impl Terraform {
     fn cli<'a>(&'a self, shell: &'a dyn Shell) -> Cli<'a> {
-        let local = Local::find(&self.0, |name| variable(&self.0.base, name));
-        Cli { shell, invocation: &self.0, local }
+        let Self { invocation, version } = self;
+        Cli { shell, invocation, version, local: Local::find(invocation) }
     }
 }
 
@@ -47,12 +54,17 @@ impl Driver for Terraform {
         torn(&cli)?.map_or_else(|| cli.pull(), |torn| Ok(torn.backup)).map(Some)
     }
 
+    fn operation(&self, command: &Command) -> Option<String> {
+        let process = Invocation::parse(command, |name| own_variable(command, name)).ok()??;
+        process.operation().filter(|_| self.invocation.shares_state_with(process))
+    }
+
     fn locks(&self, shell: &dyn Shell, _: Option<&Snapshot>) -> Result<Vec<Lock>, DriverError> {
         let cli = self.cli(shell);
         if let Some(torn) = torn(&cli)? {
             return Ok(vec![torn.lock]);
         }
-        let is_free = self.0.locking.iter().any(|flag| flag == "-lock=false")
+        let is_free = !self.invocation.is_locking()
             || cli.local.as_ref().is_some_and(|local| !local.lock_file().exists());
         Ok(if is_free { Vec::new() } else { cli.holder()?.into_iter().collect() })
     }
@@ -70,7 +82,7 @@ impl Driver for Terraform {
             Some(_) => Err(DriverError::Unable(format!(
                 "{} is locked by a {} that is still running; wait for it, or end it",
                 local.state.display(),
-                self.0.name,
+                self.invocation.name,
             ))),
         }
     }
@@ -101,5 +113,49 @@ impl Driver for Terraform {
 
     fn repair(&self, shell: &dyn Shell, repair: &Repair<'_>) -> Result<Vec<String>, DriverError> {
         repair::carry_out(&self.cli(shell), repair)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    #[test]
+    fn a_process_counts_only_if_it_locks_the_same_state() {
+        let top = tempfile::tempdir().unwrap();
+        for module in ["shop", "billing"] {
+            fs::create_dir(top.path().join(module)).unwrap();
+        }
+        let command = |dir: &str, line: &str| {
+            let words: Vec<_> = line.split(' ').collect();
+            let (env, words) = words.split_at(usize::from(words[0].contains('=')));
+            let env = env.iter().filter_map(|word| word.split_once('='));
+            let env = env.map(|(name, value)| (name.into(), value.into())).collect();
+            let dir = Some(top.path().join(dir));
+            Command { program: words[0].into(), dir, env, ..Command::default() }.with(&words[1..])
+        };
+        let driver = driver(&command("", "tofu -chdir=shop apply")).unwrap().unwrap();
+        let apply = Some("OperationTypeApply");
+        for (dir, line, expected) in [
+            ("shop", "/bin/tofu destroy -var key=1", apply),
+            ("", "tofu -chdir=shop apply", apply),
+            ("shop", "tofu -chdir=shop apply", apply),
+            ("shop", "TF_WORKSPACE=default tofu apply -lock=false -lock", apply),
+            ("shop", "tofu plan", Some("OperationTypePlan")),
+            ("shop", "tofu state rm a.b", Some("state-rm")),
+            ("shop", "tofu state pull", None),
+            ("shop", "tofu apply -lock=F", None),
+            ("shop", "TF_CLI_ARGS_apply=-lock=false tofu apply", None),
+            ("shop", "TF_WORKSPACE=prod tofu apply", None),
+            ("shop", "TF_DATA_DIR=.other tofu apply", None),
+            ("shop", "tofu apply -state=other", None),
+            ("shop", "tofu -chdir=/ apply", None),
+            ("billing", "tofu apply", None),
+            ("shop", "make apply", None),
+        ] {
+            assert_eq!(driver.operation(&command(dir, line)).as_deref(), expected, "{dir}: {line}");
+        }
     }
 }

@@ -2,22 +2,25 @@
 
 use std::{
     ffi::{OsStr, OsString},
+    fs,
     path::{Path, PathBuf},
 };
 
 use crate::tools::driver::{Command, DriverError};
 
 /// The flags whose value may be the next word.
-const VALUED: [&str; 16] = [
+const VALUED: [&str; 18] = [
     "backup",
     "config",
     "deprecation",
     "exclude",
     "exclude-file",
     "generate-config-out",
+    "invoke",
     "lock-timeout",
     "out",
     "parallelism",
+    "policies",
     "replace",
     "state",
     "state-out",
@@ -31,10 +34,16 @@ const VALUED: [&str; 16] = [
 pub struct Invocation {
     /// `terraform` or `tofu`.
     pub name: &'static str,
+    /// Such as `apply` or `state rm`.
+    verb: String,
     /// The program and its `-chdir`.
     pub base: Command,
     /// The root module, from which the paths in flags start.
     pub root: PathBuf,
+    /// What `init` keeps its settings in, from the root module.
+    pub data_dir: PathBuf,
+    /// What `TF_WORKSPACE` says.
+    workspace: Option<OsString>,
     /// Each `-var` and `-var-file`, in order. They may hold secrets.
     pub variables: Vec<OsString>,
     /// `-lock` and `-lock-timeout`.
@@ -58,10 +67,13 @@ impl Invocation {
         let Some(name) = ["terraform", "tofu"].into_iter().find(|name| Some(*name) == file) else {
             return Ok(None);
         };
+        let setting = |name| env(name).filter(|value| !value.is_empty());
         let mut this = Self {
             name,
             base: Command { args: Vec::new(), input: Vec::new(), ..command.clone() },
             root: command.dir.clone().unwrap_or_default(),
+            data_dir: setting("TF_DATA_DIR").unwrap_or_else(|| ".terraform".into()).into(),
+            workspace: setting("TF_WORKSPACE"),
             ..Self::default()
         };
         let text = |word: &OsString| {
@@ -80,10 +92,15 @@ impl Invocation {
                 break;
             }
         }
+        if verb == "state" {
+            verb = format!("state {}", words.next().unwrap_or_default());
+        }
 
         // The tool puts these before the flags that were typed.
         let mut flags = Vec::new();
-        for variable in [format!("TF_CLI_ARGS_{verb}"), "TF_CLI_ARGS".to_owned()] {
+        for variable in
+            [format!("TF_CLI_ARGS_{}", verb.replace([' ', '-'], "_")), "TF_CLI_ARGS".to_owned()]
+        {
             let line = env(&variable).as_ref().map(text).transpose()?.unwrap_or_default();
             flags.extend(shlex::split(&line).ok_or_else(|| {
                 DriverError::Unable(format!("{variable} has a quote that is never closed"))
@@ -93,7 +110,58 @@ impl Invocation {
         let unset = ["TF_CLI_ARGS", "TF_CLI_ARGS_apply", "TF_CLI_ARGS_plan"];
         this.base.env.extend(unset.map(|variable| (variable.into(), OsString::new())));
         this.read_flags(&verb, flags.into_iter().chain(words))?;
-        Ok(Some(this))
+        Ok(Some(Self { verb, ..this }))
+    }
+
+    pub fn workspace(&self) -> OsString {
+        let selected = || {
+            let file = self.root.join(&self.data_dir).join("environment");
+            fs::read_to_string(file).unwrap_or_default().trim().into()
+        };
+        let name = self.workspace.clone().unwrap_or_else(selected);
+        if name.is_empty() { "default".into() } else { name }
+    }
+
+    /// The last `-lock` counts, in any of Go's spellings.
+    pub fn is_locking(&self) -> bool {
+        let last = self.locking.iter().rev().find_map(|flag| flag.to_str()?.strip_prefix("-lock="));
+        !last.is_some_and(|value| ["0", "f", "false"].contains(&&*value.to_ascii_lowercase()))
+    }
+
+    /// The `Operation` of the lock that it takes.
+    pub fn operation(&self) -> Option<String> {
+        let words = match self.verb.as_str() {
+            "apply" | "destroy" => "OperationTypeApply",
+            "plan" => "OperationTypePlan",
+            "refresh" => "OperationTypeRefresh",
+            "console" | "import" => "OperationTypeInvalid",
+            verb @ ("state mv" | "state push" | "state rm" | "taint" | "untaint") => verb,
+            _ => return None,
+        };
+        self.is_locking().then(|| words.replace(' ', "-"))
+    }
+
+    /// Whether a running process is in the same root module, and uses the same state of it.
+    pub fn shares_state_with(&self, mut process: Self) -> bool {
+        let place = |path: &Path| fs::canonicalize(Path::new(".").join(path)).ok();
+        let Some(root) = place(&self.root) else { return false };
+        // The tool enters its `-chdir` as it starts, so a relative one may have been followed.
+        if place(&process.root).as_ref() != Some(&root) {
+            let has_relative_chdir = process
+                .base
+                .args
+                .iter()
+                .any(|flag| !flag.as_encoded_bytes().starts_with(b"-chdir=/"));
+            let dir = process.base.dir.as_deref().and_then(place);
+            if !has_relative_chdir || dir.as_ref() != Some(&root) {
+                return false;
+            }
+        }
+        process.root.clone_from(&root);
+        let state = |it: &Self| {
+            (root.join(&it.data_dir), it.workspace(), it.state.as_ref().map(|file| root.join(file)))
+        };
+        state(self) == state(&process)
     }
 
     fn read_flags(
@@ -164,6 +232,7 @@ mod tests {
     fn only_an_apply_has_a_saved_plan() {
         let plan = |line| parse(line, "").unwrap().unwrap().saved_plan;
         assert_eq!(plan("terraform apply -parallelism 2 plan.bin"), Some("plan.bin".into()));
+        assert_eq!(plan("terraform apply -invoke action.a.b -policies dir"), None);
         assert_eq!(plan("terraform import a.b c"), None);
     }
 

@@ -2,7 +2,6 @@
 //! leave it torn, and an empty one passes for no state at all.
 
 use std::{
-    ffi::OsString,
     fs, io,
     io::Write as _,
     path::{Path, PathBuf},
@@ -33,23 +32,20 @@ pub struct Torn {
 
 impl Local {
     /// `None` if the root module was initialised with another backend.
-    pub fn find(invocation: &Invocation, env: impl Fn(&str) -> Option<OsString>) -> Option<Self> {
-        let (root, env) = (&invocation.root, |name| env(name).filter(|value| !value.is_empty()));
-        let data = root.join(env("TF_DATA_DIR").unwrap_or_else(|| ".terraform".into()));
-        let settings = fs::read(data.join("terraform.tfstate")).unwrap_or_default();
+    pub fn find(invocation: &Invocation) -> Option<Self> {
+        let root = &invocation.root;
+        let settings = root.join(&invocation.data_dir).join("terraform.tfstate");
+        let settings = fs::read(settings).unwrap_or_default();
         let backend = &serde_json::from_slice::<Value>(&settings).unwrap_or_default()["backend"];
         if backend["type"].as_str().is_some_and(|name| name != "local") {
             return None;
         }
         let setting =
             |name: &str, usual| Path::new(backend["config"][name].as_str().unwrap_or(usual));
-        let selected = fs::read_to_string(data.join("environment")).unwrap_or_default();
-        let workspace = env("TF_WORKSPACE").unwrap_or_else(|| selected.trim().into());
+        let workspace = invocation.workspace();
         let state = root.join(match &invocation.state {
             Some(path) => path.clone(),
-            None if workspace.is_empty() || workspace == "default" => {
-                setting("path", "terraform.tfstate").to_owned()
-            }
+            None if workspace == "default" => setting("path", "terraform.tfstate").to_owned(),
             None => setting("workspace_dir", "terraform.tfstate.d")
                 .join(workspace)
                 .join("terraform.tfstate"),

@@ -9,6 +9,7 @@ mod opentofu_state;
 mod opentofu_steps;
 mod pulumi_real;
 mod pulumi_real_rollback;
+mod terraform_locks;
 
 use std::fs::{self, File};
 use std::path::PathBuf;

@@ -134,6 +134,6 @@ fn a_root_module_that_is_not_initialised_is_told_so() {
     fs::remove_dir_all(tofu.dir().join(".terraform")).unwrap();
     assert_mentions(
         &run(&stage, &[], &tofu.apply_command()).fails(),
-        &["not initialised", "tofu init"],
+        &["not initialised", &format!("{} init", tofu.name())],
     );
 }

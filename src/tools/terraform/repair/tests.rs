@@ -13,7 +13,8 @@ use crate::{
     },
 };
 
-/// Answers a pull with its state, fails all else, and notes each command.
+/// A Terraform whose `state pull` takes no variables. It answers that with its state, fails all
+/// else, and notes each command.
 struct Backend {
     state: String,
     asked: RefCell<Vec<String>>,
@@ -21,6 +22,10 @@ struct Backend {
 
 impl Shell for Backend {
     fn output(&self, command: &Command) -> Result<Output, DriverError> {
+        if command.args[0] == "version" {
+            let stdout = br#"{"terraform_version": "1.14.9"}"#.to_vec();
+            return Ok(Output { succeeded: true, stdout, stderr: String::new() });
+        }
         self.asked.borrow_mut().push(command.to_string());
         let succeeded = command.args.iter().any(|arg| arg == "pull");
         Ok(Output { succeeded, stdout: self.state.clone().into(), stderr: "no".to_owned() })

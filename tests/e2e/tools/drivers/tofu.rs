@@ -1,8 +1,8 @@
-//! One OpenTofu workspace, with its state in a local file or in the cluster.
+//! One workspace of OpenTofu or Terraform, with its state in a local file or in the cluster.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{env, fs};
 
 use serde_json::{Value, json};
 use testbed::{Outcome, Program};
@@ -11,28 +11,47 @@ use crate::world::Stage;
 
 pub struct Tofu<'a> {
     stage: &'a Stage<'a>,
+    program: Program,
     dir: PathBuf,
+}
+
+/// OpenTofu, unless `DRIFTGATE_TERRAFORM` asks for its scenarios to be run with Terraform.
+fn usual() -> Program {
+    if env::var_os("DRIFTGATE_TERRAFORM").is_some() { Program::Terraform } else { Program::Tofu }
 }
 
 impl<'a> Tofu<'a> {
     /// `providers` maps the name of each provider to its configuration.
     pub fn init(stage: &'a Stage<'a>, providers: &Value) -> Self {
-        Self::with_settings(stage, providers, &json!({}))
+        Self::local(usual(), stage, providers)
     }
 
     /// With the `kubernetes` backend, whose lock outlasts a kill.
     pub fn init_in_cluster(stage: &'a Stage<'a>, providers: &Value) -> Self {
-        let backend = json!({"kubernetes": {"namespace": stage.name, "secret_suffix": "state"}});
-        Self::with_settings(stage, providers, &json!({"backend": backend}))
+        Self::in_cluster(usual(), stage, providers)
     }
 
-    fn with_settings(stage: &'a Stage<'a>, providers: &Value, terraform: &Value) -> Self {
+    pub fn local(program: Program, stage: &'a Stage<'a>, providers: &Value) -> Self {
+        Self::with_settings(program, stage, providers, &json!({}))
+    }
+
+    pub fn in_cluster(program: Program, stage: &'a Stage<'a>, providers: &Value) -> Self {
+        let backend = json!({"kubernetes": {"namespace": stage.name, "secret_suffix": "state"}});
+        Self::with_settings(program, stage, providers, &json!({"backend": backend}))
+    }
+
+    fn with_settings(
+        program: Program,
+        stage: &'a Stage<'a>,
+        providers: &Value,
+        terraform: &Value,
+    ) -> Self {
         let mut settings = json!({"provider": providers, "terraform": terraform});
         for name in providers.as_object().unwrap().keys() {
             settings["terraform"]["required_providers"][name] =
                 json!({"source": format!("registry.terraform.io/hashicorp/{name}")});
         }
-        let tofu = Self { stage, dir: stage.world.cluster.scratch_dir().unwrap() };
+        let tofu = Self { stage, program, dir: stage.world.cluster.scratch_dir().unwrap() };
         fs::write(tofu.dir.join("providers.tf.json"), settings.to_string()).unwrap();
         tofu.run(&["init"]).ok();
         tofu
@@ -44,13 +63,18 @@ impl<'a> Tofu<'a> {
         fs::write(self.dir.join("main.tf.json"), program.to_string()).unwrap();
     }
 
+    /// `tofu` or `terraform`.
+    pub fn name(&self) -> &'static str {
+        self.program.name()
+    }
+
     pub fn dir(&self) -> &Path {
         &self.dir
     }
 
     /// `tofu ARGS`, yet to be started.
     pub fn command(&self, args: &[&str]) -> Command {
-        let mut command = self.stage.world.deployer.command(Program::Tofu.path().unwrap());
+        let mut command = self.stage.world.deployer.command(self.program.path().unwrap());
         command.current_dir(&self.dir).env("TF_CLI_ARGS", "-no-color").args(args);
         command
     }
@@ -67,7 +91,7 @@ impl<'a> Tofu<'a> {
     }
 
     pub fn run(&self, args: &[&str]) -> Outcome {
-        self.stage.world.deployer.tofu(&self.dir, args)
+        self.stage.world.deployer.terraform(self.program, &self.dir, args)
     }
 
     /// Writes `resources` and applies, and asserts that nothing is left to do.
