@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::{
-    object::printable,
+    object::{Redactor, printable},
     stack::{Deploy, Via},
 };
 
@@ -37,7 +37,7 @@ pub fn value(value: Option<&Value>) -> String {
     match value {
         None => "(none)".to_owned(),
         // What stands in for a hidden value reads best without quotes.
-        Some(Value::String(text)) if text.starts_with("(redacted") => printable(text).into_owned(),
+        Some(value @ Value::String(text)) if Redactor::hides(value) => printable(text).into_owned(),
         Some(value) => printable(&value.to_string()).into_owned(),
     }
 }

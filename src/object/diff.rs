@@ -11,7 +11,7 @@ use serde_json::{Map, Value};
 use super::{FieldPath, FieldSet, Step, is_hollow, path::scalar};
 
 /// The keys that built-in lists go by, most specific first.
-const USUAL_KEYS: [&[&str]; 8] = [
+pub(super) const USUAL_KEYS: [&[&str]; 8] = [
     &["containerPort", "protocol"],
     &["port", "protocol"],
     &["mountPath"],

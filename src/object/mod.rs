@@ -11,6 +11,7 @@ mod identity;
 mod managed;
 mod path;
 mod redact;
+mod sensitive;
 mod stamp;
 mod text;
 
@@ -25,6 +26,7 @@ pub use self::{
     managed::{ManagedFields, Manager},
     path::{FieldPath, PathError, Step, scalar},
     redact::Redactor,
+    sensitive::{Name, is_secret_argument, secret_start},
     stamp::Stamp,
     text::{Glob, and_more, first_few, printable, shell_word},
 };
