@@ -2,17 +2,14 @@
 
 use std::io::{self, BufRead as _, BufReader, Read};
 
-use super::StateError;
-
-/// The most that is read, after decompression.
-pub const LARGEST: u64 = 512 << 20;
+use super::{StateError, max_size};
 
 const GZIP: &[u8] = &[0x1f, 0x8b];
 const ZSTD: &[u8] = &[0x28, 0xb5, 0x2f, 0xfd];
 
 /// `length` is that of the file, where it is known, so that one too large fails at once.
 pub fn decode(input: impl Read, length: Option<u64>) -> Result<String, StateError> {
-    if length.is_some_and(|length| length > LARGEST) {
+    if length.is_some_and(|length| length > max_size()) {
         return Err(StateError::TooLarge);
     }
     let mut bytes = read_all(input)?;
@@ -35,11 +32,15 @@ pub fn decode(input: impl Read, length: Option<u64>) -> Result<String, StateErro
     // Some editors add a mark at each save, and DOS an end-of-file character.
     text.drain(..text.len() - text.trim_start_matches('\u{feff}').len());
     text.truncate(text.trim_end_matches(|c: char| c == '\u{1a}' || c.is_whitespace()).len());
-    Ok(text.replace("\r\n", "\n"))
+    if text.contains('\r') {
+        text = text.replace("\r\n", "\n");
+    }
+    text.shrink_to_fit();
+    Ok(text)
 }
 
 fn read_all(input: impl Read) -> Result<Vec<u8>, StateError> {
-    let (mut input, mut bytes) = (BufReader::new(input).take(LARGEST), Vec::new());
+    let (mut input, mut bytes) = (BufReader::new(input).take(max_size()), Vec::new());
     input.read_to_end(&mut bytes)?;
     if input.into_inner().fill_buf()?.is_empty() { Ok(bytes) } else { Err(StateError::TooLarge) }
 }

@@ -4,13 +4,14 @@ pub(super) mod align;
 mod decode;
 pub(super) mod defaults;
 mod detect;
+mod limits;
 mod quantity;
 
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
 
-pub use self::{decode::decode, detect::read};
+pub use self::{decode::decode, detect::read, limits::max_size};
 use crate::{
     object::{Change, FieldPath, Object, ObjectRef, ResourceVersion},
     stack::{Generation, Stack, StateIdentity, Tool},
@@ -21,7 +22,7 @@ use crate::{
 pub enum StateError {
     #[error("{0}")]
     Io(#[from] std::io::Error),
-    #[error("it is larger than the limit of {} MiB", decode::LARGEST >> 20)]
+    #[error("it is larger than {}", limits::describe())]
     TooLarge,
     #[error("it is cut short; was it still being written?")]
     Truncated,

@@ -3,7 +3,7 @@ use std::io::{self, Read as _, Write as _};
 use proptest::prelude::*;
 use serde_json::json;
 
-use super::{decode::LARGEST, *};
+use super::*;
 use crate::examples::seeded;
 
 const EXPORT: &str =
@@ -68,8 +68,11 @@ fn what_is_no_state_gets_an_error_that_says_what_it_is() {
 
 #[test]
 fn a_file_past_the_limit_is_refused_unread_and_so_is_an_endless_stream() {
-    assert!(matches!(decode(io::empty(), Some(LARGEST + 1)), Err(StateError::TooLarge)));
-    assert!(matches!(decode(io::repeat(b' ').take(LARGEST + 1), None), Err(StateError::TooLarge)));
+    assert!(matches!(decode(io::empty(), Some(max_size() + 1)), Err(StateError::TooLarge)));
+    assert!(matches!(
+        decode(io::repeat(b' ').take(max_size() + 1), None),
+        Err(StateError::TooLarge)
+    ));
 }
 
 #[test]
