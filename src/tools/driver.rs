@@ -5,8 +5,12 @@ use std::{ffi::OsString, path::PathBuf};
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::state::{Lag, StateError, ToolState};
-use crate::object::{ObjectRef, shell_word};
+pub use super::masking::without_secrets;
+use super::{
+    masking,
+    state::{Lag, StateError, ToolState, max_size},
+};
+use crate::object::ObjectRef;
 
 /// A program to run. No shell reads it.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -30,12 +34,12 @@ impl Command {
     }
 }
 
-/// As one would type it.
+/// As one would type it, but for its secrets.
 impl std::fmt::Display for Command {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let words = std::iter::once(&self.program).chain(&self.args);
-        let words: Vec<_> = words.map(|word| shell_word(&word.to_string_lossy())).collect();
-        f.write_str(&words.join(" "))
+        let words: Vec<_> = words.map(|word| word.to_string_lossy().into_owned()).collect();
+        f.write_str(&masking::shown(&words))
     }
 }
 
@@ -50,7 +54,7 @@ pub struct Output {
 pub enum DriverError {
     #[error("failed to start {program}: {source}")]
     Start { program: String, source: std::io::Error },
-    #[error("failed to run `{command}`: {stderr}")]
+    #[error("failed to run `{command}`: {}", without_secrets(stderr))]
     Failed { command: String, stderr: String },
     #[error("failed to use the tool's state: {0}")]
     State(#[from] StateError),
@@ -69,6 +73,10 @@ pub trait Shell {
     /// What it printed, if it succeeded.
     fn read(&self, command: &Command) -> Result<Vec<u8>, DriverError> {
         match self.output(command)? {
+            // Its output was cut off there, which may be why it failed.
+            Output { stdout, .. } if stdout.len() as u64 > max_size() => {
+                Err(StateError::TooLarge.into())
+            }
             Output { succeeded: true, stdout, .. } => Ok(stdout),
             Output { stderr, .. } => Err(DriverError::Failed {
                 command: command.to_string(),

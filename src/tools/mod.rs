@@ -7,6 +7,7 @@ mod flags;
 mod flux;
 pub mod helm;
 mod keeping;
+mod masking;
 pub mod pulumi;
 pub mod state;
 pub mod terraform;

@@ -48,7 +48,7 @@ impl Console {
     ) -> Supervisor {
         let console = Rc::clone(self);
         let say = Rc::new(move |text: &str| console.say(text));
-        Supervisor { interrupts, lost: tenure.lost(), lease, say }
+        Supervisor::new(interrupts, tenure, lease, say)
     }
 
     pub fn finish(&self, code: u8, error: Option<&Error>) {

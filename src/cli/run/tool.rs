@@ -22,8 +22,8 @@ use crate::{
 pub struct ToolFlags {
     /// For a wrapper: the tool's own command line, as the wrapper runs it. It says where the state
     /// is and how to repair it, and is never run itself
-    #[arg(long, value_name = "LINE", value_parser = line)]
-    tool_command: Option<Command>,
+    #[arg(long, value_name = "LINE")]
+    tool_command: Option<String>,
     /// For a wrapper: a shell command that prints the state
     #[arg(long, value_name = "LINE")]
     state_command: Option<String>,
@@ -35,10 +35,24 @@ pub struct ToolFlags {
     backup_dir: Option<PathBuf>,
 }
 
-fn line(text: &str) -> Result<Command, &'static str> {
-    let words = shlex::split(text).filter(|words| !words.is_empty());
-    let words = words.ok_or("expected a command line, with every quote closed")?;
+/// It is not left to clap, whose error would quote the line with any secret in it.
+fn line(text: &str) -> Result<Command, Error> {
+    let words = shlex::split(text).filter(|words| !words.is_empty()).ok_or_else(|| {
+        Error::Other("--tool-command takes a command line, with every quote closed".to_owned())
+    })?;
     Ok(command(&words.into_iter().map(OsString::from).collect::<Vec<_>>()))
+}
+
+/// Refuses `NAME=VALUE PROGRAM`, before any error can name the assignment as the program.
+fn ensure_no_assignment(what: &str, command: &Command) -> Result<(), Error> {
+    let program = command.program.to_string_lossy();
+    match program.split_once('=').filter(|(name, _)| !name.contains('/')) {
+        None => Ok(()),
+        Some((name, _)) => Err(Error::Other(format!(
+            "{what} must start with a program, since no shell reads it; set {name} in the \
+             environment of driftgate instead"
+        ))),
+    }
 }
 
 pub fn command(words: &[OsString]) -> Command {
@@ -49,7 +63,10 @@ pub fn command(words: &[OsString]) -> Command {
 impl ToolFlags {
     /// Fails if the stack has a state, and nothing says where. It runs nothing.
     pub fn toolkit(&self, stack: &Stack, command: &Command) -> Result<Toolkit, Error> {
-        Ok(Toolkit::new(stack, command, self.state_command.as_deref(), self.tool_command.as_ref())?)
+        let tool_command = self.tool_command.as_deref().map(line).transpose()?;
+        ensure_no_assignment("the command", command)?;
+        tool_command.iter().try_for_each(|line| ensure_no_assignment("--tool-command", line))?;
+        Ok(Toolkit::new(stack, command, self.state_command.as_deref(), tool_command.as_ref())?)
     }
 
     pub fn steward<'a>(
