@@ -28,8 +28,7 @@ pub async fn run(cluster: &Cluster, options: &Options) -> Result<Exit, Error> {
     match options.output {
         Format::Text => output::print(&describe(&checks)),
         Format::Json => output::print_json(&json!({"healthy": is_healthy, "checks": checks})),
-    }
-    .or_else(output::unless_closed)?;
+    }?;
     Ok(Exit::With(u8::from(!is_healthy).into()))
 }
 

@@ -32,7 +32,7 @@ use std::{io, io::Write as _, path::PathBuf, process::ExitCode};
 use clap::{CommandFactory as _, FromArgMatches as _, Parser, Subcommand};
 
 use self::{cluster::Cluster, error::Error};
-use crate::{object::printable, run::LAGGING};
+use crate::{object::printable, run::LAGGING, tools::driver::without_secrets};
 
 /// Guards the Kubernetes objects that infrastructure-as-code tools own, and records every change.
 #[derive(Parser)]
@@ -104,11 +104,22 @@ fn parse() -> Result<Cli, clap::Error> {
     Cli::from_arg_matches(&Cli::command().bin_name(name).try_get_matches()?)
 }
 
+/// clap quotes an argument that it did not expect, which may be a part of a tool's command line.
+fn report(error: &clap::Error) {
+    let text = error.render().to_string();
+    let scrubbed = without_secrets(&text);
+    if error.use_stderr() && scrubbed.trim_end() != text.trim_end() {
+        scrubbed.lines().for_each(output::note);
+    } else {
+        drop(error.print());
+    }
+}
+
 pub fn main() -> ExitCode {
     let cli = match parse() {
         Ok(cli) => cli,
         Err(error) => {
-            drop(error.print());
+            report(&error);
             // clap would exit with 2, which is kept for a state that lags.
             return ExitCode::from(u8::from(error.use_stderr()));
         }
@@ -117,8 +128,6 @@ pub fn main() -> ExitCode {
         Ok(Exit::Done) => ExitCode::SUCCESS,
         Ok(Exit::Lagging) => ExitCode::from(LAGGING),
         Ok(Exit::With(code)) => code,
-        // The reader has seen enough, as `head` has.
-        Err(Error::Output(error)) if error.kind() == io::ErrorKind::BrokenPipe => ExitCode::SUCCESS,
         Err(error) => {
             drop(writeln!(io::stderr(), "error: {}", printable(&error.to_string())));
             ExitCode::FAILURE

@@ -1,11 +1,19 @@
 //! Standard output, with colour only where it is wanted.
+//!
+//! A reader may stop early, as `head` does. That is no error and ends no command, so what a command
+//! does and the code that it exits with never depend on whether it was read.
 
-use std::io::{self, Write as _};
+use std::{
+    io::{self, Write as _},
+    sync::atomic::{AtomicBool, Ordering},
+};
 
 use clap::ValueEnum;
 use serde::Serialize;
 
 use crate::object::printable;
+
+static IS_CLOSED: AtomicBool = AtomicBool::new(false);
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
 pub enum Format {
@@ -17,8 +25,7 @@ pub enum Format {
 /// Drops the colours in `text` unless the output is a terminal, and honours `NO_COLOR`.
 pub fn print(text: &str) -> io::Result<()> {
     let mut out = anstream::stdout().lock();
-    out.write_all(text.as_bytes())?;
-    out.flush()
+    out.write_all(text.as_bytes()).and_then(|()| out.flush()).or_else(unless_closed)
 }
 
 pub fn print_json(value: &impl Serialize) -> io::Result<()> {
@@ -32,8 +39,8 @@ pub fn print_json_line(value: &impl Serialize) -> io::Result<()> {
 /// JSON leaves some characters unescaped that a terminal would act on.
 fn print_safely(json: &str) -> io::Result<()> {
     let mut out = io::BufWriter::new(io::stdout().lock());
-    json.lines().try_for_each(|line| writeln!(out, "{}", printable(line)))?;
-    out.flush()
+    let written = json.lines().try_for_each(|line| writeln!(out, "{}", printable(line)));
+    written.and_then(|()| out.flush()).or_else(unless_closed)
 }
 
 /// A remark on standard error.
@@ -49,7 +56,15 @@ pub fn confirm(question: &str) -> io::Result<bool> {
     Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
 }
 
-/// Takes a reader that has seen enough, as `head` has, for no error.
+/// Whether the reader was found to have gone.
+pub fn is_closed() -> bool {
+    IS_CLOSED.load(Ordering::Relaxed)
+}
+
 pub fn unless_closed(error: io::Error) -> io::Result<()> {
-    if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) }
+    if error.kind() != io::ErrorKind::BrokenPipe {
+        return Err(error);
+    }
+    IS_CLOSED.store(true, Ordering::Relaxed);
+    Ok(())
 }

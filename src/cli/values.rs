@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use jiff::{Span, SpanRelativeTo, Timestamp, civil::DateTime, tz::TimeZone};
+use jiff::{
+    Span, SpanRelativeTo, Timestamp, Zoned, civil::DateTime, fmt::temporal::Pieces, tz::TimeZone,
+};
 
 fn is_label(text: &str) -> bool {
     let is_edge = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
@@ -53,15 +55,31 @@ pub fn period(text: &str) -> Result<Duration, &'static str> {
     Some(duration(text)?).filter(|period| period.as_secs() >= 1).ok_or("expected at least 1s")
 }
 
-/// A time, a date in UTC, or a duration before now.
-pub fn moment(text: &str) -> Result<Timestamp, &'static str> {
-    let in_utc = || TimeZone::UTC.to_timestamp(text.parse::<DateTime>().ok()?).ok();
-    let ago = || Timestamp::now().checked_sub(duration(text).ok()?).ok();
-    text.parse()
-        .ok()
-        .or_else(in_utc)
-        .or_else(ago)
-        .ok_or("expected a time such as 2026-03-01T09:30:00Z or 2026-03-01, or an age such as 2h")
+/// A time, the start of a date, or a duration before now.
+pub fn moment(text: &str) -> Result<Timestamp, String> {
+    time(text, |day| day.start_of_day())
+}
+
+/// The same, but a date counts to its end.
+pub fn last_moment(text: &str) -> Result<Timestamp, String> {
+    time(text, |day| day.end_of_day())
+}
+
+/// It is in UTC, unless it names an offset or a zone.
+fn time(text: &str, of_day: fn(Zoned) -> Result<Zoned, jiff::Error>) -> Result<Timestamp, String> {
+    const EXPECTED: &str = "expected a time such as 2026-03-01T09:30:00Z, \
+        2026-03-01T18:30[Asia/Tokyo] or 2026-03-01, or an age such as 2h";
+    let Ok(pieces) = Pieces::parse(text) else {
+        let ago = duration(text).ok().and_then(|age| Timestamp::now().checked_sub(age).ok());
+        return ago.ok_or_else(|| EXPECTED.to_owned());
+    };
+    let zoned = match (pieces.time_zone_annotation(), pieces.offset()) {
+        (Some(_), _) => text.parse(),
+        (None, Some(_)) => text.parse().map(|time: Timestamp| time.to_zoned(TimeZone::UTC)),
+        (None, None) => text.parse().and_then(|time: DateTime| time.to_zoned(TimeZone::UTC)),
+    };
+    let zoned = if pieces.time().is_some() { zoned } else { zoned.and_then(of_day) };
+    zoned.map(|time| time.timestamp()).map_err(|error| error.to_string())
 }
 
 pub fn bytes(text: &str) -> Result<u64, &'static str> {
@@ -97,6 +115,21 @@ mod tests {
         assert_eq!(moment("2026-03-01"), moment("2026-03-01T01:00:00+01:00"));
         assert!(moment("2h").unwrap() < Timestamp::now());
         assert_eq!(stack("shop.eu-1").as_deref(), Ok("shop.eu-1"));
+    }
+
+    #[test]
+    fn a_date_is_the_whole_day_and_a_zone_counts() {
+        let range = |text| [moment(text), last_moment(text)].map(|it| it.unwrap().to_string());
+        assert_eq!(range("2026-03-01"), ["2026-03-01T00:00:00Z", "2026-03-01T23:59:59.999999999Z"]);
+        assert_eq!(
+            range("2026-03-01[Asia/Tokyo]"),
+            ["2026-02-28T15:00:00Z", "2026-03-01T14:59:59.999999999Z"]
+        );
+        for text in ["2026-03-01 09:00[Asia/Tokyo]", "2026-03-01T09:00+09:00[Asia/Tokyo]"] {
+            assert_eq!(range(text), ["2026-03-01T00:00:00Z"; 2]);
+        }
+        assert!(moment("2026-03-01T09:00[Asia/Nowhere]").unwrap_err().contains("Asia/Nowhere"));
+        assert!(moment("2026-03-01T09:00+01:00[Asia/Tokyo]").is_err());
     }
 
     #[test]

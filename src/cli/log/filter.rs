@@ -24,11 +24,11 @@ pub struct Filter {
     /// Only this user. A service account may be written NAMESPACE/NAME
     #[arg(long, value_name = "NAME")]
     user: Option<String>,
-    /// Only from this time on: a time, a date in UTC, or an age such as 2h
+    /// Only from this time on: a time or a date, in UTC unless it names a zone, or an age such as 2h
     #[arg(long, value_name = "TIME", value_parser = values::moment)]
     since: Option<Timestamp>,
-    /// Only up to this time
-    #[arg(long, value_name = "TIME", value_parser = values::moment)]
+    /// Only up to this time, or to the end of this date
+    #[arg(long, value_name = "TIME", value_parser = values::last_moment)]
     until: Option<Timestamp>,
     /// Include writes that were allowed and never landed
     #[arg(long)]

@@ -33,6 +33,9 @@ pub async fn follow(cluster: &Cluster, api: &Api, options: &Options) -> Result<(
                 Format::Json => output::print_json_line(&entry)?,
             }
         }
+        if output::is_closed() {
+            return Ok(());
+        }
         sleep(FOLLOW_EVERY).await;
         match reader.catch_up().await {
             Ok(()) => is_failing = false,
