@@ -21,6 +21,8 @@ pub struct Command {
     pub dir: Option<PathBuf>,
     /// Set on top of this process's own.
     pub env: Vec<(OsString, OsString)>,
+    /// Taken out of this process's own.
+    pub unset: Vec<OsString>,
     /// Its standard input, which is otherwise empty. A state goes here, so that it is never on disk.
     pub input: Vec<u8>,
 }
@@ -168,6 +170,17 @@ pub trait Driver {
 
     /// Lifts the locks that [`Self::locks`] gave, all of which are known to be a dead run's.
     fn unlock(&self, shell: &dyn Shell, locks: &[Lock]) -> Result<(), DriverError>;
+
+    /// Adds to `state` a pending create for each of these live objects that the tool shows to be of
+    /// its own making. The state lacks them, and they may as well be another stack's.
+    fn claim(
+        &self,
+        _shell: &dyn Shell,
+        _state: &mut Snapshot,
+        _strays: &[Value],
+    ) -> Result<(), DriverError> {
+        Ok(())
+    }
 
     /// Adds to `state` what the tool would call the objects that it lacks. It is asked only when
     /// there is an orphan without an address, and the state is then compared again.
