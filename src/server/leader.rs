@@ -150,7 +150,7 @@ impl Leader {
     /// Keeps one watcher running for each stack, and each stack's status current.
     async fn oversee(&self, term: Term, mut status: StatusWriter) {
         let mut watchers = BTreeMap::<_, (AbortOnDropHandle<()>, watch::Receiver<Report>)>::new();
-        let mut since = term.vacant_since;
+        let mut term = Some(term);
         loop {
             let roster = self.watcher.roster.borrow().clone();
             watchers.retain(|(name, uid), (task, _)| {
@@ -163,7 +163,7 @@ impl Leader {
                     .or_insert_with(|| {
                         let (reporter, report) = watch::channel(Report::default());
                         let task =
-                            tokio::spawn(self.watcher.clone().run(name.clone(), since, reporter));
+                            tokio::spawn(self.watcher.clone().run(name.clone(), term, reporter));
                         (AbortOnDropHandle::new(task), report)
                     });
                 let report = report.borrow().clone();
@@ -171,7 +171,7 @@ impl Leader {
             }
             status.update_invalid(&roster).await;
             // A stack that is declared later was not being watched when the last leader left.
-            since = None;
+            term = None;
             sleep(STATUS_EVERY).await;
         }
     }

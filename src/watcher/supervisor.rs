@@ -12,9 +12,9 @@ use tokio::{
 };
 use tracing::warn;
 
-use super::session::Session;
+use super::session::{Session, UNDECLARED};
 use crate::{
-    cluster::{Api, Discovery, back_off},
+    cluster::{Api, Discovery, Term, back_off},
     inventory::Roster,
     ledger::GapCause,
     object::Key,
@@ -59,15 +59,14 @@ impl Watcher {
         last_running.checked_sub(self.settle_after).unwrap_or(last_running)
     }
 
-    /// Watches one stack for as long as it is declared. `since` is when it was last watched.
-    pub async fn run(
-        mut self,
-        name: String,
-        since: Option<Timestamp>,
-        report: watch::Sender<Report>,
-    ) {
-        let reason = "no watcher was running".to_owned();
-        let mut interruption = Interruption { since, cause: GapCause::Restart, reason };
+    /// Watches one stack for as long as it is declared. `term` is the leader's, if the stack was
+    /// there when that began.
+    pub async fn run(mut self, name: String, term: Option<Term>, report: watch::Sender<Report>) {
+        let (since, cause, reason) = match term {
+            Some(term) => (term.vacant_since, GapCause::Restart, "no watcher was running"),
+            None => (None, GapCause::Scope, UNDECLARED),
+        };
+        let mut interruption = Interruption { since, cause, reason: reason.to_owned() };
         let (mut failures, mut orders) = (0, self.mailboxes.open(&name));
         loop {
             let Some(guarded) = self.roster.borrow_and_update().guarded.get(&name).cloned() else {

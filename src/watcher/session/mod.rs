@@ -37,6 +37,8 @@ use crate::{
     stack::{Seq, Stack},
 };
 
+/// The reason of the gap before a stack that comes back to its ledger.
+pub(super) const UNDECLARED: &str = "the stack was deleted or invalid, and has been declared again";
 const TICK: Duration = Duration::from_millis(500);
 /// How many events share one read of the ledger and one write to it, at most.
 const LARGEST_BATCH: usize = 256;
@@ -161,8 +163,8 @@ impl<'a> Session<'a> {
                 Ok(loss) = losses.recv() => self.lost_registration(loss).await?,
                 Ok(()) = self.watcher.key.changed() => return Ok("the digest key was replaced"),
                 Ok(()) = self.watcher.roster.changed() => {
-                    if !self.adopt_spec() {
-                        return Ok("the stack's scope was changed");
+                    if let Err(reason) = self.adopt_spec() {
+                        return Ok(reason);
                     }
                 }
                 _ = ticks.tick() => {
@@ -175,16 +177,19 @@ impl<'a> Session<'a> {
         }
     }
 
-    /// Takes on the stack's latest spec, unless what the session has seen rests on the old one.
-    fn adopt_spec(&mut self) -> bool {
+    /// Takes on the stack's latest spec, or says why what the session has seen rests on the old one.
+    fn adopt_spec(&mut self) -> Result<(), &'static str> {
         let roster = self.watcher.roster.borrow_and_update();
-        let latest =
-            roster.guarded.get(&self.stack.name).map(|guarded| &guarded.stack).filter(|latest| {
-                latest.uid == self.stack.uid
-                    && latest.scope_id() == self.baseline.scope
-                    && latest.redact == self.stack.redact
-            });
-        latest.map(|latest| self.stack = latest.clone()).is_some()
+        let latest = roster.guarded.get(&self.stack.name).map(|guarded| &guarded.stack);
+        let latest = latest.filter(|latest| latest.uid == self.stack.uid).ok_or(UNDECLARED)?;
+        if latest.scope_id() != self.baseline.scope {
+            return Err("the stack's scope was changed");
+        }
+        if latest.redact != self.stack.redact {
+            return Err("the stack's redact paths were changed");
+        }
+        self.stack = latest.clone();
+        Ok(())
     }
 
     /// The watches stay unbroken, so only kinds that have none need to be looked at afresh.

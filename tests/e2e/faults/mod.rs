@@ -8,6 +8,7 @@ mod key;
 mod kinds;
 mod limits;
 mod outage;
+mod recreated;
 mod registration;
 mod replicas;
 mod retention;
