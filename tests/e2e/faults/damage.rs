@@ -56,6 +56,13 @@ fn with_history<'a>(world: &'a World, name: &str) -> Stage<'a> {
 
 fn assert_named(stage: &Stage, part: &str, harm: Harm) {
     for command in ["verify", "log"] {
+        let (reader, closed) = std::io::pipe().unwrap();
+        drop(reader);
+        let mut unread = stage.world.cluster.admin().command(env!("CARGO_BIN_EXE_driftgate"));
+        let unread =
+            unread.args([command, "--stack", &stage.name]).stdout(closed).output().unwrap();
+        assert_eq!(unread.status.code(), Some(1), "{command} on a closed pipe");
+
         let error = stage.world.driftgate(&[command, "--stack", &stage.name]).fails();
         assert_mentions(&error, &[&format!("{}.{part}", stage.name)]);
         assert_mentions(&error, &[harm.symptom()]);

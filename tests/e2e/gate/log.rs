@@ -145,3 +145,20 @@ fn a_mistake_is_an_error_and_not_an_empty_history() {
         assert_eq!(outcome.stdout, "");
     }
 }
+
+#[test]
+fn one_date_for_since_and_until_is_that_whole_day_in_the_zone_that_it_names() {
+    let stage = World::shared().stack("log-day", &json!({}));
+    stage.deploy(&crate::steps::settings("info"));
+    let time: jiff::Timestamp = stage.committed()[0]["time"].as_str().unwrap().parse().unwrap();
+    let count =
+        |day: &str| stage.world.gate.log(&stage.name, &["--since", day, "--until", day]).len();
+    let day_in = |zone| time.in_tz(zone).unwrap().date();
+
+    assert_eq!(count(&day_in("UTC").to_string()), 1);
+    assert_eq!(count(&day_in("UTC").yesterday().unwrap().to_string()), 0);
+    // At any time, one of these is on another day than UTC.
+    for zone in ["Pacific/Kiritimati", "Pacific/Pago_Pago"] {
+        assert_eq!(count(&format!("{}[{zone}]", day_in(zone))), 1, "{zone}");
+    }
+}

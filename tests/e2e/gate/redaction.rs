@@ -6,7 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use testbed::Patch;
 
-use crate::objects::{config_map, deployment, secret};
+use crate::objects::{config_map, custom, deployment, merged, secret};
 use crate::steps::{assert_mentions, text};
 use crate::world::{Stage, World};
 
@@ -22,7 +22,7 @@ fn secretive(version: u32) -> [Value; 3] {
     [
         secret("database", &json!({"password": value})),
         web,
-        config_map("settings", &json!({"dsn": value, "version": format!("public-{version}")})),
+        config_map("settings", &json!({"plan": value, "version": format!("public-{version}")})),
     ]
 }
 
@@ -50,7 +50,7 @@ fn assert_nothing_leaked(stage: &Stage, messages: &str) {
 
 #[test]
 fn deploys_and_refusals_leak_no_secret() {
-    let stage = World::shared().stack("secretive", &json!({"redact": ["data.dsn"]}));
+    let stage = World::shared().stack("secretive", &json!({"redact": ["data.plan"]}));
 
     for object in [secretive(1), secretive(2)].concat() {
         stage.deploy(&object);
@@ -64,7 +64,7 @@ fn deploys_and_refusals_leak_no_secret() {
     assert_eq!(stage.story().len(), 9);
     assert_mentions(
         &stage.ledger_records(),
-        &["data.password", "PASSWORD", "data.dsn", "public-2"],
+        &["data.password", "PASSWORD", "data.plan", "public-2"],
     );
     assert_nothing_leaked(&stage, &refusals.concat());
 }
@@ -72,7 +72,7 @@ fn deploys_and_refusals_leak_no_secret() {
 #[test]
 fn hand_edits_that_pass_leak_no_secret_through_the_last_applied_configuration() {
     let stage =
-        World::shared().stack("secretive-warn", &json!({"mode": "warn", "redact": ["data.dsn"]}));
+        World::shared().stack("secretive-warn", &json!({"mode": "warn", "redact": ["data.plan"]}));
     let mut warnings = String::new();
 
     for (deployed, edited) in secretive(1).iter().zip(&secretive(2)) {
@@ -89,7 +89,7 @@ fn hand_edits_that_pass_leak_no_secret_through_the_last_applied_configuration() 
 
 #[test]
 fn an_observed_change_leaks_no_secret() {
-    let stage = World::shared().stack("secretive-observed", &json!({"redact": ["data.dsn"]}));
+    let stage = World::shared().stack("secretive-observed", &json!({"redact": ["data.plan"]}));
     let platform =
         stage.world.cluster.admin().api().impersonating("eks:addon-manager", &["system:masters"]);
 
@@ -118,4 +118,71 @@ fn digests_show_that_a_secret_changed_and_that_it_changed_back() {
     assert!(text(&there["after"]).starts_with("(redacted, hmac:"), "{there}");
     assert_ne!(there["before"], there["after"]);
     assert_eq!((&there["before"], &there["after"]), (&back["after"], &back["before"]));
+}
+
+/// A custom resource with a secret of each kind, in a parent of their own.
+fn strongroom(version: u32) -> Value {
+    let value = format!("{MARKER}-{version}");
+    let part = json!({
+        "name": "main",
+        "envVars": [{"name": "A", "value": value}],
+        "envs": {"a": value},
+        "environment": [format!("a={value}")],
+        "manifest": secret("inner", &json!({"a": value})),
+        "admin_password": value,
+        "httpHeaders": [{"name": "Authorization", "value": value}],
+        "args": ["--token", value],
+        "url": format!("postgres://app:{value}@db/shop"),
+        "secretName": format!("reference-{version}"),
+    });
+    custom("Strongroom", "room", &json!({"parts": [part]}))
+}
+
+#[test]
+fn secrets_of_any_kind_stay_hidden_as_they_come_change_and_go() {
+    let world = World::shared();
+    world.define("Strongroom", "Namespaced");
+    let stage = world.stack("secretive-kinds", &json!({}));
+    let empty = merged(&strongroom(0), &json!({"spec": {"parts": []}}));
+    let note = json!({"metadata": {"annotations": {"note": MARKER}}});
+
+    for object in [&empty, &strongroom(1), &strongroom(2)] {
+        stage.deploy(object);
+    }
+    let refusal = stage.patch_as(&world.alice, &empty, &strongroom(3)).refused();
+    stage.deploy(&empty);
+    stage.deploy(&merged(&secret("noted", &json!({})), &note));
+
+    assert_eq!(stage.story().len(), 5);
+    assert_mentions(&stage.ledger_records(), &["envs.a", "reference-2", "annotations.note"]);
+    assert_nothing_leaked(&stage, &refusal);
+}
+
+#[test]
+fn a_stack_can_hide_every_value_from_the_log_the_status_and_a_rollback() {
+    let world = World::shared();
+    let spec =
+        json!({"redact": ["*"], "rollback": {}, "tool": "custom", "fieldManagers": ["helm"]});
+    let stage = world.stack("secretive-all", &spec);
+    let web = |version: u32| {
+        let labels = json!({"metadata": {"labels": {"team": format!("{MARKER}-{version}")}}});
+        merged(&deployment("web", &format!("{MARKER}:{version}")), &labels)
+    };
+    let driftgate = |line: &str| {
+        let args: Vec<_> = line.split(' ').chain(["--stack", &stage.name]).collect();
+        world.gate.cli(&world.deployer, &args)
+    };
+    stage.deploy(&web(1));
+    world.gate.cli(&world.deployer, &["run", "--stack", &stage.name, "--", "true"]).ok();
+    stage.deploy(&web(2));
+    let deploy = stage.committed()[1]["deploy"].clone();
+
+    let refusal = stage.patch_as(&world.alice, &web(3), &web(3)).refused();
+    let plan = driftgate(&format!("rollback --dry-run --deploy {deploy}")).ok();
+    let status = driftgate("status").stdout;
+
+    for text in [&stage.ledger_records(), &refusal, &plan, &status] {
+        assert_mentions(text, &["containers[name=web].image"]);
+    }
+    assert_nothing_leaked(&stage, &[refusal, plan, status].concat());
 }

@@ -1,4 +1,5 @@
 //! What `status` and `repair` do whichever tool wrote the state.
 
 mod files;
+mod limits;
 mod without_state;
