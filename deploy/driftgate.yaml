@@ -573,6 +573,9 @@ spec:
                 description: The process that opens, or holds, the stack's Lease.
                 nullable: true
                 properties:
+                  checking:
+                    description: It has yet to start its command, and its deploy gets a number only if it does.
+                    type: boolean
                   commit:
                     description: The commit that is being deployed.
                     maxLength: 128
@@ -597,10 +600,21 @@ spec:
                     maxLength: 1024
                     nullable: true
                     type: string
+                  release:
+                    description: The Helm release that its command addresses, as `NAMESPACE/NAME`.
+                    maxLength: 320
+                    nullable: true
+                    type: string
+                  shared:
+                    description: The stack owns objects that are not in its command's state.
+                    type: boolean
                   started:
                     description: When it began, by its own clock.
                     format: date-time
                     type: string
+                  wrapped:
+                    description: Its command is a wrapper around a known tool, which it may never start.
+                    type: boolean
                 required:
                 - host
                 - id

@@ -42,10 +42,19 @@ pub struct ImageId<'a> {
     pub base: ResourceVersion,
 }
 
+/// A uid is any text that its API server likes, so a piece's name has its hash.
+fn digest(uid: &Uid) -> String {
+    sha256(&[uid.as_str()]).chars().take(20).collect()
+}
+
+/// The [`digest`] in a piece's name.
+fn digest_in(name: &str) -> Option<&str> {
+    name.rsplit('-').nth(2)
+}
+
 impl ImageId<'_> {
-    /// A uid is any text that its API server likes, so the name has its hash.
     fn name(self, piece: usize) -> String {
-        let uid: String = sha256(&[self.uid.as_str()]).chars().take(20).collect();
+        let uid = digest(self.uid);
         format!("{}.image-{}-{uid}-{}-{piece}", self.stack, self.deploy, self.base.0)
     }
 

@@ -4,12 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt as _, stream};
 use http::Method;
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
+use serde::Deserialize as _;
 use serde_json::json;
 
-use super::{ImageId, LARGEST_PIECE, Pieces};
+use super::{ImageId, LARGEST_PIECE, Pieces, digest, digest_in};
 use crate::{
-    cluster::{Api, ApiError, Collection, Named, Resource},
+    cluster::{Api, ApiError, Collection, Metadata, Named, Resource},
+    object::Uid,
     stack::Deploy,
 };
 
@@ -92,24 +95,56 @@ impl Store {
     /// Deletes the images of all but each stack's last deploys, and all those of a stack that
     /// `is_wanted` denies.
     pub async fn sweep(&self, is_wanted: impl Fn(&str) -> bool) -> Result<(), ApiError> {
-        let mut stacks = BTreeMap::<String, BTreeMap<u64, Vec<String>>>::new();
+        let mut doomed = Vec::new();
+        for (stack, deploys) in self.list().await? {
+            let kept = if is_wanted(&stack) { KEPT_DEPLOYS } else { 0 };
+            doomed.extend(deploys.into_values().rev().skip(kept).flatten());
+        }
+        self.delete(doomed).await
+    }
+
+    /// Deletes each deploy's images if they were all stored `before` then, and are all of objects
+    /// that their stack has no longer, as after an uninstall. No later deploy may come to evict them.
+    /// `objects` gives those that a stack has, if that is known.
+    pub async fn expire(
+        &self,
+        before: Timestamp,
+        objects: impl Fn(&str) -> Option<Vec<Uid>>,
+    ) -> Result<(), ApiError> {
+        let mut doomed = Vec::new();
+        for (stack, deploys) in self.list().await? {
+            let Some(left) = objects(&stack) else { continue };
+            let left: BTreeSet<_> = left.iter().map(digest).collect();
+            let is_spent = |piece: &Metadata| {
+                piece.creation_timestamp.is_some_and(|stored| stored < before)
+                    && digest_in(&piece.name).is_some_and(|uid| !left.contains(uid))
+            };
+            doomed.extend(deploys.into_values().filter(|it| it.iter().all(is_spent)).flatten());
+        }
+        self.delete(doomed).await
+    }
+
+    /// The pieces, by stack and deploy.
+    async fn list(&self) -> Result<BTreeMap<String, BTreeMap<u64, Vec<Metadata>>>, ApiError> {
+        let mut stacks = BTreeMap::<String, BTreeMap<u64, Vec<Metadata>>>::new();
         let note = |secret: serde_json::Value| {
             let text = |value: &serde_json::Value| value.as_str().unwrap_or_default().to_owned();
-            let (name, labels) = (&secret["metadata"]["name"], &secret["metadata"]["labels"]);
+            let labels = &secret["metadata"]["labels"];
             if let Ok(deploy) = text(&labels[DEPLOY_LABEL]).parse() {
                 let deploys = stacks.entry(text(&labels[STACK_LABEL])).or_default();
-                deploys.entry(deploy).or_default().push(text(name));
+                deploys
+                    .entry(deploy)
+                    .or_default()
+                    .extend(Metadata::deserialize(&secret["metadata"]).ok());
             }
             true
         };
         self.api.each_metadata(&self.secrets.clone().labelled(STACK_LABEL), note).await?;
+        Ok(stacks)
+    }
 
-        let mut doomed = Vec::new();
-        for (stack, deploys) in stacks {
-            let kept = if is_wanted(&stack) { KEPT_DEPLOYS } else { 0 };
-            doomed.extend(deploys.into_values().rev().skip(kept).flatten());
-        }
-        for name in &doomed {
+    async fn delete(&self, pieces: Vec<Metadata>) -> Result<(), ApiError> {
+        for Metadata { name, .. } in &pieces {
             self.api.delete(&self.secrets.path_of(name)).await?;
         }
         Ok(())

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    object::{Change, Digest, Fingerprint, ObjectRef, ResourceVersion},
+    object::{Change, Digest, Fingerprint, ObjectRef, ResourceVersion, Uid},
     stack::{Deploy, Generation, Operation, Ownership, Runner, Seq, Via},
 };
 
@@ -390,4 +390,7 @@ pub struct Grant {
     pub time: Timestamp,
     pub until: Timestamp,
     pub reason: String,
+    /// The uid of the stack that gave it. A ledger outlasts its stack, and a grant must not.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stack: Option<Uid>,
 }

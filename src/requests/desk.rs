@@ -8,20 +8,24 @@ use std::{
     time::Duration,
 };
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use serde_json::{json, value::RawValue};
 use tokio::{
-    sync::{mpsc, watch},
+    sync::{Notify, mpsc, watch},
     time::{sleep, timeout},
 };
 use tokio_util::task::AbortOnDropHandle;
 use tracing::{debug, info, warn};
 
-use super::{Action, Form, Mailboxes, Task, Wish, handover::hand_over, petition::Petition, tally};
+use super::{
+    Action, Form, Mailboxes, Task, Wish, end_lapsed_grant, handover::hand_over, petition::Petition,
+    tally,
+};
 use crate::{
     cluster::{Api, ApiError, Event, Metadata, Named, Resource, back_off, follow},
     images::Store,
     inventory::{Guarded, Roster},
+    ledger::Grant,
     registration::{Enforcement, MOST_PINS, Reach},
     stack::{Answer, BreakGlass, Resolution, StackRequest},
 };
@@ -34,6 +38,7 @@ const KEPT_FOR: Duration = Duration::from_mins(2);
 const DEADLINE: Duration = Duration::from_secs(45);
 /// The other replicas learn of a new head from their watches, as a rule within milliseconds.
 const GRACE: Duration = Duration::from_millis(250);
+const CHECK_GRANTS_EVERY: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
 pub struct Desk {
@@ -47,10 +52,15 @@ pub struct Desk {
 impl Desk {
     /// Answers requests, for ever.
     pub async fn run(self) {
-        tokio::join!(self.serve(Form::StackRequest), self.serve(Form::BreakGlass));
+        let deleted = Notify::new();
+        tokio::join!(
+            self.serve(Form::StackRequest, &deleted),
+            self.serve(Form::BreakGlass, &deleted),
+            self.keep_revoking(&deleted)
+        );
     }
 
-    async fn serve(&self, form: Form) {
+    async fn serve(&self, form: Form, deleted: &Notify) {
         let (events, mut inbox) = mpsc::channel(16);
         let attend = async {
             let (mut open, mut listed) = (HashMap::new(), HashSet::new());
@@ -71,7 +81,9 @@ impl Desk {
                         let Some(Metadata { uid, .. }) = metadata(&raw) else { continue };
                         listed.remove(&uid);
                         open.remove(&uid);
-                        self.revoke(&raw).await;
+                        if form == Form::BreakGlass {
+                            deleted.notify_one();
+                        }
                     }
                     Event::Listing => listed.clear(),
                     Event::Listed(_) => open.retain(|uid, _| listed.contains(uid)),
@@ -131,21 +143,19 @@ impl Desk {
             .is_some_and(|grant| grant.until == until)
     }
 
-    /// Ends the grant that a deleted object stood for, if there is one.
-    async fn revoke(&self, raw: &RawValue) {
-        let Ok(BreakGlass { spec, status: Some(Answer { until: Some(until), .. }), .. }) =
-            serde_json::from_str(raw.get())
-        else {
-            return;
-        };
-        let (stack, user) = (spec.stack, spec.requester.username);
-        if self.is_granted(&stack, &user, until).await {
-            info!(stack, user, "revoking a grant");
-            let (from, reason) = (Timestamp::now(), "its BreakGlass was deleted".to_owned());
-            let wish = Wish::Grant { from, lasting: SignedDuration::ZERO, reason };
-            drop(
-                timeout(DEADLINE, self.mailboxes.send(&stack, Task::Request { user, wish })).await,
-            );
+    /// Keeps the ledgers true for their readers. The gate looks for itself before it honours a grant.
+    async fn keep_revoking(&self, deleted: &Notify) {
+        loop {
+            let roster = self.roster.borrow().clone();
+            for guarded in roster.guarded.values() {
+                let grants = guarded.ledger.state().summary.grants.clone();
+                for Grant { user, .. } in grants {
+                    if let Err(error) = end_lapsed_grant(&self.api, guarded, &user).await {
+                        debug!(stack = guarded.stack.name, user, %error, "failed to check a grant");
+                    }
+                }
+            }
+            drop(timeout(CHECK_GRANTS_EVERY, deleted.notified()).await);
         }
     }
 
@@ -169,6 +179,8 @@ impl Desk {
         let guarded = roster.guarded.get(name).ok_or_else(|| {
             Answer::refused(format!("stack {name} is invalid, and is not guarded"))
         })?;
+        let revoked = end_lapsed_grant(&self.api, guarded, &petition.requester.username).await;
+        revoked.map_err(|error| Answer::failed(format!("failed to check your grant: {error}")))?;
         petition.authorize(&guarded.stack).map_err(Answer::refused)?;
         if let Wish::Images(wanted) = &petition.wish {
             return hand_over(&Store::new(&self.api, &self.namespace), name, wanted).await;

@@ -8,6 +8,7 @@
 
 mod client;
 mod desk;
+mod grants;
 mod handover;
 mod lease;
 mod mailboxes;
@@ -17,6 +18,7 @@ mod tenure;
 pub use self::{
     client::{RequestError, ask, break_glass, submit, who_am_i},
     desk::Desk,
+    grants::end_lapsed_grant,
     handover::images,
     lease::{Holding, RunLease},
     mailboxes::{Mailboxes, Order, Task},

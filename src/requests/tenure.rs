@@ -136,8 +136,13 @@ impl Tenure {
         self.lost.clone()
     }
 
-    /// Starts another deploy if this one has changed anything, as a repair may have.
-    pub async fn next_deploy(&mut self) -> Result<(), RequestError> {
+    /// Gives the deploy its number: the next, if anything was changed during the check, as by a
+    /// repair. `runner` is this one, with what it has learnt of its command.
+    pub async fn begin(&mut self, runner: Runner) -> Result<(), RequestError> {
+        self.runner = Runner { checking: false, ..runner };
+        self.spec.runner = Some(self.runner.clone());
+        // The check's commands have ended, and must not pass for the deploy's.
+        self.tools.send_if_modified(|tools| !std::mem::take(tools).is_empty());
         let answer = self.ask(StackRequestSpec { action: Verb::Run, ..self.spec.clone() }).await?;
         self.deploy = answer.deploy.map_or(self.deploy, Deploy);
         Ok(())

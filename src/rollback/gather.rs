@@ -9,15 +9,19 @@ use super::{
     Options, Plan, RollbackError,
     plan::{Case, make},
     raw::Raw,
+    scope::{Aim, Scope, may_have_written},
     trail::Trail,
 };
 use crate::{
     cluster::{Api, ApiError, Catalog, Collection, Discovery, Resource},
     images::{ImageId, Pieces, Store},
-    ledger::{ConfigMaps, History, State},
+    ledger::{
+        ConfigMaps, Cursor, Head, History, Item, LedgerError, Record, Run, RunEvent, Shelf as _,
+        State,
+    },
     object::{ObjectRef, ResourceVersion},
     requests,
-    stack::{Deploy, Seq, Stack},
+    stack::{Deploy, Runner, Seq, Stack},
     survey::settled_ledger,
 };
 
@@ -52,7 +56,18 @@ pub async fn plan_as(
         pieces.map_err(|source| unreadable("the before-images", source))
     };
     let shelf = ConfigMaps::new(server.clone(), namespace, &stack.name);
-    gather(account, &shelf, pieces, stack, deploy, &Options::default()).await
+    let (_, runs) = read_ledger(&shelf, deploy).await?;
+    let opener = opener(&runs).map(|runner| &runner.id);
+    let end = runs.iter().rfind(|run| run.event == RunEvent::Expired);
+    if let Some(Run { runner: Some(runner), tools, .. }) = end
+        && opener == Some(&runner.id)
+        && !may_have_written(stack, runner, tools)
+    {
+        return Err(RollbackError::NeverRan { stack: stack.name.clone(), deploy });
+    }
+    let release = end.and_then(|run| run.runner.as_ref()?.release.clone());
+    let options = Options { aim: release.map_or(Aim::Unknown, Aim::Release), include: Vec::new() };
+    gather(account, &shelf, pieces, stack, deploy, &options).await
 }
 
 async fn gather(
@@ -94,18 +109,47 @@ async fn gather(
 
     // The gate records a write before it lands. So the ledger as it is now has every write that
     // the objects just read can hold, and a later one fails a step's precondition.
-    let history = History::read(shelf).await?;
+    let (history, runs) = read_ledger(shelf, deploy).await?;
     let mut cases = Vec::new();
     for trail in Trail::all(&history, deploy) {
         let first = trail.first;
         let Some(live) = lives.remove(&first.object.key()) else { continue };
         let id = ImageId { stack: &name, deploy, uid: &first.object.uid, base: first.base() };
         let image = id.unpack(&pieces).and_then(|json| Raw::parse(json).ok());
-        let owns = |uid| state.ownership(uid, ResourceVersion(u64::MAX)).is_some();
-        let is_owned = live.as_ref().is_some_and(|live| owns(&live.object.id.uid));
-        cases.push(Case { trail, image, live, is_owned });
+        let owned = live.as_ref().map(|live| &live.object.id.uid);
+        let owned = owned.and_then(|uid| state.ownership(uid, ResourceVersion(u64::MAX)));
+        let (is_owned, is_contested) = (owned.is_some(), owned.is_some_and(|it| it.ambiguous));
+        cases.push(Case { trail, image, live, is_owned, is_contested });
     }
-    Ok(make(stack, deploy, &history, cases, options))
+    let scope = Scope::of(stack, deploy, opener(&runs), &options.aim, (&state, &cases))?;
+    Ok(make(stack, deploy, &history, cases, &scope, options))
+}
+
+/// All the entries, and the bounds of `deploy` and of its rollbacks.
+async fn read_ledger(
+    shelf: &ConfigMaps,
+    deploy: Deploy,
+) -> Result<(History, Vec<Run>), LedgerError> {
+    loop {
+        let (head, mut history) = (Head::read(shelf).await?, History::new(shelf.stack()));
+        let mut runs = Vec::new();
+        let mut add = |item: Item| {
+            if let Item::Record(Record::Run(run)) = &item {
+                runs.extend((run.deploy == deploy).then(|| run.clone()));
+            }
+            history.add(item);
+        };
+        match Cursor::at_oldest(&head).advance(shelf, &head, &mut add).await {
+            Err(LedgerError::Moved) => {}
+            read => return read.map(|()| (history, runs)),
+        }
+    }
+}
+
+/// The run that made the deploy, if one did. One that was refused only had its number reserved.
+fn opener(runs: &[Run]) -> Option<&Runner> {
+    let opened = runs.iter().filter(|run| run.event == RunEvent::Opened);
+    opened.filter_map(|run| run.runner.as_ref()).rfind(|runner| !runner.checking)
 }
 
 /// Whether neither retention nor damage has taken an entry of the deploy, or a later one.

@@ -1,6 +1,7 @@
 //! Undoes one deploy in the cluster. The tool's state is then repaired forward, by others.
 //!
-//! `trail` reads from the ledger what happened to each name. `plan` holds that against the
+//! `trail` reads from the ledger what happened to each name. `scope` says whose it was.
+//! `plan` holds that against the
 //! before-image and the live object, and `order` sorts the steps. `undo` and `rebirth` say what a
 //! step writes. All those are pure; `gather` reads, and `execute` has `write` take each step.
 //!
@@ -14,6 +15,7 @@ mod plan;
 mod raw;
 mod rebirth;
 mod report;
+mod scope;
 mod trail;
 mod undo;
 mod write;
@@ -21,6 +23,7 @@ mod write;
 pub use self::{
     gather::{plan, plan_as},
     report::{Action, Outcome, Plan, Reason, Skip},
+    scope::{Aim, Names, may_have_written},
 };
 use crate::{
     cluster::ApiError, images::KEPT_DEPLOYS, ledger::LedgerError, requests::RequestError,
@@ -43,6 +46,7 @@ pub enum Hazard {
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     pub include: Vec<Hazard>,
+    pub aim: Aim,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -58,8 +62,8 @@ pub enum RollbackError {
     NoSuchDeploy { stack: String, deploy: Deploy },
     #[error(
         "the before-images of deploy {deploy} of stack {stack} are gone, or were never stored: \
-         they are kept for the last {KEPT_DEPLOYS} deploys that were made with `rollback` set. \
-         Deploy the earlier source instead"
+         they are kept for the last {KEPT_DEPLOYS} deploys that were made with `rollback` set, \
+         and for a limited time if their objects are all gone. Deploy the earlier source instead"
     )]
     ImagesGone { stack: String, deploy: Deploy },
     #[error(
@@ -67,6 +71,17 @@ pub enum RollbackError {
          has changed since cannot be told. Deploy the earlier source instead"
     )]
     EntriesGone { stack: String, deploy: Deploy },
+    #[error(
+        "several releases or states may share stack {stack}, and which of them deploy {deploy} \
+         was of is not known here. Name it with the tool's command: driftgate rollback --stack \
+         {stack} --deploy {deploy} -- CMD. Or add --everything, to undo what any of them wrote"
+    )]
+    Shared { stack: String, deploy: Deploy },
+    #[error(
+        "the run did not see its tool at work, so the changes of deploy {deploy} may be someone \
+         else's; `driftgate log --stack {stack} --deploy {deploy}` shows them"
+    )]
+    NeverRan { stack: String, deploy: Deploy },
     #[error("failed to read the ledger: {0}")]
     Ledger(#[from] LedgerError),
     #[error("failed to get the before-images: {0}")]

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{Action, Hazard, report::Step};
-use crate::object::{Object, ObjectRef};
+use crate::object::{Object, ObjectRef, Redactor};
 
 /// What workloads name, and cannot start without.
 const CONFIG: [&str; 4] = ["ConfigMap", "PersistentVolumeClaim", "Secret", "ServiceAccount"];
@@ -70,7 +70,10 @@ fn names(value: &Value, name: &str) -> bool {
         Value::Object(map) => map.iter().any(|(key, value)| match value {
             // The name of a container is its own.
             Value::String(_) if key == "name" && map.contains_key("image") => false,
-            Value::String(text) => text == name && (key == "name" || key.ends_with("Name")),
+            // An entry of the ledger may hide the name.
+            Value::String(text) => {
+                (text == name || Redactor::hides(value)) && (key == "name" || key.ends_with("Name"))
+            }
             _ => key != "metadata" && names(value, name),
         }),
         _ => false,

@@ -9,6 +9,7 @@ use super::{
     raw::Raw,
     rebirth,
     report::Step,
+    scope::Scope,
     trail::{Mark, Trail},
     undo::Undo,
 };
@@ -26,6 +27,8 @@ pub struct Case<'a> {
     pub live: Option<Raw>,
     /// Whether the ledger has the live object as the stack's.
     pub is_owned: bool,
+    /// Whether another stack has come to have an equal claim to it.
+    pub is_contested: bool,
 }
 
 type Refusal = (Reason, String);
@@ -35,15 +38,20 @@ pub fn make(
     deploy: Deploy,
     history: &History,
     cases: Vec<Case<'_>>,
+    scope: &Scope<'_>,
     options: &Options,
 ) -> Plan {
     let (stack, mut staying) = (Arc::new(stack.clone()), Vec::new());
     let (steps, skipped) = (Vec::new(), Vec::new());
-    let mut plan = Plan { stack: stack.name.clone(), deploy, steps, skipped, unchanged: 0 };
+    let release = if let Scope::Release(own) = scope { Some((*own).to_owned()) } else { None };
+    let mut plan =
+        Plan { stack: stack.name.clone(), deploy, release, steps, skipped, unchanged: 0 };
     for case in cases {
         let first = case.trail.first;
         let object = case.live.as_ref().map_or(first.object, |live| &live.object.id).clone();
-        if let Some(image) = case.image.as_ref().filter(|_| case.trail.was_deleted()) {
+        let doubt = scope.doubt(&case);
+        let was_deleted = case.trail.was_deleted() && doubt.is_none();
+        if let Some(image) = case.image.as_ref().filter(|_| was_deleted) {
             plan.skipped.extend(lost_with(&image.object, first, history));
         }
         let decided = decide(&stack, &case).and_then(|step| {
@@ -54,6 +62,12 @@ pub fn make(
                 _ => Ok(step),
             }
         });
+        // What needs no step, or is spared whoever wrote it, leaves nothing in doubt.
+        let decided = match (doubt, decided) {
+            (Some((Reason::Unattributed, _)), idle @ Err((Reason::Spared, _)))
+            | (_, idle @ Ok(None)) => idle,
+            (doubt, decided) => doubt.map_or(decided, Err),
+        };
         match decided {
             Ok(Some(step)) => plan.steps.push(step),
             Ok(None) => plan.unchanged += 1,
@@ -99,11 +113,12 @@ fn is_config(id: &object::ObjectRef) -> bool {
 
 /// `None` if the name is as it was before the deploy.
 fn decide(stack: &Arc<Stack>, case: &Case<'_>) -> Result<Option<Step>, Refusal> {
-    let Case { trail, image, live: found, is_owned } = case;
+    let Case { trail, image, live: found, is_owned, .. } = case;
     let live = found.as_ref().map(|live| &live.object);
     if trail.is_new() && live.is_none() {
         return Ok(None);
     }
+    leave_to_others(stack, case)?;
     leave_alone(trail, live, *is_owned)?;
     let step = |action, undo| Step {
         object: live.map_or(trail.first.object, |live| &live.id).clone(),
@@ -153,11 +168,21 @@ fn decide(stack: &Arc<Stack>, case: &Case<'_>) -> Result<Option<Step>, Refusal> 
     Ok(Some(Step { changes, remark, ..step(Action::Revert, Some(undo)) }))
 }
 
-/// Refuses whatever is no longer as the deploy left it, or no longer this stack's to write.
-fn leave_alone(trail: &Trail<'_>, live: Option<&Object>, is_owned: bool) -> Result<(), Refusal> {
-    if trail.is_ambiguous() {
+/// Refuses what another stack holds, or may.
+fn leave_to_others(stack: &Stack, case: &Case<'_>) -> Result<(), Refusal> {
+    if case.is_contested || case.trail.is_ambiguous() {
         return Err((Reason::NotOwned, "another stack has an equal claim to it".to_owned()));
     }
+    // An object that the deploy only patched had its owner's stamp before, too.
+    let [now, then] = [&case.live, &case.image].map(|it| it.as_ref()?.object.stamp.stack.as_ref());
+    match now.filter(|name| **name != stack.name && now != then) {
+        Some(name) => Err((Reason::NotOwned, format!("stack {name} holds it"))),
+        None => Ok(()),
+    }
+}
+
+/// Refuses whatever is no longer as the deploy left it, or no longer this stack's to write.
+fn leave_alone(trail: &Trail<'_>, live: Option<&Object>, is_owned: bool) -> Result<(), Refusal> {
     let changed = |message: String| Err((Reason::ChangedSince, message));
     if let Some(mark) = trail.overtaken() {
         let verb = if mark.operation == Operation::Delete { "deleted" } else { "changed" };

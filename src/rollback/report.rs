@@ -12,6 +12,9 @@ use crate::{
 pub struct Plan {
     pub stack: String,
     pub deploy: Deploy,
+    /// The Helm release that it is confined to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub release: Option<String>,
     /// In the order in which they are taken.
     pub steps: Vec<Step>,
     pub skipped: Vec<Skip>,
@@ -62,6 +65,10 @@ pub enum Reason {
     ChangedSince,
     /// Another stack has an equal claim, or this one has let it go.
     NotOwned,
+    /// It was written for another release or state, while the run was open.
+    OtherWriter,
+    /// It may have been.
+    Unattributed,
     NoImage,
     /// Something that stays as it is needs it.
     InUse,
@@ -100,9 +107,13 @@ impl Outcome {
     pub const WARNING: &str =
         "The next deploy will bring the bad change back unless the source is reverted.";
 
-    /// Whether all is as it was before the deploy, but for what is spared on purpose.
+    /// Whether all is as it was before the deploy, but for what is spared on purpose or is another's.
     pub fn is_complete(&self) -> bool {
-        !self.interrupted && self.skipped.iter().all(|skip| skip.reason == Reason::Spared)
+        !self.interrupted
+            && self
+                .skipped
+                .iter()
+                .all(|skip| matches!(skip.reason, Reason::Spared | Reason::OtherWriter))
     }
 
     /// Whether running it again may get further.

@@ -5,6 +5,7 @@ use super::{
     execute::without_values,
     plan::{Case, make},
     raw::Raw,
+    scope::Scope,
     trail::Trail,
 };
 use crate::{
@@ -69,11 +70,13 @@ fn plan(
         let live =
             live.map(|(uid, body)| raw(&ObjectRef { uid: uid.into(), ..first.clone() }, body));
         let image = (!trail.is_new() && !image.is_null()).then(|| raw(first, image));
-        Case { trail, image, live, is_owned: true }
+        Case { trail, image, live, is_owned: true, is_contested: false }
     });
-    let (stack, options) =
-        (Stack::example("shop", &json!({})), Options { include: include.into() });
-    make(&stack, Deploy(2), history, cases.collect(), &options)
+    let (stack, options) = (
+        Stack::example("shop", &json!({})),
+        Options { include: include.into(), ..Options::default() },
+    );
+    make(&stack, Deploy(2), history, cases.collect(), &Scope::Everything, &options)
 }
 
 fn verdict(plan: &Plan) -> String {

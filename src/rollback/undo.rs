@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::{raw::Raw, trail::Trail};
 use crate::{
-    object::{Change, FieldPath, FieldSet, Manager, Object, Step},
+    object::{Change, FieldPath, FieldSet, Manager, Object, Redactor, Step},
     stack::Stack,
     tools,
 };
@@ -84,8 +84,10 @@ impl Undo {
                 return true;
             }
             // A deploy through `/scale` is credited to a manager that the gate is not told.
-            let is_as_deployed =
-                self.recorded.iter().any(|it| it.path == *path && it.after == *after);
+            let is_as_deployed = self.recorded.iter().any(|it| {
+                it.path == *path
+                    && (it.after == *after || it.after.as_ref().is_some_and(Redactor::hides))
+            });
             !now.overlaps(path)
                 && !is_as_deployed
                 && ((after.is_some() && foreign.overlaps(path))

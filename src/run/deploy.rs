@@ -7,14 +7,14 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     LAGGING, RunError, Steward, code_of,
-    process::{Ending, Witness},
+    process::Ending,
     shell::not_started,
     steward::{Leave, Locks, Reading},
 };
 use crate::{
-    ledger::DeadRun,
+    ledger::{DeadRun, ToolProcess},
     requests::{RequestError, Tenure},
-    rollback,
+    rollback::{self, Aim, RollbackError},
     stack::Runner,
     tools::driver::{Command, DriverError, Snapshot},
 };
@@ -86,8 +86,7 @@ impl<'a> Deployment<'a> {
 
         self.say(&format!("Deploy {deploy} of stack {} begins.", steward.stack.name));
         let (driver, is_wrapper) = (steward.toolkit.driver.as_deref(), steward.toolkit.is_wrapper);
-        let witness = driver.map(|driver| Witness::new(driver, self.tenure.tools()));
-        let ending = steward.supervisor.attend(command, is_wrapper, witness).await;
+        let ending = steward.supervisor.attend(command, is_wrapper, driver).await;
         let ending = *self.ending.insert(ending.map_err(not_started(command))?);
         let own = self.as_dead();
         steward.supervisor.interrupts.start_afresh();
@@ -96,14 +95,14 @@ impl<'a> Deployment<'a> {
         }
         self.say(&format!("Deploy {deploy} failed: the command {ending}."));
         self.must_expire = driver.is_some() && (is_wrapper || !ending.was_orderly());
-        self.recover(own, earlier).await
+        Box::pin(self.recover(own, earlier)).await
     }
 
     /// This run, as the ledger would have it if it died now.
     fn as_dead(&self) -> DeadRun {
-        let Runner { id, host, started: from, .. } = self.tenure.runner().clone();
+        let Runner { id, host, started: from, release, .. } = self.tenure.runner().clone();
         let (deploy, tools) = (self.tenure.deploy(), self.tenure.tools().borrow().clone());
-        DeadRun { deploy, id, host, from, until: Timestamp::now(), tools }
+        DeadRun { deploy, id, host, from, until: Timestamp::now(), tools, release }
     }
 
     /// Returns whether the tool may run, and its state.
@@ -118,8 +117,13 @@ impl<'a> Deployment<'a> {
         };
         let (is_in_step, state) = steward.settle(reading, leave, None).await?;
         let is_ready = is_in_step && locks != Locks::Held;
-        if is_ready && repair && state.is_some() {
-            self.tenure.next_deploy().await?;
+        if is_ready {
+            let mut runner = self.tenure.runner().clone();
+            runner.wrapped = steward.toolkit.is_wrapper && steward.toolkit.driver.is_some();
+            if let Some(state) = state.as_ref().filter(|_| steward.stack.spec.rollback.is_some()) {
+                runner.shared = steward.has_siblings(state).await?;
+            }
+            self.tenure.begin(runner).await?;
         }
         Ok((is_ready, state))
     }
@@ -136,10 +140,23 @@ impl<'a> Deployment<'a> {
     /// After a tool that failed.
     async fn recover(&mut self, own: DeadRun, earlier: Option<Snapshot>) -> Result<bool, RunError> {
         let Wishes { repair, rollback_on_failure, .. } = self.wishes;
-        // The cluster goes first: it matters most, and a state that cannot be read must not hold it up.
-        let rolled_back = if rollback_on_failure { self.roll_back().await } else { Ok(None) };
-        let stop = self.steward.supervisor.interrupts.stop();
-        let unlocked = until(&stop, self.unlock(own)).await;
+        let (stop, seen) = (self.steward.supervisor.interrupts.stop(), own.tools.clone());
+        let mut unlocked = until(&stop, self.unlock(own)).await;
+        let mut rolled_back = Ok(None);
+        if rollback_on_failure {
+            // The cluster matters most, so a state that cannot be read does not hold it up.
+            let (reading, locks) = match unlocked {
+                Ok((reading, locks)) => (Some(reading), Ok(locks)),
+                Err(error) => (None, Err(error)),
+            };
+            let is_locked = matches!(locks, Ok(Locks::Held));
+            rolled_back = self.roll_back(&seen, is_locked, reading, earlier.as_ref()).await;
+            let again = async {
+                let locks = locks?;
+                Ok((self.steward.read().await?, locks))
+            };
+            unlocked = until(&stop, again).await;
+        }
         if rolled_back.is_err() {
             let (stack, deploy) = (&self.steward.stack.name, self.tenure.deploy());
             self.say(&format!(
@@ -175,18 +192,47 @@ impl<'a> Deployment<'a> {
         Ok(unlocked)
     }
 
-    /// Returns whether all was undone, or `None` if there was nothing to undo.
-    async fn roll_back(&mut self) -> Result<Option<bool>, RunError> {
+    /// Returns whether all was undone, or `None` if nothing was to be. `seen` are the command's
+    /// processes of the tool.
+    async fn roll_back(
+        &mut self,
+        seen: &[ToolProcess],
+        is_locked: bool,
+        reading: Option<Reading>,
+        earlier: Option<&Snapshot>,
+    ) -> Result<Option<bool>, RunError> {
         let Steward { api, stack, supervisor, reporter, .. } = &self.steward;
         let run = self.steward.ledger().await?.summary.run;
         if run.is_some_and(|run| !run.wrote) {
             self.say("It changed nothing, so there is nothing to roll back.");
             return Ok(None);
         }
+        let deploy = self.tenure.deploy();
+        if !rollback::may_have_written(stack, self.tenure.runner(), seen) {
+            let error = RollbackError::NeverRan { stack: stack.name.clone(), deploy };
+            self.say(&format!("Nothing is rolled back: {error}."));
+            return Ok(None);
+        }
+        if is_locked {
+            self.say(&format!(
+                "Nothing is rolled back while the state is locked, since the changes may be its \
+                 holder's. To see them: driftgate rollback --stack {} --deploy {deploy} --dry-run",
+                stack.name
+            ));
+            return Ok(None);
+        }
+        let aim = reading.map_or(Aim::Unknown, |it| self.steward.aim_by(it, deploy, earlier));
+        self.steward.shell().ensure_uninterrupted()?;
         self.tenure.roll_back().await?;
-        let (deploy, options) = (self.tenure.deploy(), rollback::Options::default());
-        let plan =
-            Box::pin(rollback::plan(api, &stack.ledger_namespace, stack, deploy, &options)).await?;
+        let options = rollback::Options { aim, ..rollback::Options::default() };
+        let plan = Box::pin(rollback::plan(api, &stack.ledger_namespace, stack, deploy, &options));
+        let plan = match plan.await {
+            Err(error @ RollbackError::Shared { .. }) => {
+                self.say(&format!("Nothing is rolled back: {error}."));
+                return Ok(None);
+            }
+            plan => plan?,
+        };
         reporter.plan(&plan);
 
         let stop = supervisor.interrupts.stop();

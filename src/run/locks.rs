@@ -21,7 +21,8 @@ const ROUNDING: SignedDuration = SignedDuration::from_secs(1);
 pub(super) enum Proof {
     /// It has started a provider.
     Provider,
-    /// It runs. Helm waits for no lock, and has no providers.
+    /// It runs. `helm uninstall` and `helm rollback` heed no lock, and leave theirs after a failed
+    /// hook too.
     Life,
 }
 
@@ -45,17 +46,17 @@ fn took(run: &DeadRun, lock: &Lock, proof: Proof) -> bool {
         }),
         Holder::Operation(words) => tools.any(|tool| {
             tool.operation == *words
-                && matches!(tool.ended, None | Some(ToolEnd::Abrupt))
                 && held_by(tool, proof).is_some_and(|time| is_between(tool.started, time))
         }),
         Holder::Unnamed => false,
     }
 }
 
-/// The time by which `tool` had its lock, if it ever had.
+/// The time by which `tool` had its lock, if it ever had one and may have left it.
 fn held_by(tool: &ToolProcess, proof: Proof) -> Option<Timestamp> {
     match (proof, tool.ended) {
-        (Proof::Provider, _) => tool.working,
+        (Proof::Provider, None | Some(ToolEnd::Abrupt)) => tool.working,
+        (Proof::Provider, Some(_)) => None,
         (Proof::Life, Some(_)) => Some(tool.seen),
         (Proof::Life, None) => tool.seen.checked_add(HEARTBEAT).ok(),
     }
@@ -89,8 +90,15 @@ mod tests {
 
     fn is_its(tools: &[ToolProcess], lock: (&Holder, Option<&str>, i64), proof: Proof) -> bool {
         let (id, host, tools) = ("run-1".into(), "ci-1".into(), tools.to_vec());
-        let run =
-            DeadRun { deploy: Deploy(7), id, host, from: at(10_500), until: at(30_000), tools };
+        let run = DeadRun {
+            deploy: Deploy(7),
+            id,
+            host,
+            from: at(10_500),
+            until: at(30_000),
+            tools,
+            release: None,
+        };
         let (holder, host, taken) = (lock.0.clone(), lock.1.map(Into::into), at(lock.2));
         owner(&Lock { id: "x".into(), host, taken, holder }, &[run], proof) == Some(Deploy(7))
     }
@@ -133,7 +141,8 @@ mod tests {
         for (what, tool, taken, proof, expected) in [
             ("died with its runner", ended(None), 13_100, Proof::Provider, true),
             ("gave up", ended(Some(ToolEnd::Orderly)), 13_100, Proof::Provider, false),
-            ("may have given up", ended(Some(ToolEnd::Unknown)), 13_100, Proof::Life, false),
+            ("may have given up", ended(Some(ToolEnd::Unknown)), 13_100, Proof::Provider, false),
+            ("failed at a hook", ended(Some(ToolEnd::Orderly)), 13_100, Proof::Life, true),
             ("was killed as it waited", idle(), 13_100, Proof::Provider, false),
             ("came too late", tool(), 12_100, Proof::Provider, false),
             ("was at work before", tool(), 14_100, Proof::Provider, false),

@@ -29,6 +29,19 @@ pub struct Runner {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 1024))]
     pub link: Option<String>,
+    /// It has yet to start its command, and its deploy gets a number only if it does.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub checking: bool,
+    /// The Helm release that its command addresses, as `NAMESPACE/NAME`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 320))]
+    pub release: Option<String>,
+    /// The stack owns objects that are not in its command's state.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub shared: bool,
+    /// Its command is a wrapper around a known tool, which it may never start.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub wrapped: bool,
 }
 
 impl Runner {
@@ -41,6 +54,10 @@ impl Runner {
             lease_seconds: u32::try_from(lease.as_secs()).unwrap_or(u32::MAX),
             commit: None,
             link: None,
+            checking: false,
+            release: None,
+            shared: false,
+            wrapped: false,
         }
     }
 

@@ -35,7 +35,11 @@ impl Caller<'_> {
     fn run(&self) -> Result<Decision, Refusal> {
         let mut records = Vec::new();
         match self.own_run()? {
-            Some(run) if !run.wrote && !run.rolling_back => return Ok(opened(run.deploy, records)),
+            Some(run) if !run.wrote && !run.rolling_back => {
+                let is_news = run.runner.as_ref() != Some(&self.runner);
+                records.extend(is_news.then(|| self.record(run.deploy, RunEvent::Opened)));
+                return Ok(opened(run.deploy, records));
+            }
             Some(run) => records.push(Record::Run(run.record(end(run, true), self.now))),
             None => {}
         }
@@ -127,8 +131,11 @@ fn busy(stack: &str, run: &OpenRun) -> Answer {
             format!("{} on {host} since {started:.0}{link}", run.user)
         },
     );
-    let message =
-        format!("stack {stack} is {doing} deploy {}, run by {}", run.deploy, printable(&by));
+    let message = if run.is_checking() {
+        format!("stack {stack} is being checked before a deploy, run by {}", printable(&by))
+    } else {
+        format!("stack {stack} is {doing} deploy {}, run by {}", run.deploy, printable(&by))
+    };
     Answer { result: Resolution::Busy, message, deploy: Some(run.deploy.0), ..Answer::default() }
 }
 
@@ -159,7 +166,8 @@ pub fn expire(stack: &Stack, run: &OpenRun, last: Holding, now: Timestamp) -> Ve
         .and_then(|runner| last.renewed.unwrap_or(runner.started).checked_add(runner.lease()).ok());
     let mut records =
         vec![Record::Run(Run { until, tools: last.tools, ..run.record(RunEvent::Expired, now) })];
-    if let Some(user) = stack.rollback_user().filter(|_| run.wrote || run.rolling_back) {
+    let has_work = run.rolling_back || (run.wrote && !run.is_checking());
+    if let Some(user) = stack.rollback_user().filter(|_| has_work) {
         let servers = OpenRun { user, runner: None, ..run.clone() };
         records.push(Record::Run(servers.record(RunEvent::RollingBack, now)));
     }
@@ -241,6 +249,23 @@ mod tests {
         assert_eq!(desk.ask(("ci", &first), Step::Run).deploy, Some(2));
         desk.ask(("ci", &first), Step::Finish { succeeded: false });
         assert_eq!(desk.ask(("ci", &second), Step::Run).deploy, Some(3));
+    }
+
+    #[test]
+    fn only_a_run_that_starts_its_command_spends_a_number() {
+        let mut desk = Desk::new(&json!({}));
+        let checking = || Runner { checking: true, ..runner() };
+        let (refused, dead, going) = (checking(), checking(), checking());
+        desk.ask(("ci", &refused), Step::Run);
+        desk.ask(("ci", &refused), Step::Finish { succeeded: false });
+        desk.ask(("ci", &dead), Step::Run);
+        desk.expire();
+        desk.ask(("ci", &going), Step::Run);
+        assert_eq!(desk.state.summary.deploy, Deploy(0));
+
+        let going = Runner { checking: false, ..going };
+        assert_eq!(desk.ask(("ci", &going), Step::Run).deploy, Some(1));
+        assert_eq!(desk.state.summary.deploy, Deploy(1));
     }
 
     #[test]

@@ -1,5 +1,5 @@
 //! The ledgers of deleted stacks. One is kept while any of its objects exists, and for a stated
-//! time after that.
+//! time after that. So are the before-images of objects that are gone.
 
 use std::{sync::Arc, time::Duration};
 
@@ -8,7 +8,8 @@ use tokio::{sync::watch, time::sleep};
 use tracing::{info, warn};
 
 use crate::{
-    cluster::{Api, Discovery, Named},
+    cluster::{Api, ApiError, Discovery, Named},
+    images::Store,
     inventory::Roster,
     ledger::{ConfigMaps, Edit, Head, Journal, LedgerError, Submission, expire},
     object::ObjectRef,
@@ -24,6 +25,9 @@ pub async fn keep_retiring(
     let is_deleted = |stack: &str| !roster.borrow().has(stack);
     loop {
         sleep((keep_for / 4).clamp(Duration::from_secs(1), Duration::from_mins(10))).await;
+        if let Err(error) = expire_images(&Store::new(api, namespace), &roster, keep_for).await {
+            warn!(%error, "failed to delete the before-images of objects that are gone");
+        }
         let stacks = ConfigMaps::stacks(api, namespace).await.unwrap_or_default();
         for stack in stacks.iter().filter(|stack| is_deleted(stack)) {
             let shelf = ConfigMaps::new(api.clone(), namespace, stack);
@@ -45,6 +49,23 @@ pub async fn keep_retiring(
             }
         }
     }
+}
+
+async fn expire_images(
+    store: &Store,
+    roster: &watch::Receiver<Arc<Roster>>,
+    keep_for: Duration,
+) -> Result<(), ApiError> {
+    let Ok(before) = Timestamp::now().checked_sub(keep_for) else { return Ok(()) };
+    let objects = |stack: &str| {
+        let ledger = roster.borrow().guarded.get(stack)?.ledger.clone();
+        // One that has yet to be read owns nothing.
+        ledger.health().borrow().header.as_ref()?;
+        let state = ledger.state();
+        // An open run may yet be rolled back.
+        state.summary.run.is_none().then(|| state.owned().map(|(id, _)| id.uid.clone()).collect())
+    };
+    store.expire(before, objects).await
 }
 
 async fn retire_if_empty(

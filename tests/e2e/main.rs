@@ -10,6 +10,7 @@
 mod break_glass;
 mod faults;
 mod gate;
+mod grants;
 mod install;
 mod lag;
 mod objects;

@@ -22,8 +22,8 @@ use super::{
 };
 use crate::{
     requests::{Patience, Purpose, Tenure},
-    rollback::{self, Hazard, Outcome, Plan},
-    run::{Reporter as _, Toolkit},
+    rollback::{self, Aim, Hazard, Outcome, Plan, RollbackError},
+    run::{Reporter as _, Supervisor, Toolkit},
     stack::{Deploy, Runner, Stack},
     tools::{self, driver::Snapshot},
 };
@@ -45,6 +45,9 @@ pub struct Options {
     /// Also take the steps that may lose data, or run something twice
     #[arg(long, value_name = "WHAT", value_delimiter = ',')]
     include: Vec<Hazard>,
+    /// Also undo what was written for other releases or states while the deploy's run was open
+    #[arg(long)]
+    everything: bool,
     /// How long the stack stays held if this command dies
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = lease)]
     lease_duration: Duration,
@@ -65,10 +68,27 @@ pub async fn run(cluster: &Cluster, options: &Options) -> Result<Exit, Error> {
     let api = cluster.connect().await?;
     let stack = cluster.stack(&api, &options.stack).await?;
     let (namespace, deploy) = (&cluster.ledger_namespace, Deploy(options.deploy));
-    let scope = rollback::Options { include: options.include.clone() };
     let repair = options.repair(&stack)?;
+    let console = Rc::new(Console::new(&stack.name, None)?);
+    let release = repair.as_ref().and_then(|(toolkit, _)| toolkit.release());
+    let aim = if options.everything {
+        Aim::Everything
+    } else {
+        release.map_or(Aim::Unknown, Aim::Release)
+    };
+    let mut scope = rollback::Options { include: options.include.clone(), aim };
 
-    let mut plan = rollback::plan(&api, namespace, &stack, deploy, &scope).await?;
+    let (mut plan, mut listening) =
+        (rollback::plan(&api, namespace, &stack, deploy, &scope).await, None);
+    if let (Err(RollbackError::Shared { .. }), Some((_, earlier))) = (&plan, &repair) {
+        let toolkit = options.tool.toolkit(&stack, &command(&options.command))?;
+        let supervisor = Supervisor::for_reading(listen()?, options.lease_duration);
+        let steward = options.tool.steward(&api, &stack, toolkit, supervisor, &console);
+        scope.aim = steward.aim(deploy, earlier.as_ref()).await?;
+        listening = Some(steward.supervisor.interrupts);
+        plan = rollback::plan(&api, namespace, &stack, deploy, &scope).await;
+    }
+    let mut plan = plan?;
     options.show(&plan)?;
     if options.dry_run {
         if options.output == Format::Json {
@@ -81,8 +101,8 @@ pub async fn run(cluster: &Cluster, options: &Options) -> Result<Exit, Error> {
     }
     options.confirm(&plan)?;
 
-    let console = Rc::new(Console::new(&stack.name, None)?);
-    let (purpose, runner) = (Purpose::Rollback(deploy), Runner::here(options.lease_duration));
+    let purpose = Purpose::Rollback(deploy);
+    let runner = Runner { release: plan.release.clone(), ..Runner::here(options.lease_duration) };
     let mut has_waited = false;
     let waiting = |holder: &str| {
         has_waited = true;
@@ -98,7 +118,7 @@ pub async fn run(cluster: &Cluster, options: &Options) -> Result<Exit, Error> {
             options.show(&plan)?;
             options.confirm(&plan)?;
         }
-        let interrupts = listen()?;
+        let interrupts = listening.map_or_else(listen, Ok)?;
         let outcome = plan.carry_out_while_held(&api, &interrupts.stop(), &tenure.lost()).await;
         let exit = options.conclude(&plan, &outcome);
         let Some((toolkit, earlier)) = repair.filter(|_| !outcome.interrupted) else {
@@ -158,8 +178,7 @@ impl Options {
             // The plan has said all there is to say.
             Format::Text if plan.steps.is_empty() => Ok(()),
             Format::Text => output::print(&format!("\n{}", text::outcome(outcome))),
-        }
-        .or_else(output::unless_closed)?;
+        }?;
         if outcome.is_unfinished() {
             return Err(Error::Other(
                 "the rollback is not finished; it is safe to run again".into(),

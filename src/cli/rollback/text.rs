@@ -11,7 +11,7 @@ use crate::{
 const INDENT: &str = "           ";
 
 pub fn plan(plan: &Plan) -> String {
-    let Plan { stack, deploy, steps, skipped, unchanged } = plan;
+    let Plan { stack, deploy, steps, skipped, unchanged, .. } = plan;
     let opening = if steps.is_empty() { "Nothing to do to roll" } else { "To roll" };
     let end = if steps.is_empty() && skipped.is_empty() { '.' } else { ':' };
     let mut text = format!("{BOLD}{opening} back deploy {deploy} of stack {stack}{end}{BOLD:#}\n");

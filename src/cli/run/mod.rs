@@ -91,7 +91,13 @@ async fn deploy(
     };
 
     let Origin { commit, link } = Origin::of(|name| std::env::var(name).ok());
-    let runner = Runner { commit, link, ..Runner::here(options.lease_duration) };
+    let runner = Runner {
+        commit,
+        link,
+        checking: true,
+        release: toolkit.release(),
+        ..Runner::here(options.lease_duration)
+    };
     let interrupts = listen()?;
     let (namespace, stop) = (&cluster.ledger_namespace, interrupts.stop());
     let waiting = |holder: &str| console.say(&format!("Waiting: {holder}"));

@@ -23,11 +23,26 @@ pub struct OpenRun {
     pub rolling_back: bool,
     /// Whether the gate has let a change of it through.
     pub wrote: bool,
+    /// The Helm release that it deploys or rolls back, if it is confined to one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub release: Option<String>,
 }
 
 impl OpenRun {
     pub fn is_the_servers(&self) -> bool {
         self.runner.is_none()
+    }
+
+    /// Whether it has yet to start its command. Its number is not spent until then.
+    pub fn is_checking(&self) -> bool {
+        self.runner.as_ref().is_some_and(|runner| runner.checking)
+    }
+
+    /// Whether a deployer's write may be this run's, given the releases that its object names
+    /// before and after it.
+    #[allow(dead_code)]
+    pub fn addresses(&self, marks: &[String]) -> bool {
+        self.release.as_ref().is_none_or(|own| marks.is_empty() || marks.contains(own))
     }
 
     pub fn via(&self) -> Via {
@@ -51,27 +66,38 @@ pub struct DeadRun {
     pub until: Timestamp,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tools: Vec<ToolProcess>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub release: Option<String>,
 }
 
 impl Summary {
     pub(super) fn note_run(&mut self, Run { deploy, event, user, runner, until, tools, .. }: Run) {
+        let is_numbered = runner.as_ref().is_none_or(|runner| !runner.checking);
         self.run = match event {
             RunEvent::Other => return,
             RunEvent::Opened | RunEvent::RollingBack => {
                 let rolling_back = event == RunEvent::RollingBack;
-                Some(OpenRun { deploy, user, runner, rolling_back, wrote: false })
+                // The server takes over from the run that has just expired.
+                let release = match &runner {
+                    Some(runner) => runner.release.clone(),
+                    None => self.dead.last().and_then(|dead| dead.release.clone()),
+                };
+                Some(OpenRun { deploy, user, runner, rolling_back, wrote: false, release })
             }
             RunEvent::Expired => {
-                let dead = runner.zip(until).map(|(Runner { id, host, started, .. }, until)| {
-                    DeadRun { deploy, id, host, from: started, until, tools }
-                });
+                let dead =
+                    runner.zip(until).map(|(Runner { id, host, started, release, .. }, until)| {
+                        DeadRun { deploy, id, host, from: started, until, tools, release }
+                    });
                 self.dead.extend(dead);
                 self.dead.drain(..self.dead.len().saturating_sub(MOST_DEAD));
                 None
             }
             _ => None,
         };
-        self.deploy = self.deploy.max(deploy);
+        if is_numbered {
+            self.deploy = self.deploy.max(deploy);
+        }
         self.deploying = None;
     }
 

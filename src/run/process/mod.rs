@@ -22,15 +22,25 @@ use std::{io, os::unix::process::ExitStatusExt as _, process::ExitStatus, proces
 use std::{rc::Rc, time::Duration};
 
 use nix::sys::signal::Signal;
-use tokio::io::{AsyncRead, AsyncReadExt as _, AsyncWriteExt as _};
+use tokio::{
+    io::{AsyncRead, AsyncReadExt as _, AsyncWriteExt as _},
+    sync::watch,
+};
 use tokio_util::sync::CancellationToken;
 
 pub use self::interrupts::Interrupts;
-use self::job::{Job, Reach};
-pub(super) use self::witness::{HEARTBEAT, Witness, doing};
+pub(super) use self::witness::{HEARTBEAT, doing};
+use self::{
+    job::{Job, Reach},
+    witness::Witness,
+};
 use crate::{
+    ledger::ToolProcess,
     requests::Tenure,
-    tools::driver::{Command, Output},
+    tools::{
+        driver::{Command, Driver, Output},
+        state::max_size,
+    },
 };
 
 /// How a command ended.
@@ -81,17 +91,29 @@ pub struct Supervisor {
     pub lost: CancellationToken,
     pub lease: Duration,
     pub say: Rc<dyn Fn(&str)>,
+    /// Where the tool's processes are noted.
+    log: watch::Sender<Vec<ToolProcess>>,
 }
 
 impl Supervisor {
-    #[allow(dead_code)]
     pub fn new(
         interrupts: Interrupts,
         tenure: &Tenure,
         lease: Duration,
         say: Rc<dyn Fn(&str)>,
     ) -> Self {
-        Self { interrupts, lost: tenure.lost(), lease, say }
+        Self { interrupts, lost: tenure.lost(), lease, say, log: tenure.tools().clone() }
+    }
+
+    /// For commands that only read, while the stack is not held.
+    pub fn for_reading(interrupts: Interrupts, lease: Duration) -> Self {
+        Self {
+            interrupts,
+            lost: CancellationToken::new(),
+            lease,
+            say: Rc::new(|_| ()),
+            log: watch::Sender::default(),
+        }
     }
 
     /// Runs `command` with this process's standard streams.
@@ -102,15 +124,25 @@ impl Supervisor {
         &self,
         command: &Command,
         is_wrapper: bool,
-        witness: Option<Witness<'_>>,
+        driver: Option<&dyn Driver>,
     ) -> io::Result<Ending> {
+        let witness = driver.map(|driver| Witness::new(driver, &self.log));
         let reach = if is_wrapper { Reach::Group } else { Reach::Leader };
         let is_on_terminal = io::IsTerminal::is_terminal(&io::stdout());
         Job::start(self, prepare(command), reach, is_on_terminal).await?.finish(witness).await
     }
 
-    /// Runs `command` for what it prints.
     pub async fn capture(&self, command: &Command) -> io::Result<Output> {
+        self.capture_watched(command, None).await
+    }
+
+    /// Runs `command` for what it prints. A step of a repair can leave a lock, as the deploy can.
+    pub async fn capture_watched(
+        &self,
+        command: &Command,
+        driver: Option<&dyn Driver>,
+    ) -> io::Result<Output> {
+        let witness = driver.map(|driver| Witness::new(driver, &self.log));
         let mut process = prepare(command);
         process.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut job = Job::start(self, process, Reach::Group, false).await?;
@@ -127,7 +159,7 @@ impl Supervisor {
             let streams =
                 async { tokio::join!(feed, drain(stdout, &mut out), drain(stderr, &mut err)) };
             let (mut streams, mut finish) =
-                (std::pin::pin!(streams), std::pin::pin!(job.finish(None)));
+                (std::pin::pin!(streams), std::pin::pin!(job.finish(witness)));
             tokio::select! {
                 _ = &mut streams => finish.await?,
                 ending = &mut finish => {
@@ -151,8 +183,9 @@ fn prepare(command: &Command) -> tokio::process::Command {
     process
 }
 
+/// It stops just past the size that a state may have, which is enough to refuse it.
 async fn drain(pipe: Option<impl AsyncRead + Unpin>, into: &mut Vec<u8>) {
-    if let Some(mut pipe) = pipe {
-        drop(pipe.read_to_end(into).await);
+    if let Some(pipe) = pipe {
+        drop(pipe.take(max_size() + 1).read_to_end(into).await);
     }
 }

@@ -1,6 +1,7 @@
 //! Looks after a tool's state while a run holds the stack: reads it, lifts dead locks from it,
 //! and sees that it agrees with the cluster.
 
+mod aim;
 mod mend;
 mod unlock;
 

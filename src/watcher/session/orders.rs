@@ -59,7 +59,8 @@ impl Session<'_> {
             Task::Request { user, wish: Wish::Grant { from, lasting, reason } } => {
                 // The API server's clock may be ahead, and an end must never come later for that.
                 let until = from.min(now).checked_add(lasting).unwrap_or(now);
-                let grant = Grant { user, time: now, until, reason };
+                let grant =
+                    Grant { user, time: now, until, reason, stack: Some(self.stack.uid.clone()) };
                 access::grant(&self.stack.name, &self.ledger.state().summary, grant)
             }
         };

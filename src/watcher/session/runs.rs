@@ -39,7 +39,10 @@ impl Session<'_> {
             return self.append(records.into_iter().map(|record| vec![record]).collect()).await;
         };
         let opens = matches!(run.event, RunEvent::Opened | RunEvent::RollingBack);
-        if opens {
+        // To assign it again would erase when its holder was last heard of.
+        let holder = self.ledger.state().summary.run.as_ref().and_then(|it| it.runner.clone());
+        let is_its = holder.zip(run.runner.as_ref()).is_some_and(|(holder, it)| holder.id == it.id);
+        if opens && !is_its {
             self.lease().assign(&self.stack, &run.user, run.runner.as_ref()).await?;
         }
         self.silence = None;

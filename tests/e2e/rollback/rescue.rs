@@ -29,7 +29,7 @@ fn die_after_doing(stage: &Stage<'_>, deploy: impl FnOnce()) {
     let mut command = stage.world.deployer.command(env!("CARGO_BIN_EXE_driftgate"));
     command.args(["run", "--stack", &stage.name, "--lease-duration", "6s", "--"]);
     command.args(["sh", "-c", "echo started; exec sleep 600"]);
-    let mut run = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let mut run = command.stdout(Stdio::piped()).spawn().unwrap();
     let mut lines = BufReader::new(run.stdout.take().unwrap()).lines();
     assert!(lines.any(|line| line.unwrap() == "started"));
     deploy();

@@ -2,6 +2,7 @@
 
 mod helm;
 mod kills;
+mod neighbours;
 mod opentofu;
 mod opentofu_kills;
 mod opentofu_rollback;

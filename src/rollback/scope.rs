@@ -1,0 +1,165 @@
+//! Which of a deploy's writes were its own tool's. Nothing here does I/O.
+//!
+//! A deploy holds all that deployers wrote while its run was open, for whichever release or state.
+
+use std::collections::HashSet;
+
+use super::{Reason, RollbackError, plan::Case};
+use crate::{
+    ledger::{State, ToolProcess},
+    object::{Object, ObjectRef},
+    stack::{Deploy, Extent, Runner, Stack, Tool},
+    tools::{self, helm, state::ToolState},
+};
+
+/// What the caller knows of the deploy's command, beyond what its run recorded.
+#[derive(Clone, Debug, Default)]
+pub enum Aim {
+    #[default]
+    Unknown,
+    Release(String),
+    State(Names),
+    /// A person has asked for all the writes, whoever's they were.
+    Everything,
+}
+
+/// The objects and Helm releases that one state holds, held, or is about to create.
+#[derive(Clone, Debug, Default)]
+pub struct Names {
+    /// By name, or by the prefix of a generated one if the flag is set.
+    objects: Vec<(ObjectRef, bool)>,
+    releases: HashSet<String>,
+    /// Whether the state from before the deploy is among the sources.
+    pub has_earlier: bool,
+    /// Whether they cover the creates that a killed tool did not record.
+    pub has_creates: bool,
+}
+
+impl Names {
+    pub fn add(&mut self, state: &ToolState) {
+        for recorded in &state.resources {
+            let id = recorded.id.clone();
+            match &recorded.name_prefix {
+                _ if recorded.is_release() => {
+                    let namespace = id.namespace.as_deref().unwrap_or("default");
+                    self.releases.insert(format!("{namespace}/{}", id.name));
+                }
+                Some(prefix) if id.name.is_empty() => {
+                    self.objects.push((ObjectRef { name: prefix.clone(), ..id }, true));
+                }
+                _ => self.objects.push((id, false)),
+            }
+        }
+    }
+
+    fn has(&self, id: &ObjectRef, is_new: bool, mark: Option<&str>) -> bool {
+        let is_it = |(named, is_prefix): &(ObjectRef, bool)| {
+            let namespace = named.namespace.as_deref().unwrap_or("default");
+            (if *is_prefix {
+                is_new && id.name.starts_with(&named.name)
+            } else {
+                id.name == named.name
+            }) && id.is(named.group(), &named.kind)
+                && id.namespace.as_deref().is_none_or(|own| own == namespace)
+        };
+        mark.is_some_and(|mark| self.releases.contains(mark)) || self.objects.iter().any(is_it)
+    }
+
+    /// Whether the stack owns an object that is not among them, and that `deploy` wrote if one is given.
+    pub fn lack_any_of(&self, ledger: &State, deploy: Option<Deploy>) -> bool {
+        let is_meant = |id: &ObjectRef| {
+            deploy.is_none_or(|deploy| ledger.known(&id.uid).is_none_or(|it| it.deploy == deploy))
+        };
+        ledger.owned().any(|(id, ownership)| {
+            ownership.extent == Extent::Whole
+                && is_meant(id)
+                && !self.has(id, deploy.is_some(), ownership.mark.as_deref())
+        })
+    }
+}
+
+pub enum Scope<'a> {
+    Everything,
+    Release(&'a str),
+    State(&'a Names),
+}
+
+impl<'a> Scope<'a> {
+    /// `runner` is the deploy's. One that no run made has no command, and so is undone whole.
+    pub fn of(
+        stack: &Stack,
+        deploy: Deploy,
+        runner: Option<&'a Runner>,
+        aim: &'a Aim,
+        (ledger, cases): (&State, &[Case<'_>]),
+    ) -> Result<Self, RollbackError> {
+        let is_shared = runner.is_some_and(|runner| {
+            runner.shared || may_have_siblings(stack) || has_releases(stack, ledger, cases)
+        });
+        Ok(match (aim, runner.and_then(|runner| runner.release.as_deref())) {
+            (Aim::Everything, _) => Self::Everything,
+            (_, Some(release)) => Self::Release(release),
+            (Aim::Release(release), None) => Self::Release(release),
+            (Aim::State(names), None) if is_shared || names.has_creates => Self::State(names),
+            _ if is_shared => {
+                return Err(RollbackError::Shared { stack: stack.name.clone(), deploy });
+            }
+            _ => Self::Everything,
+        })
+    }
+
+    /// Why the name is left alone, unless it is known to be the deploy's own.
+    pub fn doubt(&self, case: &Case<'_>) -> Option<(Reason, String)> {
+        let copies = || [&case.live, &case.image].into_iter().flatten().map(|raw| &raw.object);
+        // Whoever holds it now comes first.
+        let mark = copies().find_map(helm::PROFILE.mark);
+        let (id, is_new) = (case.trail.first.object, case.trail.is_new());
+        let is_hook = |object: &Object| helm::is_part_of_a_release(object);
+        let (reason, message) = match (self, mark.as_deref()) {
+            (Self::Everything, _) => return None,
+            (Self::Release(own), Some(mark)) if tools::mark_names(mark, own) => return None,
+            (Self::State(names), mark) if names.has(id, is_new, mark) => return None,
+            (Self::Release(_), Some(mark)) => {
+                (Reason::OtherWriter, format!("it belongs to release {mark}"))
+            }
+            (_, None) if copies().any(is_hook) => {
+                (Reason::Spared, "it is a hook, and hooks do not name their release".to_owned())
+            }
+            (Self::Release(own), None) => {
+                (Reason::Unattributed, format!("nothing shows that it belongs to release {own}"))
+            }
+            (Self::State(names), _) if names.has_earlier && !is_new => {
+                (Reason::OtherWriter, "it is not in this deploy's state".to_owned())
+            }
+            (Self::State(_), _) => (
+                Reason::Unattributed,
+                "neither this deploy's state nor its plan names it".to_owned(),
+            ),
+        };
+        Some((reason, message))
+    }
+}
+
+/// A pattern takes in namespaces that are yet to come, each with its own state.
+fn may_have_siblings(stack: &Stack) -> bool {
+    let names_one = stack.spec.state.as_ref().is_some_and(|state| {
+        state.name.is_some() || state.stack.is_some() || state.lineage.is_some()
+    });
+    stack.has_patterns() && !names_one
+}
+
+/// Whether it is a Helm stack of more than one release.
+fn has_releases(stack: &Stack, ledger: &State, cases: &[Case<'_>]) -> bool {
+    let copies = cases.iter().flat_map(|case| [&case.live, &case.image]).flatten();
+    let mut marks: HashSet<_> =
+        copies.filter_map(|raw| (helm::PROFILE.mark)(&raw.object)).collect();
+    marks.extend(ledger.owned().filter_map(|(_, ownership)| ownership.mark.clone()));
+    stack.spec.tool == Tool::Helm && marks.len() > 1
+}
+
+/// Whether a run's tool can have written anything, going by the processes that the run saw.
+pub fn may_have_written(stack: &Stack, runner: &Runner, seen: &[ToolProcess]) -> bool {
+    // Helm has no providers.
+    let worked = |tool: &ToolProcess| stack.spec.tool == Tool::Helm || tool.working.is_some();
+    seen.iter().any(worked) || (seen.is_empty() && !runner.wrapped)
+}
