@@ -176,6 +176,9 @@ impl Supervisor {
 
 fn prepare(command: &Command) -> tokio::process::Command {
     let mut process = tokio::process::Command::new(&command.program);
+    for name in &command.unset {
+        process.env_remove(name);
+    }
     process.args(&command.args).envs(command.env.iter().cloned());
     if let Some(dir) = &command.dir {
         process.current_dir(dir);
