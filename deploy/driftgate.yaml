@@ -893,6 +893,10 @@ rules:
   - apiGroups: [driftgate.dev]
     resources: [guardedstacks/status]
     verbs: [patch]
+  # It hands someone on call the before-images only of objects that they may read.
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
   # It may not create these, so it cannot undo an uninstall.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
@@ -979,7 +983,7 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: driftgate-event
 subjects:
   - {kind: ServiceAccount, name: driftgate, namespace: "driftgate-system"}
 ---
-# The next four are for you to bind. Everyone who runs the CLI needs this one.
+# The next five are for you to bind. Everyone who runs the CLI needs this one.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -1020,7 +1024,8 @@ rules:
     resources: [leases]
     verbs: [get, patch]
 ---
-# Reads, and asks for grants. The server gives them only to the stack's own breakGlass subjects.
+# Reads, and asks for grants and rollbacks. The server gives grants only to the stack's own
+# breakGlass subjects, and lets them roll back only while they hold one.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -1034,6 +1039,24 @@ rules:
   - apiGroups: [driftgate.dev]
     resources: [breakglasses]
     verbs: [get, list, watch, create, delete]
+  - apiGroups: [driftgate.dev]
+    resources: [stackrequests]
+    verbs: [get, create, delete]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, patch]
+---
+# Turns the gate off and on, for any stack. The policy driftgate-switch allows it nothing else.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: driftgate-switch
+  labels: {app.kubernetes.io/name: driftgate}
+rules:
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [driftgate]
+    verbs: [get, update]
 ---
 # A writer holds its own seat while the gate writes the ledger. If the two shared a priority
 # level, enough writers would leave the gate no seat, and all would wait for each other.
@@ -1204,6 +1227,56 @@ metadata:
   labels: {app.kubernetes.io/name: driftgate}
 spec:
   policyName: driftgate-leases
+  validationActions: [Deny]
+---
+# Whoever can add a webhook can read and alter every write to the cluster. The ClusterRole
+# driftgate-switch must not give that.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: driftgate-switch
+  labels: {app.kubernetes.io/name: driftgate}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [admissionregistration.k8s.io]
+        apiVersions: ["*"]
+        resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+        resourceNames: [driftgate]
+        operations: [UPDATE]
+  matchConditions:
+    - name: not-the-server
+      expression: "request.userInfo.username != 'system:serviceaccount:driftgate-system:driftgate'"
+    - name: may-not-create-webhooks
+      expression: >-
+        !authorizer.group(request.resource.group).resource(request.resource.resource).check('create').allowed()
+  variables:
+    - name: before
+      expression: "oldObject.metadata.?annotations.orValue({})"
+    - name: after
+      expression: "object.metadata.?annotations.orValue({})"
+  validations:
+    - expression: >-
+        object.?webhooks.orValue([]).all(webhook, webhook in oldObject.?webhooks.orValue([])) &&
+        object.metadata.?labels == oldObject.metadata.?labels &&
+        object.metadata.?finalizers == oldObject.metadata.?finalizers &&
+        object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
+        variables.before.all(key, key == 'driftgate.dev/disabled' || key in variables.after) &&
+        variables.after.all(key, key == 'driftgate.dev/disabled' ||
+          (key in variables.before && variables.before[key] == variables.after[key]))
+      reason: Forbidden
+      message: >-
+        You may change this webhook configuration only with `driftgate disable` and `driftgate enable`.
+        Any other change takes the right to create webhook configurations.
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: driftgate-switch
+  labels: {app.kubernetes.io/name: driftgate}
+spec:
+  policyName: driftgate-switch
   validationActions: [Deny]
 ---
 # The server fills these two from the stacks.

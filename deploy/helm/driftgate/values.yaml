@@ -37,6 +37,8 @@ rollbackServiceAccounts: []
 readers: []
 deployers: []
 onCall: []
+# These may run `driftgate disable` and `driftgate enable`, for every stack.
+emergencySwitch: []
 
 tls:
   # self: the server makes and rotates its own.

@@ -10,7 +10,7 @@ use super::{assert_only_the_ledger_is_left, in_the_repository, webhooks};
 use crate::steps::{assert_mentions, settings};
 use crate::world::World;
 
-const EVERY_OPTION: [&str; 14] = [
+const EVERY_OPTION: [&str; 15] = [
     "--set=image.repository=registry.example/driftgate,image.pullSecrets={pull}",
     "--set=aks=true",
     "--set=networkPolicy.enabled=true",
@@ -21,6 +21,7 @@ const EVERY_OPTION: [&str; 14] = [
     r#"--set-json=readers=[{"kind":"Group","name":"dev: \"all\""}]"#,
     r#"--set-json=deployers=[{"kind":"ServiceAccount","namespace":"ci","name":"deploy"}]"#,
     r#"--set-json=onCall=[{"kind":"Group","name":"on-call"}]"#,
+    r#"--set-json=emergencySwitch=[{"kind":"Group","name":"platform"}]"#,
     r#"--set-json=tolerations=[{"operator":"Exists"}]"#,
     "--set=monitoring.dashboard=true,podLabels.team=platform",
     "--set=extraArgs={--write-budget=1GiB}",

@@ -134,3 +134,53 @@ metadata:
 spec:
   policyName: driftgate-leases
   validationActions: [Deny]
+---
+# Whoever can add a webhook can read and alter every write to the cluster. The ClusterRole
+# driftgate-switch must not give that.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: driftgate-switch
+  labels: {app.kubernetes.io/name: driftgate}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [admissionregistration.k8s.io]
+        apiVersions: ["*"]
+        resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+        resourceNames: [driftgate]
+        operations: [UPDATE]
+  matchConditions:
+    - name: not-the-server
+      expression: "request.userInfo.username != 'system:serviceaccount:${NAMESPACE}:driftgate'"
+    - name: may-not-create-webhooks
+      expression: >-
+        !authorizer.group(request.resource.group).resource(request.resource.resource).check('create').allowed()
+  variables:
+    - name: before
+      expression: "oldObject.metadata.?annotations.orValue({})"
+    - name: after
+      expression: "object.metadata.?annotations.orValue({})"
+  validations:
+    - expression: >-
+        object.?webhooks.orValue([]).all(webhook, webhook in oldObject.?webhooks.orValue([])) &&
+        object.metadata.?labels == oldObject.metadata.?labels &&
+        object.metadata.?finalizers == oldObject.metadata.?finalizers &&
+        object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
+        variables.before.all(key, key == 'driftgate.dev/disabled' || key in variables.after) &&
+        variables.after.all(key, key == 'driftgate.dev/disabled' ||
+          (key in variables.before && variables.before[key] == variables.after[key]))
+      reason: Forbidden
+      message: >-
+        You may change this webhook configuration only with `driftgate disable` and `driftgate enable`.
+        Any other change takes the right to create webhook configurations.
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: driftgate-switch
+  labels: {app.kubernetes.io/name: driftgate}
+spec:
+  policyName: driftgate-switch
+  validationActions: [Deny]

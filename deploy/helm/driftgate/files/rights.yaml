@@ -24,6 +24,10 @@ rules:
   - apiGroups: [driftgate.dev]
     resources: [guardedstacks/status]
     verbs: [patch]
+  # It hands someone on call the before-images only of objects that they may read.
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
   # It may not create these, so it cannot undo an uninstall.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
@@ -110,7 +114,7 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: driftgate-event
 subjects:
   - {kind: ServiceAccount, name: driftgate, namespace: "${NAMESPACE}"}
 ---
-# The next four are for you to bind. Everyone who runs the CLI needs this one.
+# The next five are for you to bind. Everyone who runs the CLI needs this one.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -151,7 +155,8 @@ rules:
     resources: [leases]
     verbs: [get, patch]
 ---
-# Reads, and asks for grants. The server gives them only to the stack's own breakGlass subjects.
+# Reads, and asks for grants and rollbacks. The server gives grants only to the stack's own
+# breakGlass subjects, and lets them roll back only while they hold one.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -165,3 +170,21 @@ rules:
   - apiGroups: [driftgate.dev]
     resources: [breakglasses]
     verbs: [get, list, watch, create, delete]
+  - apiGroups: [driftgate.dev]
+    resources: [stackrequests]
+    verbs: [get, create, delete]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, patch]
+---
+# Turns the gate off and on, for any stack. The policy driftgate-switch allows it nothing else.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: driftgate-switch
+  labels: {app.kubernetes.io/name: driftgate}
+rules:
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [driftgate]
+    verbs: [get, update]

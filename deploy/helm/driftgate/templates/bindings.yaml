@@ -12,7 +12,17 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: driftgat
 subjects:
   - {kind: ServiceAccount, name: driftgate, namespace: {{ quote $.Release.Namespace }}}
 {{- end }}
-{{- with concat .Values.readers .Values.deployers .Values.onCall | uniq }}
+{{- with .Values.emergencySwitch }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: driftgate-switch
+  labels: {app.kubernetes.io/name: driftgate}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: driftgate-switch}
+subjects: {{ toJson . }}
+{{- end }}
+{{- with concat .Values.readers .Values.deployers .Values.onCall (.Values.emergencySwitch | default list) | uniq }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
