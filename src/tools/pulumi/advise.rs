@@ -17,7 +17,7 @@ pub fn advise(state: &ToolState, lags: &[Lag]) -> Advice {
         .iter()
         .map(|lag| state.resources.get(lag.resource?).filter(|own| !is_correctable(lag, own)))
         .collect();
-    let targets = || left.iter().map(|own| own.filter(|own| own.role != Role::Creating));
+    let targets = || left.iter().map(|own| own.filter(|own| is_refreshable(own)));
     let all: Vec<_> = targets().flatten().collect();
 
     let is_encrypted =
@@ -30,6 +30,11 @@ pub fn advise(state: &ToolState, lags: &[Lag]) -> Advice {
         commands: (!all.is_empty()).then(|| refresh(&all)).into_iter().collect(),
         notes: notes.filter(|(applies, _)| *applies).map(|(_, note)| note.to_owned()).collect(),
     }
+}
+
+/// A refresh adopts nothing, and would hide that a stuck release has to be upgraded.
+pub fn is_refreshable(resource: &Recorded) -> bool {
+    resource.role != Role::Creating && !resource.is_release()
 }
 
 fn refresh(resources: &[&Recorded]) -> String {

@@ -9,11 +9,12 @@ use super::{
     edit,
     layout::{Layout, Members},
     properties::{LAST_APPLIED, Opened, Properties},
+    release,
     secrets::Place,
     view::Circumstances,
 };
 use crate::{
-    object::{Change, FieldPath, Manager, Object, Stamp, Step, sha256},
+    object::{Change, FieldPath, Manager, Object, ObjectRef, Stamp, Step, sha256},
     tools::state::{Lag, LagKind, Recorded, Role},
 };
 
@@ -39,6 +40,10 @@ pub fn is_correctable(lag: &Lag, resource: &Recorded) -> bool {
     match (lag.kind, resource.role, &lag.live) {
         _ if lag.is_opaque => false,
         (LagKind::Ghost, role, _) => role != Role::Creating,
+        // The provider keeps the inputs among the outputs as one secret, which cannot hold ciphertext.
+        _ if resource.is_release() => {
+            !release::is_stuck(lag) && Circumstances::of(resource).encrypted.is_empty()
+        }
         (LagKind::Orphan, Role::Creating, Some(live)) => {
             // Encrypted inputs stand in for the live values, which holds only while nothing has
             // changed those, and never for `stringData`, which is stored in another form.
@@ -127,10 +132,20 @@ pub fn adopt(
     properties.notes.insert("__initialApiVersion".into(), recorded.id.api_version.as_str().into());
     properties.notes.insert("__fieldManager".into(), field_manager(live).into());
     pending.edited(layout, |members| {
+        // If the program still has it, its own option replaces this at the next run.
+        if holds_data(&live.id) {
+            members.set("retainOnDelete", "true");
+        }
         members.set("id", id_of(live));
         store(members, properties, recorded, layout);
         Ok(())
     })
+}
+
+/// Whether deleting it loses more than the object.
+pub fn holds_data(id: &ObjectRef) -> bool {
+    let is_volume = id.is("", "PersistentVolumeClaim") || id.is("", "PersistentVolume");
+    is_volume || id.is_namespace() || id.is_crd()
 }
 
 /// A former resource as the current one again, with the outputs of the object that it has now.

@@ -1,37 +1,40 @@
-//! Who holds a stack, and what it was before: the questions that each backend answers its own way.
+//! What a backend knows beside the stack's state: its kind, the stack's history, the other stacks.
+
+use std::{collections::HashMap, path::PathBuf};
 
 use jiff::Timestamp;
 use serde::{Deserialize, de::DeserializeOwned};
 
 use super::command::Invocation;
-use crate::tools::driver::{Command, DriverError, Holder, Lock, Shell};
+use crate::tools::driver::{Command, DriverError, Shell};
 
 /// One element of `pulumi stack history --json`.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Update {
-    version: u64,
-    start_time: Timestamp,
+pub struct Update {
+    pub version: u64,
+    /// Such as `update`, `refresh`, `import` or `destroy`.
     #[serde(default)]
-    result: String,
+    pub kind: String,
+    pub start_time: Timestamp,
+    pub end_time: Option<Timestamp>,
+    #[serde(default)]
+    pub result: String,
+    pub environment: Option<HashMap<String, String>>,
 }
 
-pub fn locks(pulumi: &Invocation, shell: &dyn Shell) -> Result<Vec<Lock>, DriverError> {
-    if !is_cloud(pulumi, shell)? {
-        return lock_files(pulumi, shell);
-    }
-    let running = history(pulumi, shell)?.into_iter().take(1);
-    let running = running.filter(|update| update.result == "in-progress");
-    let lock = |update: Update| Lock {
-        id: format!("update {}", update.version),
-        host: None,
-        taken: update.start_time,
-        holder: Holder::Unnamed,
-    };
-    Ok(running.map(lock).collect())
+/// One element of `pulumi stack ls --json`.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Listed {
+    pub name: String,
+    pub last_update: Option<Timestamp>,
+    #[serde(default)]
+    pub update_in_progress: bool,
 }
 
-/// The export after the latest update that succeeded. Only Pulumi Cloud hands out old ones.
+/// The export after the latest `up` that succeeded. A refresh or an import succeeds too, and keeps
+/// what a failed `up` before it had done. Only Pulumi Cloud hands out old exports.
 pub fn last_good_state(
     pulumi: &Invocation,
     shell: &dyn Shell,
@@ -39,14 +42,14 @@ pub fn last_good_state(
     if !is_cloud(pulumi, shell)? {
         return Ok(None);
     }
-    let good = history(pulumi, shell)?.into_iter().find(|update| update.result == "succeeded");
-    let Some(good) = good else { return Ok(None) };
+    let is_good = |update: &Update| update.kind == "update" && update.result == "succeeded";
+    let Some(good) = history(pulumi, shell)?.into_iter().find(is_good) else { return Ok(None) };
     let version = format!("--version={}", good.version);
     let export = shell.read(&pulumi.on_stack(&["stack", "export", "--show-secrets", &version]))?;
     Ok(Some(String::from_utf8_lossy(&export).into_owned()))
 }
 
-pub fn url<'a>(pulumi: &'a Invocation, shell: &dyn Shell) -> Result<&'a str, DriverError> {
+fn url<'a>(pulumi: &'a Invocation, shell: &dyn Shell) -> Result<&'a str, DriverError> {
     #[derive(Deserialize)]
     struct Login {
         url: String,
@@ -58,59 +61,36 @@ pub fn url<'a>(pulumi: &'a Invocation, shell: &dyn Shell) -> Result<&'a str, Dri
     Ok(pulumi.url.get_or_init(|| url))
 }
 
+/// The `.pulumi` folder of a file backend.
+pub fn folder(pulumi: &Invocation, shell: &dyn Shell) -> Result<Option<PathBuf>, DriverError> {
+    let Some(url) = url(pulumi, shell)?.strip_prefix("file://") else { return Ok(None) };
+    let path = url.split_once('?').map_or(url, |(path, _)| path);
+    let root = match path.strip_prefix('~') {
+        Some(rest) => std::env::home_dir().map(|home| home.join(rest.trim_start_matches('/'))),
+        None => Some(pulumi.dir.join(path)),
+    };
+    Ok(root.map(|root| root.join(".pulumi")))
+}
+
 /// Whatever is not known to be a bucket or a database is never sent the probe.
-fn is_cloud(pulumi: &Invocation, shell: &dyn Shell) -> Result<bool, DriverError> {
+pub fn is_cloud(pulumi: &Invocation, shell: &dyn Shell) -> Result<bool, DriverError> {
     let own = ["file", "s3", "gs", "azblob", "postgres"];
     Ok(!url(pulumi, shell)?.split_once("://").is_some_and(|(scheme, _)| own.contains(&scheme)))
 }
 
 /// The newest first.
-fn history(pulumi: &Invocation, shell: &dyn Shell) -> Result<Vec<Update>, DriverError> {
-    json(shell, &pulumi.on_stack(&["stack", "history", "--json", "--page-size=20"]))
+pub fn history(pulumi: &Invocation, shell: &dyn Shell) -> Result<Vec<Update>, DriverError> {
+    json(shell, &pulumi.on_stack(&["stack", "history", "--json", "--page-size=50"]))
+}
+
+/// Those of every project, this one among them.
+pub fn stacks(pulumi: &Invocation, shell: &dyn Shell) -> Result<Vec<Listed>, DriverError> {
+    json(shell, &pulumi.plain(&["stack", "ls", "--all", "--json"]))
 }
 
 fn json<T: DeserializeOwned>(shell: &dyn Shell, command: &Command) -> Result<T, DriverError> {
     serde_json::from_slice(&shell.read(command)?).map_err(|_| DriverError::Failed {
         command: command.to_string(),
         stderr: "it did not print the JSON that Pulumi does".to_owned(),
-    })
-}
-
-/// No command lists a DIY backend's locks, but each that would take one names them. Renaming a stack
-/// to the name that it has gets that far, and is then refused before it reads or writes the state.
-fn lock_files(pulumi: &Invocation, shell: &dyn Shell) -> Result<Vec<Lock>, DriverError> {
-    let name = if let Some(name) = &pulumi.stack {
-        name.clone()
-    } else {
-        let shown = shell.read(&pulumi.plain(&["stack", "--show-name"]))?;
-        String::from_utf8_lossy(&shown).trim().to_owned()
-    };
-    let probe = pulumi.plain(&["stack", "rename", &format!("--stack={name}"), &name]);
-    let stderr = shell.output(&probe)?.stderr;
-    parse_refusal(&stderr).ok_or_else(|| DriverError::Failed {
-        command: probe.to_string(),
-        stderr: stderr.trim().to_owned(),
-    })
-}
-
-/// `None` unless it is one of the two refusals, with every lock accounted for.
-fn parse_refusal(stderr: &str) -> Option<Vec<Lock>> {
-    let Some((_, rest)) = stderr.split_once("the stack is currently locked by ") else {
-        return stderr.contains("already exists").then(Vec::new);
-    };
-    let count: usize = rest.split_once(' ')?.0.parse().ok()?;
-    let locks: Vec<_> = rest.lines().filter_map(parse_lock).collect();
-    (locks.len() == count).then_some(locks)
-}
-
-/// `URL: created by USER@HOST (pid N) at TIME`. The URL is left out, since it may hold a token.
-fn parse_lock(line: &str) -> Option<Lock> {
-    let (holder, time) = line.rsplit_once(": created by ")?.1.rsplit_once(" at ")?;
-    let (_, host) = holder.rsplit_once(" (pid ")?.0.rsplit_once('@')?;
-    Some(Lock {
-        id: holder.to_owned(),
-        host: Some(host.to_owned()),
-        taken: time.trim().parse().ok()?,
-        holder: Holder::Unnamed,
     })
 }

@@ -2,68 +2,21 @@
 
 use std::{
     cell::OnceCell,
+    env,
     ffi::OsString,
     path::{Path, PathBuf},
 };
 
-use crate::tools::{driver::Command, flags::valued_flag};
-
-/// The flags that take a value, and so may be followed by anything: `-m -s` is a message.
-const VALUED: [&str; 34] = [
-    "client",
-    "color",
-    "config",
-    "config-file",
-    "cwd",
-    "event-log",
-    "exclude",
-    "exec-agent",
-    "exec-kind",
-    "file",
-    "from",
-    "import-file",
-    "import-pending-creates",
-    "memprofilerate",
-    "message",
-    "otel-traces",
-    "out",
-    "override-env",
-    "parallel",
-    "parent",
-    "path",
-    "plan",
-    "policy-pack",
-    "policy-pack-config",
-    "profiling",
-    "provider",
-    "replace",
-    "save-plan",
-    "secrets-provider",
-    "stack",
-    "target",
-    "target-replace",
-    "tracing",
-    "verbose",
-];
-const SHORT: [(char, &str); 9] = [
-    ('C', "cwd"),
-    ('c', "config"),
-    ('m', "message"),
-    ('o', "out"),
-    ('p', "parallel"),
-    ('s', "stack"),
-    ('t', "target"),
-    ('v', "verbose"),
-    ('x', "exclude"),
-];
+use super::options::{Options, SHARED, VARIABLE_PREFIX};
+use crate::tools::driver::Command;
 
 #[derive(Debug)]
 pub struct Invocation {
     /// The program, with the flags that every one of its commands takes.
     base: Command,
+    options: Options,
     /// `None` leaves it to Pulumi: `PULUMI_STACK`, or else the selected stack.
     pub stack: Option<String>,
-    config_file: Option<String>,
     /// Where it works, after `--cwd`.
     pub dir: PathBuf,
     /// Its backend's, once that has been asked.
@@ -73,33 +26,28 @@ pub struct Invocation {
 impl Invocation {
     /// `None` if the program is not Pulumi.
     pub fn parse(command: &Command) -> Option<Self> {
-        if Path::new(&command.program).file_name()? != "pulumi" {
-            return None;
-        }
+        let variables: Vec<_> = env::vars_os().chain(command.env.iter().cloned()).collect();
+        let options = Options::of(command, &variables)?;
         let mut base = Command { args: Vec::new(), input: Vec::new(), ..command.clone() };
-        let (mut stack, mut cwd, mut config_file) = (None, None, None);
-        let mut words = command.args.iter().map(|word| word.to_string_lossy().into_owned());
-        while let Some(word) = words.next().filter(|word| word != "--") {
-            if word.starts_with("--disable-integrity-checking") {
-                base.args.push(word.into());
-            } else if let Some((name, attached)) =
-                valued_flag(&word, |name| VALUED.contains(&name), &SHORT)
-            {
-                let value = attached.map(str::to_owned).or_else(|| words.next());
-                let value = value.filter(|value| !value.is_empty());
-                match name {
-                    "stack" => stack = value,
-                    "cwd" => cwd = value,
-                    "config-file" => config_file = value,
-                    _ => {}
-                }
-            }
-        }
-        let dir = command.dir.clone().unwrap_or_default().join(cwd.as_deref().unwrap_or("."));
-        base.args.extend(cwd.map(|dir| OsString::from(format!("--cwd={dir}"))));
-        base.args.extend(["--non-interactive", "--color=never"].map(OsString::from));
+
+        // Pulumi gives such a variable to every command that has the flag. So one that is meant for
+        // `up` could make an export show secrets or write a file, or an import skip its checks.
+        let is_foreign = |name: &OsString| {
+            let flag = name.to_str().and_then(|name| name.strip_prefix(VARIABLE_PREFIX));
+            flag.is_some_and(|flag| !SHARED.contains(&flag))
+        };
+        base.env.retain(|(name, _)| !is_foreign(name));
+        base.unset.extend(variables.into_iter().map(|(name, _)| name).filter(is_foreign));
         base.env.push(("PULUMI_SKIP_UPDATE_CHECK".into(), "true".into()));
-        Some(Self { base, stack, config_file, dir, url: OnceCell::new() })
+
+        let cwd = options.value("cwd");
+        let dir = command.dir.clone().unwrap_or_default().join(cwd.unwrap_or("."));
+        let base = base
+            .with(options.switch("disable-integrity-checking"))
+            .with(cwd.map(|dir| format!("--cwd={dir}")))
+            .with(["--non-interactive", "--color=never"]);
+        let stack = options.value("stack").map(str::to_owned);
+        Some(Self { base, options, stack, dir, url: OnceCell::new() })
     }
 
     /// A command that is about no stack.
@@ -116,13 +64,78 @@ impl Invocation {
         self.configured(&["preview", "--json"])
     }
 
-    fn configured(&self, words: &[&str]) -> Command {
-        self.on_stack(words)
-            .with(self.config_file.iter().map(|file| format!("--config-file={file}")))
-    }
-
     pub fn refresh<'a>(&self, urns: impl Iterator<Item = &'a str>) -> Command {
         self.configured(&["refresh", "--yes", "--skip-preview"])
             .with(urns.map(|urn| format!("--target={urn}")))
     }
+
+    fn configured(&self, words: &[&str]) -> Command {
+        let options = &self.options;
+        self.on_stack(words)
+            .with(options.value("config-file").map(|file| format!("--config-file={file}")))
+            .with(options.given("config").map(|setting| format!("--config={setting}")))
+            .with(options.switch("config-path"))
+            .with(options.switch("skip-config-validation"))
+    }
+
+    /// Whether the stack is gone once the command has succeeded.
+    pub fn removes_the_stack(&self) -> bool {
+        match self.options.verb() {
+            ("destroy" | "down" | "dn", _) => self.options.is_on("remove"),
+            ("stack", "rm" | "remove" | "delete") => true,
+            _ => false,
+        }
+    }
+
+    /// What `process` does under the lock of this stack. It is the `kind` that Pulumi Cloud's
+    /// history has for it only where nothing else can explain a lock of that kind.
+    pub fn operation(&self, process: &Command) -> Option<String> {
+        let options = Options::of(process, &process.env)?;
+        let (kind, previews) = match options.verb() {
+            _ if options.is_on("preview-only") || options.is_on("remote") => return None,
+            ("up" | "update", _) => ("update", true),
+            ("destroy" | "down" | "dn", _) => ("destroy", true),
+            ("refresh", _) => ("refresh", true),
+            ("import", _) => ("resource-import", true),
+            ("watch", _) => ("watch", false),
+            ("state", _) | ("stack", "import" | "rename" | "rm" | "remove" | "delete") => {
+                ("edit of the state", false)
+            }
+            _ => return None,
+        };
+        // It goes to `--cwd` by itself, and may not have yet.
+        let dir = process.dir.as_deref()?;
+        let dirs = [dir.to_owned(), dir.join(options.value("cwd").unwrap_or("."))];
+        let own = project_of(&self.dir)?;
+        if !dirs.iter().any(|dir| project_of(dir).as_ref() == Some(&own)) {
+            return None;
+        }
+        let is_named = match (self.options.stack(), options.stack()) {
+            (Some(own), Some(other)) if !is_one_stack(own, other) => return None,
+            (own, other) => own.is_some() == other.is_some(),
+        };
+        // A preview runs providers without the lock, so they do not show that it got the lock.
+        let preview = previews && !options.is_on("skip-preview");
+        let (before, after) = (
+            if preview { "preview and " } else { "" },
+            if is_named { "" } else { ", perhaps of another stack" },
+        );
+        Some(format!("{before}{kind}{after}"))
+    }
+}
+
+/// Pulumi looks upwards for the project's file.
+fn project_of(dir: &Path) -> Option<PathBuf> {
+    let dir = dir.canonicalize().ok()?;
+    let has_file = |dir: &&Path| {
+        ["Pulumi.yaml", "Pulumi.yml", "Pulumi.json"].iter().any(|name| dir.join(name).is_file())
+    };
+    Some(dir.ancestors().find(has_file).unwrap_or(&dir).to_owned())
+}
+
+/// Each is `STACK`, `ORGANIZATION/STACK` or `ORGANIZATION/PROJECT/STACK`, and of one project.
+fn is_one_stack(own: &str, other: &str) -> bool {
+    let organizations = own.split_once('/').zip(other.split_once('/'));
+    own.rsplit('/').next() == other.rsplit('/').next()
+        && organizations.is_none_or(|((own, _), (other, _))| own == other)
 }

@@ -8,6 +8,7 @@ use super::{
     forward, graph,
     layout::Layout,
     read::{Origin, survey},
+    release,
 };
 use crate::{
     object::{Object, printable},
@@ -90,7 +91,11 @@ fn describe(lag: &Lag, resource: &Recorded) -> String {
     let (urn, object) = (printable(&resource.address), &lag.object);
     match lag.kind {
         LagKind::Ghost => format!("removed {urn}, since {object} is gone"),
+        LagKind::Orphan if amend::holds_data(object) => {
+            format!("adopted {object} as {urn}, to be kept if the program does not have it")
+        }
         LagKind::Orphan => format!("adopted {object} as {urn}"),
+        _ if resource.is_release() => format!("marked {urn} to be upgraded from what is live"),
         LagKind::Behind | LagKind::Drifted => format!("gave {urn} the values of {object}"),
     }
 }
@@ -144,20 +149,26 @@ impl<'a> Draft<'a> {
         let live = live.as_ref().map(|(whole, object)| (*whole, object));
         match origin {
             Origin::Pending(at) => {
-                let Some((pending, live)) = self.document.pending.get(at).zip(live) else {
+                // One create made one object. A second that fits its generated name is not it.
+                let pending = self.document.pending.get(at);
+                let Some(pending) = pending.filter(|_| !self.adopted.contains_key(&at)) else {
                     return Ok(false);
                 };
-                // One create made one object. A second that fits its generated name is not it.
-                if self.adopted.contains_key(&at) {
-                    return Ok(false);
-                }
-                self.adopted
-                    .insert(at, amend::adopt(&pending.resource, recorded, live, self.layout)?);
+                let adopted = if recorded.is_release() {
+                    release::catch_up(&pending.resource, recorded, lag, self.layout)?
+                } else {
+                    let Some(live) = live else { return Ok(false) };
+                    amend::adopt(&pending.resource, recorded, live, self.layout)?
+                };
+                self.adopted.insert(at, adopted);
             }
             Origin::Resource(at) => {
                 let Some(resource) = self.document.resources.get(at) else { return Ok(false) };
                 if lag.kind == LagKind::Ghost {
                     self.dropped.insert(at);
+                } else if recorded.is_release() {
+                    self.updated
+                        .insert(at, release::catch_up(resource, recorded, lag, self.layout)?);
                 } else {
                     let Some(live) = live else { return Ok(false) };
                     let so_far = self.updated.get(&at).unwrap_or(resource);

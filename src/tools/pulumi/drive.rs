@@ -1,58 +1,104 @@
 //! Pulumi's commands, as `run` needs them.
 
-use std::{cell::OnceCell, collections::BTreeSet};
+use std::{
+    cell::{Cell, OnceCell, RefCell},
+    collections::BTreeSet,
+};
+
+use serde_json::Value;
 
 use super::{
+    advise::is_refreshable,
     backend,
     command::Invocation,
     correct::correct_forward,
-    document::{Document, Pending},
-    forward, preview, sidecars,
+    document::Document,
+    forward, locks, neighbours,
+    pending::{describe, unsettled, would_forget},
+    preview, release, secrets, sidecars,
 };
 use crate::{
     object::printable,
     tools::{
         driver::{Command, Driver, DriverError, Lock, Repair, Shell, Snapshot},
-        state::{Lag, Role, ToolState},
+        state::{Lag, LagKind},
     },
 };
 
 /// `None` if the command's program is not Pulumi.
 #[expect(clippy::unnecessary_wraps, reason = "every tool's has this signature")]
 pub fn driver(command: &Command) -> Result<Option<Box<dyn Driver>>, DriverError> {
-    let driver = |pulumi| Box::new(Pulumi { pulumi, last_good: OnceCell::new() }) as _;
+    let driver = |cli| {
+        let (last_good, claimed, has_existed) = Default::default();
+        Box::new(Pulumi { cli, last_good, claimed, has_existed }) as _
+    };
     Ok(Invocation::parse(command).map(driver))
 }
 
 struct Pulumi {
-    pulumi: Invocation,
+    cli: Invocation,
     /// From the backend's history, once orphans have been named after it.
     last_good: OnceCell<String>,
+    claimed: RefCell<Option<Claimed>>,
+    /// Whether the stack has been seen. A mistyped name must not pass for one that was removed.
+    has_existed: Cell<bool>,
+}
+
+/// The text of the last state to which [`Driver::claim`] added creates.
+struct Claimed {
+    before: String,
+    after: String,
 }
 
 impl Pulumi {
     fn export(&self, shell: &dyn Shell) -> Result<Vec<u8>, DriverError> {
-        shell.read(&self.pulumi.on_stack(&["stack", "export", "--show-secrets"]))
+        shell.read(&self.cli.on_stack(&["stack", "export", "--show-secrets"]))
+    }
+
+    /// `None` for what failed because the command has removed the stack.
+    fn unless_removed<T>(&self, result: Result<T, DriverError>) -> Result<Option<T>, DriverError> {
+        let is_missing =
+            |text: &str| text.contains("no stack named") || text.contains("no stack selected");
+        match result {
+            Err(DriverError::Failed { stderr, .. })
+                if is_missing(&stderr)
+                    && self.has_existed.get()
+                    && self.cli.removes_the_stack() =>
+            {
+                Ok(None)
+            }
+            result => result.inspect(|_| self.has_existed.set(true)).map(Some),
+        }
+    }
+
+    /// The state's text as it was printed.
+    fn as_read(&self, current: &Snapshot) -> String {
+        let claimed = self.claimed.borrow();
+        let claimed = claimed.as_ref().filter(|own| own.after == current.text);
+        claimed.map_or(&current.text, |own| &own.before).clone()
     }
 
     /// `--state-command` may have printed it with its secrets encrypted.
-    fn has_moved(&self, shell: &dyn Shell, current: &Snapshot) -> Result<bool, DriverError> {
-        let differs = |now: Vec<u8>| now.trim_ascii() != current.text.trim_ascii().as_bytes();
-        Ok(differs(self.export(shell)?) && differs(self.backup(shell, current)?))
+    fn has_moved(&self, shell: &dyn Shell, text: &str) -> Result<bool, DriverError> {
+        let differs = |now: Vec<u8>| now.trim_ascii() != text.trim_ascii().as_bytes();
+        let encrypted = self.cli.on_stack(&["stack", "export"]);
+        Ok(differs(self.export(shell)?) && differs(shell.read(&encrypted)?))
     }
 
-    /// `None` if every lag has its resource.
-    fn name_by_preview(
-        &self,
-        shell: &dyn Shell,
-        repair: &Repair<'_>,
-    ) -> Result<Option<(Snapshot, Vec<Lag>)>, DriverError> {
-        if repair.lags.iter().all(|lag| lag.resource.is_some()) {
-            return Ok(None);
-        }
-        // It fails where a fixed name is taken, and has listed that step by then.
-        let steps = serde_json::from_slice(&shell.output(&self.pulumi.preview())?.stdout);
-        Ok(Some(preview::name_orphans(repair.current, repair.lags, &steps.unwrap_or_default())?))
+    /// It fails where a fixed name is taken, and has listed that step by then.
+    fn preview(&self, shell: &dyn Shell) -> Result<Value, DriverError> {
+        Ok(serde_json::from_slice(&shell.output(&self.cli.preview())?.stdout).unwrap_or_default())
+    }
+
+    /// `lags`, less the orphans that another stack holds. A pending create outlasts later runs, so
+    /// its name may since have gone to a neighbour, unless Pulumi drew it at random.
+    fn own_lags(&self, shell: &dyn Shell, lags: &[Lag]) -> Result<Vec<Lag>, DriverError> {
+        let orphans = lags.iter().filter(|lag| lag.kind == LagKind::Orphan);
+        let orphans: Vec<_> =
+            orphans.flat_map(|lag| &lag.live).filter(|live| !preview::is_autonamed(live)).collect();
+        let holders = neighbours::holders(&self.cli, shell, &orphans)?;
+        let is_own = |lag: &&Lag| !holders.contains_key(lag.object.uid.as_str());
+        Ok(lags.iter().filter(is_own).cloned().collect())
     }
 
     fn earlier<'a>(&'a self, given: Option<&'a Snapshot>) -> Option<&'a str> {
@@ -64,32 +110,58 @@ impl Driver for Pulumi {
     fn state(&self, shell: &dyn Shell) -> Result<Option<Vec<u8>>, DriverError> {
         let mut exported = self.export(shell);
         if exported.as_ref().is_err_and(sidecars::may_explain)
-            && sidecars::delete_empty(backend::url(&self.pulumi, shell)?, &self.pulumi.dir)
+            && backend::folder(&self.cli, shell)?.is_some_and(|own| sidecars::delete_empty(&own))
         {
             exported = self.export(shell);
         }
-        exported.map(Some)
+        self.unless_removed(exported)
     }
 
     fn backup(&self, shell: &dyn Shell, _: &Snapshot) -> Result<Vec<u8>, DriverError> {
-        shell.read(&self.pulumi.on_stack(&["stack", "export"]))
+        let command = self.cli.on_stack(&["stack", "export"]);
+        let export = shell.read(&command)?;
+        if secrets::are_shown(&String::from_utf8_lossy(&export)) {
+            return Err(DriverError::Unable(format!(
+                "`{command}` printed secrets in plain text, so no copy of the state was written"
+            )));
+        }
+        Ok(export)
+    }
+
+    fn operation(&self, process: &Command) -> Option<String> {
+        self.cli.operation(process)
     }
 
     fn locks(&self, shell: &dyn Shell, _: Option<&Snapshot>) -> Result<Vec<Lock>, DriverError> {
-        backend::locks(&self.pulumi, shell)
+        Ok(self.unless_removed(locks::list(&self.cli, shell))?.unwrap_or_default())
     }
 
-    /// `pulumi cancel` lifts every lock, whoever has taken one since these were listed.
     fn unlock(&self, shell: &dyn Shell, locks: &[Lock]) -> Result<(), DriverError> {
-        let held = backend::locks(&self.pulumi, shell)?;
-        if let Some(new) = held.iter().find(|lock| !locks.contains(lock)) {
-            return Err(DriverError::Unable(format!(
-                "Pulumi's stack has just been locked by {}; run this again once that has ended",
-                printable(&new.id)
-            )));
+        locks::lift(&self.cli, shell, locks)
+    }
+
+    /// It takes all three: an `up` of this stack failed as the object was created, no other stack
+    /// holds it, and the program would create it again.
+    fn claim(
+        &self,
+        shell: &dyn Shell,
+        state: &mut Snapshot,
+        strays: &[Value],
+    ) -> Result<(), DriverError> {
+        if state.text.is_empty() {
+            return Ok(());
         }
-        if !held.is_empty() {
-            shell.read(&self.pulumi.on_stack(&["cancel", "--yes"]))?;
+        let mut strays = neighbours::during_a_failure(&self.cli, shell, strays)?;
+        let holders = neighbours::holders(&self.cli, shell, &strays)?;
+        strays.retain(|object| !holders.contains_key(neighbours::uid(object)));
+        if strays.is_empty() {
+            return Ok(());
+        }
+        let (named, indices) = preview::name(state, &strays, &self.preview(shell)?)?;
+        if indices.iter().any(Option::is_some) {
+            let claimed = Claimed { before: self.as_read(state), after: named.text.clone() };
+            self.claimed.replace(Some(claimed));
+            *state = named;
         }
         Ok(())
     }
@@ -101,7 +173,7 @@ impl Driver for Pulumi {
         earlier: Option<&Snapshot>,
     ) -> Result<(), DriverError> {
         if self.earlier(earlier).is_none()
-            && let Some(text) = backend::last_good_state(&self.pulumi, shell)?
+            && let Some(text) = backend::last_good_state(&self.cli, shell)?
         {
             self.last_good.get_or_init(|| text);
         }
@@ -113,21 +185,26 @@ impl Driver for Pulumi {
 
     /// A kill may leave only a pending operation, and a refused update only its inputs.
     fn is_untidy(&self, current: &Snapshot, earlier: Option<&Snapshot>) -> bool {
-        earlier.is_some() || Document::parse(&current.text).is_ok_and(|own| !own.pending.is_empty())
+        Document::parse(&current.text).is_ok_and(|own| earlier.is_some() || !own.pending.is_empty())
     }
 
     fn repair(&self, shell: &dyn Shell, repair: &Repair<'_>) -> Result<Vec<String>, DriverError> {
-        let Repair { current, lags, .. } = *repair;
-        let named = self.name_by_preview(shell, repair)?;
-        let (current, lags) =
-            named.as_ref().map_or((current, lags), |(own, lags)| (own, lags.as_slice()));
+        if repair.current.text.is_empty() {
+            return Ok(Vec::new());
+        }
+        let lags = self.own_lags(shell, repair.lags)?;
+        let is_nameless = lags.iter().any(|lag| lag.resource.is_none());
+        let steps = is_nameless.then(|| self.preview(shell)).transpose()?;
+        let named = steps.map(|steps| preview::name_orphans(repair.current, &lags, &steps));
+        let named = named.transpose()?;
+        let (current, lags) = named.as_ref().map_or((repair.current, &lags), |(a, b)| (a, b));
 
         let document = Document::parse(&current.text)?;
         let (result, mut lines) =
             correct_forward(&document, &current.state, lags, self.earlier(repair.earlier))?;
         let left = lags.iter().zip(&result.corrected).filter(|(_, is_corrected)| !**is_corrected);
         let targets = left.map(|(lag, _)| refreshable(current, lag));
-        let targets = targets.collect::<Result<BTreeSet<_>, _>>()?;
+        let mut targets = targets.collect::<Result<BTreeSet<_>, _>>()?;
 
         let unsettled = unsettled(&document, &current.state);
         let is_needed = !lines.is_empty() || !targets.is_empty();
@@ -139,7 +216,8 @@ impl Driver for Pulumi {
             return Ok(lines);
         }
         // Neither an import nor a refresh asks what the stack was when it was read.
-        if self.has_moved(shell, repair.current)? {
+        let as_read = self.as_read(repair.current);
+        if self.has_moved(shell, &as_read)? {
             return Err(DriverError::Unable(
                 "Pulumi's state has changed since it was read, so nothing was repaired; run this \
                  again once nothing else is using the stack"
@@ -147,16 +225,23 @@ impl Driver for Pulumi {
             ));
         }
 
-        let stored = Document::parse(&repair.current.text)?.pending;
+        // Only Helm can say whether an uninstall reached its end, wherever it keeps its records.
+        let remaining = Document::parse(&result.text)?;
+        let uninstalls = remaining.pending.iter().filter(|own| own.action == "deleting");
+        let uninstalls = uninstalls.map(|own| &own.resource.head);
+        targets
+            .extend(uninstalls.filter(|head| head.token == release::TOKEN).map(|head| &*head.urn));
+
+        let stored = Document::parse(&as_read)?.pending;
         lines.extend(
             stored.iter().map(|own| format!("dropped the pending operation: {}", describe(own))),
         );
         if !lines.is_empty() {
-            let import = self.pulumi.on_stack(&["stack", "import"]);
-            shell.read(&Command { input: result.text.into_bytes(), ..import })?;
+            let import = self.cli.on_stack(&["stack", "import"]);
+            shell.read(&Command { input: result.text.clone().into_bytes(), ..import })?;
         }
         if !targets.is_empty() {
-            shell.read(&self.pulumi.refresh(targets.iter().copied()))?;
+            shell.read(&self.cli.refresh(targets.iter().copied()))?;
             lines.extend(targets.iter().map(|urn| format!("refreshed {}", printable(urn))));
         }
         Ok(lines)
@@ -166,43 +251,20 @@ impl Driver for Pulumi {
 /// The URN to refresh, for a lag that a corrected export cannot put right.
 fn refreshable<'a>(current: &'a Snapshot, lag: &Lag) -> Result<&'a str, DriverError> {
     let resource = lag.resource.and_then(|at| current.state.resources.get(at));
-    let resource = resource.filter(|own| own.role != Role::Creating);
-    resource.map(|own| own.address.as_str()).ok_or_else(|| {
-        DriverError::Unable(format!(
-            "nothing says what Pulumi calls {}, so nothing was repaired; bring it into the state \
-             with `pulumi import`, or delete it as a deployer, and run this again",
-            lag.object
-        ))
-    })
-}
-
-/// The pending operations of which the cluster does not show the outcome.
-fn unsettled<'a>(document: &'a Document<'a>, state: &ToolState) -> Vec<&'a Pending<'a>> {
-    let checked = state.resources.iter().filter(|own| own.is_checked);
-    let shown: BTreeSet<_> =
-        checked.map(|own| (&own.address, own.role == Role::Creating)).collect();
-    let is_shown =
-        |own: &Pending<'_>| shown.contains(&(&own.resource.head.urn, own.action == "creating"));
-    document.pending.iter().filter(|own| !is_shown(own) && !is_repeatable(own)).collect()
-}
-
-/// Whether the next run does it again, with nothing left over from this time.
-fn is_repeatable(Pending { action, resource, .. }: &Pending<'_>) -> bool {
-    let head = &resource.head;
-    let is_patch = head.is_kubernetes() && head.token.ends_with("Patch") && action == "creating";
-    action == "reading" || !head.custom || head.as_provider().is_some() || is_patch
-}
-
-fn describe(operation: &Pending<'_>) -> String {
-    format!("{} {}", printable(&operation.action), printable(&operation.resource.head.urn))
-}
-
-fn would_forget(operations: &[&Pending<'_>]) -> DriverError {
-    let operations: Vec<_> = operations.iter().map(|own| describe(own)).collect();
-    DriverError::Unable(format!(
-        "Pulumi was interrupted while {}. This cluster does not show what became of that, and an \
-         import would erase the record of it, so nothing was repaired. Settle it with an \
-         interactive `pulumi refresh`, and run this again",
-        operations.join(", and while ")
-    ))
+    let object = &lag.object;
+    let why = match resource {
+        Some(own) if is_refreshable(own) => return Ok(&own.address),
+        Some(own) if own.is_release() && release::is_stuck(lag) => {
+            format!("Helm's record of {object} is still that of an unfinished operation")
+        }
+        Some(_) => format!(
+            "the state has the inputs of {object} encrypted. Have it printed with --show-secrets"
+        ),
+        None => format!(
+            "a rollback restored {object}, and nothing says what Pulumi calls it. Give \
+             `driftgate rollback` an export from before that deploy with --earlier-state, or put \
+             the resource back in the program"
+        ),
+    };
+    Err(DriverError::Unable(format!("nothing was repaired: {why}")))
 }

@@ -19,9 +19,14 @@ mod graph;
 mod habits;
 mod ignore;
 mod layout;
+mod locks;
+mod neighbours;
+mod options;
+mod pending;
 mod preview;
 mod properties;
 mod read;
+mod release;
 mod secrets;
 mod sidecars;
 mod view;
@@ -41,7 +46,8 @@ pub static PROFILE: Profile = Profile {
         advise: |state, lags, _| advise::advise(state, lags),
         import: Some(Import { correct: correct::correct, command: habits::import_command }),
         takes_over: habits::takes_over,
-        may_have_let_go: habits::may_have_let_go,
+        // `retainOnDelete` and `state move` leave no trace, and nothing marks a neighbour's objects.
+        may_have_let_go: |_, _, _| true,
         ..Keeping::UNKNOWN
     },
     patches: true,

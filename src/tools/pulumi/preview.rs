@@ -19,13 +19,13 @@ use crate::tools::{
 const SECRET: &str = "[secret]";
 const UNKNOWN: &str = "04da6b54-80e4-46f7-96ec-b56ff0331ba9";
 
-/// The state with a pending create for each nameless orphan that exactly one step of `preview`
-/// would make again, and the lags that go with that state.
-pub fn name_orphans(
+/// The state with a pending create for each of `objects` that exactly one step of `preview` would
+/// make again, and for each object the index of that create among the state's resources.
+pub fn name(
     current: &Snapshot,
-    lags: &[Lag],
+    objects: &[&Value],
     preview: &Value,
-) -> Result<(Snapshot, Vec<Lag>), StateError> {
+) -> Result<(Snapshot, Vec<Option<usize>>), StateError> {
     let document = Document::parse(&current.text)?;
     let urns: HashSet<_> = document.resources.iter().map(|own| own.head.urn.as_str()).collect();
     let is_elsewhere = |provider: &Value| {
@@ -36,7 +36,7 @@ pub fn name_orphans(
     let steps = steps.filter(|step| {
         matches!(step["op"].as_str(), Some("create" | "replace" | "create-replacement"))
     });
-    let mut planned: BTreeMap<_, _> = steps
+    let planned: BTreeMap<_, _> = steps
         .map(|step| &step["newState"])
         .filter(|new| !is_elsewhere(&new["provider"]))
         .filter(|new| new["parent"].as_str().is_none_or(|urn| urns.contains(urn)))
@@ -45,13 +45,15 @@ pub fn name_orphans(
 
     // The new creates go after the state's own resources, and before those named from elsewhere.
     let stored = read(&current.text)?.resources.len();
-    let (mut named, mut operations) = (BTreeMap::new(), Vec::new());
-    for (at, lag) in lags.iter().enumerate().filter(|(_, lag)| lag.resource.is_none()) {
-        let Some(live) = &lag.live else { continue };
+    let (mut named, mut operations) = (vec![None; objects.len()], Vec::new());
+    for (live, index) in objects.iter().zip(&mut named) {
         let fitting: Vec<_> = planned.iter().filter(|(urn, new)| fits(urn, new, live)).collect();
         let [(&urn, &new)] = fitting[..] else { continue };
-        planned.remove(urn);
-        named.insert(at, stored + operations.len());
+        // One create made one object, and nothing says which of two.
+        if objects.iter().filter(|other| fits(urn, new, other)).count() > 1 {
+            continue;
+        }
+        *index = Some(stored + operations.len());
         operations
             .push(json!({"type": "creating", "resource": pending(new, live, &urns)}).to_string());
     }
@@ -69,20 +71,41 @@ pub fn name_orphans(
     state.resources = known.by_ref().take(stored).collect();
     state.resources.extend(creates.into_iter().map(|own| Recorded { is_checked: true, ..own }));
     state.resources.extend(known);
-    let lags = lags.iter().enumerate().map(|(at, lag)| {
-        let moved = lag.resource.map(|own| if own < stored { own } else { own + added.len() });
-        Lag { resource: moved.or(named.get(&at).copied()), ..lag.clone() }
+    Ok((Snapshot { text, state }, named))
+}
+
+/// The same for the nameless ones among `lags`, and the lags that go with that state.
+pub fn name_orphans(
+    current: &Snapshot,
+    lags: &[Lag],
+    preview: &Value,
+) -> Result<(Snapshot, Vec<Lag>), StateError> {
+    let is_nameless = |lag: &Lag| lag.resource.is_none() && lag.live.is_some();
+    let objects: Vec<_> =
+        lags.iter().filter(|lag| is_nameless(lag)).flat_map(|lag| &lag.live).collect();
+    let (snapshot, named) = name(current, &objects, preview)?;
+    let (stored, added) = (read(&current.text)?.resources.len(), named.iter().flatten().count());
+    let mut named = named.into_iter();
+    let lags = lags.iter().map(|lag| {
+        let moved = lag.resource.map(|own| if own < stored { own } else { own + added });
+        Lag {
+            resource: if is_nameless(lag) { named.next().flatten() } else { moved },
+            ..lag.clone()
+        }
     });
-    Ok((Snapshot { text, state }, lags.collect()))
+    Ok((snapshot, lags.collect()))
+}
+
+pub fn is_autonamed(object: &Value) -> bool {
+    object["metadata"]["annotations"]["pulumi.com/autonamed"] == "true"
 }
 
 /// Pulumi names an object after its resource, and draws the eight digits anew for each run.
 fn fits(urn: &str, new: &Value, live: &Value) -> bool {
     let (inputs, own) = (&new["inputs"], &live["metadata"]);
-    let is_autonamed = |metadata: &Value| metadata["annotations"]["pulumi.com/autonamed"] == "true";
-    let is_named = if is_autonamed(&inputs["metadata"]) {
+    let is_named = if is_autonamed(inputs) {
         let parts = own["name"].as_str().and_then(|name| name.rsplit_once('-'));
-        is_autonamed(own)
+        is_autonamed(live)
             && parts.zip(Urn::parse(urn)).is_some_and(|((stem, digits), urn)| {
                 stem == urn.name
                     && digits.len() == 8

@@ -8,17 +8,15 @@ use super::{
     document::{Document, Head, Pending, Resource, Urn},
     ignore,
     properties::{Properties, with_metadata},
+    release::{self, TOKEN as RELEASE},
     view::{Circumstances, path_of, view},
 };
 use crate::{
-    object::{FieldPath, FieldSet, Object, ObjectRef, Step, Uid, printable},
+    object::{FieldPath, FieldSet, Object, Step, printable},
     stack::{Generation, Tool},
-    tools::state::{
-        Provider, RELEASE_API_VERSION, RELEASE_KIND, Recorded, Role, StateError, ToolState,
-    },
+    tools::state::{Provider, Recorded, Role, StateError, ToolState},
 };
 
-const RELEASE: &str = "kubernetes:helm.sh/v3:Release";
 /// How each remark on a pending operation starts.
 pub const INTERRUPTED: &str = "Pulumi was interrupted while";
 
@@ -71,7 +69,7 @@ pub fn survey(
         let outcome = if renderers.contains(&head.provider) {
             Err("its provider renders YAML to a directory, and reaches no cluster")
         } else if head.token == RELEASE {
-            release(resource)
+            release(resource, pending.contains_key(head.urn.as_str()))
         } else {
             let role = if head.delete { Role::Leaving } else { Role::Whole };
             object(resource, role, pending.get(head.urn.as_str()).map_or(&[], Vec::as_slice))
@@ -82,10 +80,8 @@ pub fn survey(
         let head = &resource.head;
         let why = if !head.is_kubernetes() || renderers.contains(&head.provider) {
             "it is in no cluster, so check it yourself: an import forgets the operation"
-        } else if head.token == RELEASE {
-            "`helm history` shows how far it got"
         } else if action == "creating" {
-            match object(resource, Role::Creating, &[]) {
+            match creation(resource) {
                 Ok(recorded) => {
                     take(Origin::Pending(index), head, Ok(recorded));
                     continue;
@@ -131,8 +127,9 @@ fn split_id(id: &str) -> (Option<String>, String) {
 }
 
 const UNREADABLE: &str = "its properties are not as the Kubernetes provider writes them";
+const NAMELESS: &str = "its name is encrypted or missing; try an export with --show-secrets";
 
-fn release(resource: &Resource<'_>) -> Result<Recorded, &'static str> {
+fn release(resource: &Resource<'_>, is_pending: bool) -> Result<Recorded, &'static str> {
     let head = &resource.head;
     if head.delete {
         return Err("it is an old Helm release that Pulumi has yet to delete");
@@ -142,15 +139,25 @@ fn release(resource: &Resource<'_>) -> Result<Recorded, &'static str> {
     let revision = status["revision"].as_u64().ok_or("the state does not have its revision")?;
     let (namespace, name) = split_id(&head.id);
     let text = |field: &str| status[field].as_str().filter(|text| !text.is_empty());
-    let id = ObjectRef {
-        api_version: RELEASE_API_VERSION.to_owned(),
-        kind: RELEASE_KIND.to_owned(),
-        namespace: text("namespace").map(str::to_owned).or(namespace),
-        name: text("name").map_or(name, str::to_owned),
-        uid: Uid::default(),
-    };
+    let id = release::id(
+        text("namespace").map(str::to_owned).or(namespace),
+        text("name").map_or(name, str::to_owned),
+    );
     let recorded = Recorded::new(head.urn.clone(), provider(head), id, Role::Release { revision });
-    Ok(Recorded { held: status["status"].clone(), ..recorded })
+    let held = Circumstances { is_pending, ..Circumstances::default() }.hold(Value::Null);
+    Ok(Recorded { held, ..recorded })
+}
+
+fn creation(resource: &Resource<'_>) -> Result<Recorded, &'static str> {
+    let head = &resource.head;
+    if head.token != RELEASE {
+        return object(resource, Role::Creating, &[]);
+    }
+    let id = release::named_by(resource).ok_or(NAMELESS)?;
+    let encrypted = Properties::of(resource).map_err(|_| UNREADABLE)?.encrypted();
+    let (encrypted, patched) = (encrypted.into_iter().collect(), FieldSet::default());
+    let held = Circumstances { encrypted, patched, is_pending: true }.hold(Value::Null);
+    Ok(Recorded { held, ..Recorded::new(head.urn.clone(), provider(head), id, Role::Creating) })
 }
 
 /// `pending` are the operations on the same URN.
@@ -199,7 +206,7 @@ fn object(
         (held.id.namespace, held.id.name) = split_id(&head.id);
     }
     if held.id.name.is_empty() && !(role == Role::Creating && is_generated) {
-        return Err("its name is encrypted or missing; try an export with --show-secrets");
+        return Err(NAMELESS);
     }
 
     let circumstances = Circumstances {

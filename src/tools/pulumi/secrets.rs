@@ -99,6 +99,15 @@ pub fn wrap(value: &Value) -> Value {
     json!({SIGNATURE: SECRET, "plaintext": value.to_string()})
 }
 
+/// Whether an export shows any secret. Pulumi writes a secret's mark first.
+pub fn are_shown(export: &str) -> bool {
+    let is_between = |c: char| c == '"' || c == ',' || c.is_whitespace();
+    export
+        .split(SECRET)
+        .skip(1)
+        .any(|rest| rest.trim_start_matches(is_between).starts_with("plaintext"))
+}
+
 fn is_wrapper(fields: &Map<String, Value>) -> bool {
     fields.get(SIGNATURE).is_some_and(|mark| mark == SECRET)
 }

@@ -16,25 +16,16 @@ pub fn may_explain(error: &DriverError) -> bool {
     matches!(error, DriverError::Failed { stderr, .. } if stderr.contains("failed to load checkpoint: EOF"))
 }
 
-/// Deletes the empty ones, and says whether there were any. `dir` is where Pulumi runs.
-pub fn delete_empty(url: &str, dir: &Path) -> bool {
-    let Some(root) = root(url, dir) else { return false };
+/// Deletes the empty ones in a backend's folder, and says whether there were any.
+pub fn delete_empty(folder: &Path) -> bool {
     // The older layout has no folder for each project.
-    let stacks = entries(&root.join(".pulumi/stacks"));
+    let stacks = entries(&folder.join("stacks"));
     let files = stacks.iter().flat_map(|project| entries(project)).chain(stacks.clone());
     let is_empty_sidecar = |path: &PathBuf| {
         path.extension().is_some_and(|extension| extension == "attrs")
             && fs::symlink_metadata(path).is_ok_and(|file| file.is_file() && file.len() == 0)
     };
     files.filter(is_empty_sidecar).filter(|path| fs::remove_file(path).is_ok()).count() > 0
-}
-
-fn root(url: &str, dir: &Path) -> Option<PathBuf> {
-    let path = url.strip_prefix("file://")?.split('?').next()?;
-    Some(match path.strip_prefix('~') {
-        Some(rest) => std::env::home_dir()?.join(rest.trim_start_matches('/')),
-        None => dir.join(path),
-    })
 }
 
 fn entries(dir: &Path) -> Vec<PathBuf> {

@@ -330,7 +330,8 @@ fn what_a_state_rightly_lacks_or_ignores_is_no_lag() {
 
     record("2");
     let report = state.assert_findings(&["behind Release/queue"]);
-    assert_mentions(text(&report["findings"][0]["fix"]), &["pulumi refresh", "Release::queue"]);
+    assert_mentions(text(&report["findings"][0]["fix"]), &["driftgate repair"]);
+    assert_eq!(state.repair(&[]), ["queue"]);
 }
 
 #[test]

@@ -15,17 +15,13 @@ use crate::{
 };
 
 const FLAGS: &str = " --non-interactive --color=never";
-const FILE: (&str, &str) = ("whoami", r#"{"user": "ci", "url": "file:///state"}"#);
-const CLOUD: (&str, &str) = ("whoami", r#"{"user": "ci", "url": "https://app.pulumi.com/ci"}"#);
-const LOCKED: &str = "error: the stack is currently locked by 1 lock(s). Either wait for the other \
-    process(es) to end or delete the lock file with `pulumi cancel`.\n  \
-    file:///state/.pulumi/locks/organization/shop/prod/1.json?no_tmp_dir=true: created by \
-    ci@example.com@runner-7 (pid 41) at 2026-03-01T10:00:00+01:00\n";
+pub const FILE: (&str, &str) = ("whoami", r#"{"user": "ci", "url": "file:///state"}"#);
+pub const CLOUD: (&str, &str) = ("whoami", r#"{"user": "ci", "url": "https://app.pulumi.com/ci"}"#);
 
 /// Answers each command that holds the first text with the second, and any other with nothing.
 pub struct Script<'a> {
     answers: Vec<(&'a str, &'a str)>,
-    ran: RefCell<Vec<(String, Vec<u8>)>>,
+    ran: RefCell<Vec<(String, Command)>>,
 }
 
 impl<'a> Script<'a> {
@@ -33,14 +29,14 @@ impl<'a> Script<'a> {
         Self { answers: answers.to_vec(), ran: RefCell::default() }
     }
 
-    fn lines(&self) -> Vec<String> {
+    pub fn lines(&self) -> Vec<String> {
         self.ran.borrow().iter().map(|(line, _)| line.clone()).collect()
     }
 
     pub fn imported(&self) -> Option<Value> {
         let ran = self.ran.borrow();
-        let (_, input) = ran.iter().find(|(line, _)| line.starts_with("stack import"))?;
-        Some(serde_json::from_slice(input).unwrap())
+        let (_, import) = ran.iter().find(|(line, _)| line.starts_with("stack import"))?;
+        Some(serde_json::from_slice(&import.input).unwrap())
     }
 }
 
@@ -50,7 +46,7 @@ impl Shell for Script<'_> {
         assert!(line.contains(FLAGS), "{line} may ask a question");
         let answer = self.answers.iter().find(|(part, _)| line.contains(part));
         let answer = answer.map_or("", |(_, answer)| answer);
-        self.ran.borrow_mut().push((line.replace(FLAGS, ""), command.input.clone()));
+        self.ran.borrow_mut().push((line.replace(FLAGS, ""), command.clone()));
         let succeeded = !answer.starts_with("error:");
         let (stdout, stderr) = if succeeded { (answer, "") } else { ("", answer) };
         Ok(Output { succeeded, stdout: stdout.into(), stderr: stderr.into() })
@@ -69,7 +65,7 @@ impl Shell for Script<'_> {
     }
 }
 
-fn command(line: &str) -> Command {
+pub fn command(line: &str) -> Command {
     let mut words = line.split(' ');
     Command { program: words.next().unwrap().into(), ..Command::default() }.with(words)
 }
@@ -83,8 +79,7 @@ pub fn snapshot(export: &Value) -> Snapshot {
     let text = export.to_string();
     let mut state = read(&text).unwrap();
     for own in &mut state.resources {
-        own.is_checked =
-            own.provider.name != "east" && !own.id.name.is_empty() && !own.is_release();
+        own.is_checked = own.provider.name != "east" && !own.id.name.is_empty();
     }
     Snapshot { text, state }
 }
@@ -122,50 +117,67 @@ fn the_stack_and_directory_are_carried_over_however_they_are_spelt() {
 }
 
 #[test]
-fn a_diy_lock_has_its_host_and_time_and_is_cancelled() {
-    let script = Script::new(&[FILE, ("--show-name", "prod\n"), ("rename", LOCKED)]);
-    let locks = pulumi("pulumi up").locks(&script, None).unwrap();
-    assert_eq!(script.lines()[2], "stack rename --stack=prod prod");
-    assert_eq!((locks.len(), locks[0].host.as_deref()), (1, Some("runner-7")));
-    assert_eq!(locks[0].taken.to_string(), "2026-03-01T09:00:00Z");
+fn options_in_the_environment_choose_the_stack_and_reach_no_other_command() {
+    let env = [("SHOW_SECRETS", "true"), ("FILE", "out.json"), ("STACK", "prod"), ("CWD", "infra")];
+    let env = env.map(|(flag, value)| (format!("PULUMI_OPTION_{flag}").into(), value.into()));
+    let up = driver(&Command { env: env.into(), ..command("pulumi up") }).unwrap().unwrap();
 
-    pulumi("pulumi up").unlock(&script, &locks).unwrap();
-    assert_eq!(script.lines().last().unwrap(), "cancel --yes");
+    let script = Script::new(&[]);
 
-    let taken_since = LOCKED.replace("pid 41", "pid 42");
-    let script = Script::new(&[FILE, ("rename", &taken_since)]);
-    let error = pulumi("pulumi up -s prod").unlock(&script, &locks).unwrap_err();
-    assert!(error.to_string().contains("pid 42"), "{error}");
-    assert!(!script.lines().concat().contains("cancel"));
+    up.backup(&script, &snapshot(&parse(&recording("in-step")))).unwrap();
+
+    assert_eq!(script.lines(), ["stack export --cwd=infra --stack=prod"]);
+    let (_, export) = &script.ran.borrow()[0];
+    for name in ["PULUMI_OPTION_SHOW_SECRETS", "PULUMI_OPTION_FILE"] {
+        assert!(export.unset.contains(&name.into()), "{name} is inherited");
+        assert!(export.env.iter().all(|(own, _)| own != name), "{name} is set");
+    }
 }
 
 #[test]
-fn only_the_expected_refusal_means_that_there_is_no_lock() {
-    let locks = |refusal: &str| {
-        pulumi("pulumi up -s prod").locks(&Script::new(&[FILE, ("rename", refusal)]), None)
+fn an_export_that_shows_secrets_is_no_backup() {
+    let current = snapshot(&parse(&recording("in-step")));
+    let backup = |name| {
+        let export = recording(name);
+        pulumi("pulumi up").backup(&Script::new(&[("export", &export)]), &current)
     };
-    assert_eq!(locks("error: a stack named prod already exists").unwrap(), []);
-    assert!(locks("error: access denied").unwrap_err().to_string().contains("access denied"));
-    assert!(locks(&LOCKED.replace("by 1 lock", "by 2 lock")).is_err());
+    assert_eq!(backup("all-kinds").unwrap(), recording("all-kinds").as_bytes());
+    assert!(backup("all-kinds-plaintext").unwrap_err().to_string().contains("in plain text"));
 }
 
 #[test]
-fn pulumi_cloud_is_locked_by_an_update_in_progress() {
-    for (result, wanted) in [("in-progress", vec!["update 8"]), ("failed", vec![])] {
-        let update =
-            json!({"version": 8, "startTime": "2026-03-01T09:00:00.000Z", "result": result});
-        let history = json!([update]).to_string();
-        let script = Script::new(&[CLOUD, ("history", &history)]);
-        let locks = pulumi("pulumi up").locks(&script, None).unwrap();
-        assert_eq!(locks.iter().map(|lock| &lock.id).collect::<Vec<_>>(), wanted);
-        assert!(!script.lines().concat().contains("rename"));
+fn a_stack_may_be_missing_only_once_the_command_has_removed_it() {
+    let export = recording("in-step");
+    for (line, was_there, is_removed) in [
+        ("pulumi destroy --yes --remove -s prod", true, true),
+        ("pulumi -C . down --remove=true", true, true),
+        ("pulumi stack rm prod", true, true),
+        ("pulumi destroy --remove -s prdo", false, false),
+        ("pulumi destroy --remove=false", true, false),
+        ("pulumi up -m --remove", true, false),
+    ] {
+        for error in ["error: no stack named 'prod' found", "error: no stack selected; please use"]
+        {
+            let (pulumi, gone) = (pulumi(line), Script::new(&[FILE, ("stack", error)]));
+            if was_there {
+                pulumi.state(&Script::new(&[("export", &export)])).unwrap();
+            }
+            assert_eq!(pulumi.state(&gone).ok(), is_removed.then_some(None), "{line}");
+            assert_eq!(pulumi.locks(&gone, None).ok(), is_removed.then(Vec::new), "{line}");
+        }
     }
 }
 
 #[test]
 fn pulumi_clouds_history_names_a_restored_object() {
-    let update = |version, result| json!({"version": version, "startTime": "2026-03-01T09:00:00.000Z", "result": result});
-    let history = json!([update(8, "failed"), update(7, "succeeded")]).to_string();
+    let update = |version, kind, result| json!({"version": version, "kind": kind, "startTime": "2026-03-01T09:00:00.000Z", "result": result});
+    let history = json!([
+        update(10, "import", "succeeded"),
+        update(9, "refresh", "succeeded"),
+        update(8, "update", "failed"),
+        update(7, "update", "succeeded"),
+    ]);
+    let history = history.to_string();
     let (earlier, mut export) = (recording("in-step"), parse(&recording("in-step")));
     super::resources(&mut export).retain(|own| own["outputs"]["kind"] != "Secret");
     let script = Script::new(&[CLOUD, ("history", &history), ("--version=7", &earlier)]);
@@ -241,23 +253,19 @@ fn a_state_that_has_moved_is_not_overwritten() {
 }
 
 #[test]
-fn a_release_is_refreshed_and_a_nameless_orphan_stops_everything() {
-    let current = snapshot(&parse(&recording("all-kinds-plaintext")));
+fn a_restored_object_that_nothing_names_stops_everything() {
+    let current = snapshot(&parse(&recording("in-step")));
     let script = Script::new(&[("export", &current.text)]);
-    let release = lag(&current.state, "queue", LagKind::Behind, None);
-    let orphan = Lag { kind: LagKind::Orphan, resource: None, ..release.clone() };
+    let ghost = lag(&current.state, "db", LagKind::Ghost, None);
+    let orphan = Lag { kind: LagKind::Orphan, resource: None, ..ghost.clone() };
 
-    let error = repair(&script, &current, &[release.clone(), orphan], None).unwrap_err();
-    assert!(error.to_string().contains("pulumi import") && script.imported().is_none(), "{error}");
+    let error = repair(&script, &current, &[ghost, orphan], None).unwrap_err().to_string();
 
-    repair(&script, &current, &[release], None).unwrap();
-    let target = "--target=urn:pulumi:prod::shop::kubernetes:helm.sh/v3:Release::queue";
-    let refresh = format!("refresh --yes --skip-preview --config-file=ci.yaml {target}");
-    assert_eq!(script.lines()[2..], [refresh]);
+    assert!(error.contains("--earlier-state") && script.imported().is_none(), "{error}");
 }
 
 #[test]
-fn a_create_that_was_cancelled_in_flight_is_named_by_the_preview() {
+fn a_restored_object_is_named_by_the_preview() {
     let (mut export, live) =
         (parse(&recording("killed-create")), parse(&recording("killed-create-live")));
     let mut planned = export["deployment"]["pending_operations"].take()[0]["resource"].take();

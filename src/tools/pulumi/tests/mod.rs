@@ -1,5 +1,8 @@
 mod drive;
 mod forward;
+mod locks;
+mod neighbours;
+mod release;
 
 use serde_json::{Value, json};
 

@@ -1,0 +1,71 @@
+//! Whether an object that the state lacks is this stack's at all.
+//!
+//! No request names its Pulumi stack. To the gate, what a neighbour with the same identity creates,
+//! and what `pulumi state move` takes away, look like a create that the state never heard of.
+
+use std::collections::{HashMap, HashSet};
+
+use jiff::{SignedDuration, Timestamp};
+use serde_json::Value;
+
+use super::{backend, command::Invocation, read::read};
+use crate::tools::{
+    driver::{DriverError, Shell},
+    state::Role,
+};
+
+/// Pulumi and the API server note times to the second, each by its own clock.
+const SKEW: SignedDuration = SignedDuration::from_secs(5);
+
+fn created(object: &Value) -> Option<Timestamp> {
+    object["metadata"]["creationTimestamp"].as_str()?.parse().ok()
+}
+
+pub fn uid(object: &Value) -> &str {
+    object["metadata"]["uid"].as_str().unwrap_or_default()
+}
+
+/// Those that were created during an `up` of this stack that failed. No other can have lost one.
+pub fn during_a_failure<'a>(
+    pulumi: &Invocation,
+    shell: &dyn Shell,
+    objects: &'a [Value],
+) -> Result<Vec<&'a Value>, DriverError> {
+    let mut failures = backend::history(pulumi, shell)?;
+    failures.retain(|update| update.kind == "update" && update.result != "succeeded");
+    let is_during = |time: Timestamp| {
+        failures.iter().any(|update| {
+            update.start_time.duration_since(time) <= SKEW
+                && update.end_time.is_some_and(|end| time.duration_since(end) <= SKEW)
+        })
+    };
+    Ok(objects.iter().filter(|object| created(object).is_some_and(is_during)).collect())
+}
+
+/// By uid, the stack of the backend that holds each of these objects, if one does.
+pub fn holders(
+    pulumi: &Invocation,
+    shell: &dyn Shell,
+    objects: &[&Value],
+) -> Result<HashMap<String, String>, DriverError> {
+    let wanted: HashSet<_> = objects.iter().map(|object| uid(object)).collect();
+    let Some(oldest) = objects.iter().map(|object| created(object)).min() else {
+        return Ok(HashMap::new());
+    };
+    // Only Pulumi Cloud notes an edit of the state, such as a move, as a stack's last update.
+    let oldest = if backend::is_cloud(pulumi, shell)? { oldest } else { None };
+    let mut holders = HashMap::new();
+    for stack in backend::stacks(pulumi, shell)? {
+        // An organization may have thousands, of which few have been written since.
+        let age = oldest.zip(stack.last_update).map(|(oldest, last)| oldest.duration_since(last));
+        if !stack.update_in_progress && age.is_some_and(|age| age > SKEW) {
+            continue;
+        }
+        let export = pulumi.plain(&["stack", "export", &format!("--stack={}", stack.name)]);
+        let state = read(&String::from_utf8_lossy(&shell.read(&export)?))?;
+        let held = state.resources.iter().filter(|own| own.role != Role::Patch);
+        let held = held.map(|own| own.id.uid.as_str()).filter(|uid| wanted.contains(uid));
+        holders.extend(held.map(|uid| (uid.to_owned(), stack.name.clone())));
+    }
+    Ok(holders)
+}
