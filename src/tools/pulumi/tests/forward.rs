@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{
     CONTAINER,
-    drive::{Script, pulumi, repair, snapshot},
+    drive::{FILE, Script, pulumi, repair, snapshot},
     hold, in_container, is_named, lag, live, parse, plain, recording, resource, resources,
 };
 use crate::tools::state::LagKind::{self, Behind, Drifted, Ghost, Orphan};
@@ -16,7 +16,12 @@ type Finding<'a> = (LagKind, &'a str, Option<&'a Value>);
 fn forward(current: &Value, earlier: Option<&Value>, findings: &[Finding<'_>]) -> Value {
     let (mut current, earlier) = (snapshot(current), earlier.map(snapshot));
     let text = current.text.clone();
-    let script = Script::new(&[("export", &text), ("whoami", r#"{"url": "s3://state"}"#)]);
+    let script = Script::new(&[
+        FILE,
+        ("stack ls", "[]"),
+        ("export", &text),
+        ("whoami", r#"{"url": "s3://state"}"#),
+    ]);
     if findings.iter().any(|(kind, ..)| *kind == Orphan) {
         pulumi("pulumi up").name_orphans(&script, &mut current, earlier.as_ref()).unwrap();
     }
