@@ -18,6 +18,7 @@ use crate::{
     tools::{
         self,
         driver::Snapshot,
+        helm,
         state::{Advice, LagKind, ToolState},
     },
 };
@@ -68,14 +69,13 @@ impl Inputs {
             let ledger = survey::settled_ledger(&shelf).await?;
             let mut trust = Trust::Named(&self.provider);
             if state.is_none() && may_fetch_state && tools::profile(&stack).keeping.is_releases {
-                (state, trust) =
-                    (survey::helm_state(&api, &stack, &ledger, None).await?, Trust::All);
+                (state, trust) = (survey::helm_state(&api, &stack, &ledger).await?, Trust::All);
             }
             let progress = &|done, all| {
                 progress.show(&format!("Reading the cluster: {done} of {all} objects"));
             };
-            let survey =
-                Survey { api: &api, shelf: &shelf, stack: &stack, ledger: &ledger, progress };
+            let (api, shelf, stack) = (&api, &shelf, &stack);
+            let survey = Survey { api, shelf, stack, ledger: &ledger, progress, release: None };
             let assessment = survey.assess(state.as_mut().map(|it| &mut it.state), trust).await?;
             Ok((ledger, assessment))
         };
@@ -89,7 +89,11 @@ impl Inputs {
 
         let held = state.as_ref().map(|it| &it.state);
         let advise = |state: &ToolState| {
-            (state.keeping().advise)(state, &assessment.lags, &self.terraform())
+            let own = (state.keeping().advise)(state, &assessment.lags, &self.terraform());
+            let repair = cluster.command("repair", &stack.name);
+            helm::advise(state, &assessment.lags, own, |it| {
+                format!("{repair} --record {}", shell_word(&it.to_string()))
+            })
         };
         let advice = held.map(advise).unwrap_or_default();
         self.add_fixes(cluster, &stack, held, &advice, &mut assessment);
@@ -109,10 +113,12 @@ impl Inputs {
     }
 
     fn terraform(&self) -> String {
+        if let Some(program) = &self.program {
+            return program.clone();
+        }
         let path = std::env::var_os("PATH").unwrap_or_default();
         let has = |program| std::env::split_paths(&path).any(|dir| dir.join(program).is_file());
-        let usual = if has("tofu") && !has("terraform") { "tofu" } else { "terraform" };
-        self.program.clone().unwrap_or_else(|| usual.to_owned())
+        if has("tofu") && !has("terraform") { "tofu" } else { "terraform" }.to_owned()
     }
 
     /// A driftgate command on the same cluster, stack and state as this one.
@@ -167,8 +173,13 @@ impl Inputs {
         let fixes = advice.fixes.iter().cloned().chain(std::iter::repeat(None));
         for ((finding, lag), fix) in assessment.findings.iter_mut().zip(&assessment.lags).zip(fixes)
         {
-            let has_conflict = conflicted.contains(&finding.object.uid);
+            // Recording a release hands its fields back too.
+            let has_conflict =
+                conflicted.contains(&finding.object.uid) && !state.keeping().is_releases;
             finding.fix = Some(match fix {
+                Some(fix) if import.is_some() && helm::Lagging::of(state, lag).is_some() => {
+                    format!("{fix} && {repair}{then}")
+                }
                 Some(fix) if has_conflict => format!("{release} && {fix}"),
                 Some(fix) => fix,
                 None if lag.kind == LagKind::Orphan && lag.resource.is_none() => repair.clone(),

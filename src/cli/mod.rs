@@ -10,6 +10,7 @@ mod init;
 mod log;
 mod manifests;
 mod output;
+mod record;
 #[cfg(test)]
 mod reference;
 mod release;

@@ -1,6 +1,7 @@
 //! `driftgate repair`
 
 use std::{
+    env,
     fmt::Write as _,
     fs,
     os::unix::fs::MetadataExt as _,
@@ -15,16 +16,18 @@ use super::{
     check::{Checked, Inputs},
     output::{self, Format},
     state_file,
+    status::in_progress,
     words::{BOLD, GREEN, RED},
 };
 use crate::{
-    lag::Finding,
-    object::{ObjectRef, printable},
+    lag::{Conflict, Finding},
+    object::{ObjectRef, printable, shell_word},
     run::write_privately,
     survey::{self, Check},
     tools::{
         self,
         driver::Snapshot,
+        helm::Lagging,
         state::{Lag, LagKind},
     },
 };
@@ -40,6 +43,10 @@ pub struct Options {
     /// changes `managedFields` and no value, and takes a deployer
     #[arg(long)]
     release_fields: bool,
+    /// Append to this Helm release a revision that records what is live, and credit the fields that
+    /// others took to Helm. REVISION must still be its latest. It takes a deployer
+    #[arg(long, value_name = "NAMESPACE/RELEASE@REVISION", conflicts_with_all = ["state", "out"])]
+    record: Option<Lagging>,
     /// How to print it
     #[arg(long, short, value_name = "FORMAT", default_value = "text")]
     output: Format,
@@ -77,6 +84,9 @@ enum Remedy {
 }
 
 pub async fn run(cluster: &Cluster, options: &Options) -> Result<Exit, Error> {
+    if let Some(release) = &options.record {
+        return super::record::run(cluster, &options.inputs.stack, release, options.output).await;
+    }
     options.refuse_to_overwrite()?;
     let Checked { api, stack, check, advice } = &options.inputs.check(cluster, true).await?;
     let assessment = &check.assessment;
@@ -94,6 +104,9 @@ pub async fn run(cluster: &Cluster, options: &Options) -> Result<Exit, Error> {
 
     let out = options.out.as_ref().map(|path| path.display().to_string());
     let (mut commands, mut notes) = (advice.commands.clone(), advice.notes.clone());
+    if let Some(run) = &check.ledger.summary.run {
+        notes.insert(0, format!("{} Wait for it to end, and check again.", in_progress(run)));
+    }
     let mut corrected = vec![false; assessment.lags.len()];
     let import = state.keeping().import.as_ref();
     let content = if let Some(import) = import {
@@ -123,7 +136,11 @@ pub async fn run(cluster: &Cluster, options: &Options) -> Result<Exit, Error> {
     } else {
         Vec::new()
     };
-    for conflict in assessment.conflicts.iter().filter(|_| !options.release_fields) {
+    let is_handed_back = |conflict: &&Conflict| {
+        let is_lagging = assessment.lags.iter().any(|lag| lag.object == conflict.object);
+        options.release_fields || (state.keeping().is_releases && is_lagging)
+    };
+    for conflict in assessment.conflicts.iter().filter(|conflict| !is_handed_back(conflict)) {
         notes.push(format!(
             "{} has fields held by {}, so the next run may fail on a field conflict, or leave them as they are. Add --release-fields.",
             conflict.object,
@@ -221,6 +238,12 @@ fn script(commands: &[String], notes: &[String]) -> String {
         let _ = writeln!(script, "# {}", printable(note));
     }
     script.push_str("set -eu\n");
+    let own =
+        env::current_exe().ok().filter(|_| commands.iter().any(|it| it.starts_with("driftgate ")));
+    if let Some(own) = own.as_deref().and_then(Path::to_str).map(shell_word) {
+        let _ =
+            writeln!(script, "command -v driftgate >/dev/null || driftgate() {{ {own} \"$@\"; }}");
+    }
     script.extend(commands.iter().flat_map(|command| [command, "\n"]));
     script
 }

@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 
 use super::{
     Cause, Conflict, Evidence, Finding, Foreign, Live, Notice, NoticeKind, Presence, Trust,
-    compare::Comparison, conflict, evidence::is, orphans, providers, stale, unacknowledged,
+    absence, compare::Comparison, conflict, evidence::is, hooks, orphans, providers, stale,
+    unacknowledged,
 };
 use crate::{
     ledger::Entry,
@@ -32,6 +33,12 @@ pub struct Assessment {
     pub is_in_doubt: bool,
     /// Whether an owned object is of a Helm release that the state lacks, and a plan might name.
     pub lacks_a_release: bool,
+    /// The break-glass fixes that nobody has acknowledged, and that are no lag.
+    pub fixes: Vec<Finding>,
+    /// The objects, whole, that a tool of this kind has lately created, and that no state names.
+    pub strays: Vec<Value>,
+    /// What becomes [`Recorded::tolerated`], by the resource's index.
+    pub tolerated: HashMap<usize, Lag>,
 }
 
 /// With no state, the findings are what nobody has acknowledged.
@@ -75,10 +82,12 @@ impl Assessment {
                 continue;
             }
             subjects.push(Subject { index, recorded });
-            if matches!(
-                live.presence(&recorded.id),
-                Some(Presence::Found { .. } | Presence::Absent)
-            ) {
+            let namespace = recorded.id.namespace.as_deref().unwrap_or("default");
+            let is_known = match live.presence(&recorded.id) {
+                _ if recorded.is_release() => live.releases.contains_key(namespace),
+                presence => matches!(presence, Some(Presence::Found { .. } | Presence::Absent)),
+            };
+            if is_known {
                 self.checked.push(index);
             }
             if recorded.role == Role::Patch {
@@ -92,9 +101,9 @@ impl Assessment {
                 Role::Whole | Role::Patch => {
                     let mut others = patchers.get(&recorded.id.key()).cloned().unwrap_or_default();
                     others.retain(|name| Some(*name) != recorded.manager.as_deref());
-                    self.check_object(evidence, state.tool, live, subject, &others);
+                    self.check_object(evidence, state, live, subject, &others);
                 }
-                Role::Release { revision } => self.check_release(live, subject, revision),
+                Role::Release { revision } => self.check_release(evidence, live, subject, revision),
                 Role::Stuck => {
                     let change = field("status", None, recorded.held["status"].clone());
                     self.found(
@@ -105,12 +114,13 @@ impl Assessment {
                     );
                 }
                 Role::Leaving if is_last_copy(state, live, recorded) => {
-                    self.check_object(evidence, state.tool, live, subject, &[]);
+                    self.check_object(evidence, state, live, subject, &[]);
                 }
                 Role::Creating | Role::Leaving => {}
             }
         }
         orphans::find(evidence, state, &subjects, live, self);
+        self.find_fixes(evidence, state, live);
         for lag in &mut self.lags {
             lag.undone = evidence.undone(&lag.object);
         }
@@ -133,22 +143,29 @@ impl Assessment {
     fn check_object(
         &mut self,
         evidence: &Evidence<'_>,
-        tool: Tool,
+        state: &ToolState,
         live: &Live,
         subject: Subject<'_>,
         patchers: &[&str],
     ) {
-        let id = &subject.recorded.id;
-        match (live.presence(id), live.object(id)) {
+        let (recorded, id) = (subject.recorded, &subject.recorded.id);
+        let object = live.object(id);
+        if object.as_ref().is_some_and(|object| self.is_anothers(evidence, state, subject, object))
+        {
+            return;
+        }
+        match (live.presence(id), object) {
             (Some(Presence::Absent), _) => {
-                let deleted =
-                    evidence.of_name(id).into_iter().rfind(|entry| is(entry, Operation::Delete));
-                self.found(
-                    subject.lag(LagKind::Ghost, id),
-                    Some(subject),
-                    Vec::new(),
-                    deleted.as_slice(),
-                );
+                let mut entries = evidence.of_name(id).into_iter();
+                let deleted = entries.rfind(|entry| is(entry, Operation::Delete));
+                let ghost = subject.lag(LagKind::Ghost, id);
+                if absence::has_expired(recorded, deleted)
+                    || deleted.is_some_and(|entry| hooks::made(recorded, entry))
+                {
+                    self.tolerated.insert(subject.index, ghost);
+                    return self.in_step.push((id.clone(), recorded.address.clone()));
+                }
+                self.found(ghost, Some(subject), Vec::new(), deleted.as_slice());
             }
             (Some(Presence::Unknown(cause)), _) => {
                 self.notice(subject, NoticeKind::Unchecked, format!("was not checked: {cause}"));
@@ -160,6 +177,16 @@ impl Assessment {
                     "is being deleted, and will be a ghost once it is gone",
                 );
             }
+            // Helm refuses to upgrade from a manifest in a version that is no longer served.
+            (_, Some(object))
+                if object.id.api_version != id.api_version && state.keeping().is_releases =>
+            {
+                let versions = [id, &object.id].map(|id| json!(id.api_version));
+                let changes =
+                    vec![field("apiVersion", Some(versions[0].clone()), versions[1].clone())];
+                let lag = Lag { live: live.value(id), ..subject.lag(LagKind::Behind, &object.id) };
+                self.found(lag, Some(subject), changes, &[]);
+            }
             (_, Some(object)) if object.id.api_version != id.api_version => {
                 self.notice(
                     subject,
@@ -167,11 +194,29 @@ impl Assessment {
                     format!("exists, but {} is no longer served", id.api_version),
                 );
             }
-            (_, Some(object)) => self.compare(evidence, tool, live, subject, &object, patchers),
+            (_, Some(object)) => {
+                self.compare(evidence, state.tool, live, subject, &object, patchers);
+            }
             (_, None) => {
                 self.notice(subject, NoticeKind::Unchecked, "was not checked: it cannot be read");
             }
         }
+    }
+
+    /// Whether another release or stack holds `object` now. If so, it is reported and left alone.
+    pub(super) fn is_anothers(
+        &mut self,
+        evidence: &Evidence<'_>,
+        state: &ToolState,
+        subject: Subject<'_>,
+        object: &Object,
+    ) -> bool {
+        let Some(holder) = absence::other_holder(evidence, state, subject.recorded, object) else {
+            return false;
+        };
+        self.notice(subject, NoticeKind::Remark, format!("belongs to {holder}, and is left alone"));
+        self.tolerated.insert(subject.index, subject.lag(LagKind::Ghost, &object.id));
+        true
     }
 
     fn compare(
@@ -211,6 +256,18 @@ impl Assessment {
                 if recorded.role == Role::Patch { Extent::Part } else { Extent::Whole },
             ));
         }
+        let (tolerated, doubtful) = comparison.tolerated();
+        if let Some(path) = doubtful.first() {
+            let path = Redactor { key: &Key::blank(), paths: &evidence.stack.redact }.path(path);
+            let message =
+                format!("has {path} set, perhaps by a hook of its chart; it is left alone");
+            self.notice(subject, NoticeKind::Remark, message);
+        }
+        if !tolerated.is_empty() && tool == Tool::Helm {
+            let lag = subject.lag(LagKind::Drifted, id);
+            let lag = Lag { live: live.value(id), changes: tolerated, ..lag };
+            self.tolerated.insert(subject.index, lag);
+        }
         let Some(difference) = difference else {
             return self.in_step.push((id.clone(), recorded.address.clone()));
         };
@@ -221,39 +278,6 @@ impl Assessment {
             ..subject.lag(difference.kind, id)
         };
         self.found(lag, Some(subject), difference.shown, &difference.entries);
-    }
-
-    fn check_release(&mut self, live: &Live, subject: Subject<'_>, revision: u64) {
-        let id = &subject.recorded.id;
-        let Some(releases) =
-            id.namespace.as_ref().and_then(|namespace| live.releases.get(namespace))
-        else {
-            return self.notice(
-                subject,
-                NoticeKind::Unchecked,
-                "was not checked: its release Secrets cannot be listed",
-            );
-        };
-        // Helm can keep releases in ConfigMaps or a database, so a missing Secret proves nothing.
-        let Some(latest) = releases.get(&id.name) else {
-            return self.notice(
-                subject,
-                NoticeKind::Unchecked,
-                "has no release Secret; if it was uninstalled, refresh it",
-            );
-        };
-        let mut changes = Vec::new();
-        if latest.revision != revision {
-            changes.push(field("revision", Some(json!(revision)), json!(latest.revision)));
-        }
-        if latest.status.starts_with("pending") {
-            changes.push(field("status", None, json!(latest.status)));
-        }
-        if changes.is_empty() {
-            return self.in_step.push((id.clone(), subject.recorded.address.clone()));
-        }
-        let lag = Lag { changes: changes.clone(), ..subject.lag(LagKind::Behind, id) };
-        self.found(lag, Some(subject), changes, &[]);
     }
 
     pub(super) fn found(

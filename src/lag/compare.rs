@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::{
     Evidence,
     evidence::{is, is_incomplete, net_changes, touches},
+    hooks::ByHook,
 };
 use crate::{
     ledger::Entry,
@@ -15,7 +16,7 @@ use crate::{
     stack::{Operation, Via},
     tools::{
         self,
-        state::{LagKind, Recorded, Role},
+        state::{LagKind, Recorded, Role, View, align::is_zero},
     },
 };
 
@@ -33,6 +34,9 @@ pub struct Comparison<'a> {
     declared: FieldSet,
     /// Each manager, with those of its fields that exist. Most objects never need it.
     held: OnceCell<Vec<(&'a Manager, FieldSet)>>,
+    view: View,
+    /// Every difference outside the view's opaque parts, lag or not.
+    changes: Vec<Change>,
 }
 
 /// How a state differs from an object, where that counts.
@@ -59,17 +63,29 @@ impl<'a> Comparison<'a> {
         }
         let ownership = evidence.ledger.ownership(&live.id.uid, live.version);
         let declared = ownership.map(|ownership| ownership.declared.fields()).unwrap_or_default();
-        Self { evidence, recorded, live, patchers, later, declared, held: OnceCell::new() }
+        let view = (recorded.view)(recorded, live);
+        let mut changes = diff(&view.content, &live.content, &live.managed.sets());
+        changes.retain(|change| !view.opaque.iter().any(|opaque| opaque.covers(&change.path)));
+        let held = OnceCell::new();
+        Self { evidence, recorded, live, patchers, later, declared, held, view, changes }
+    }
+
+    /// The declared fields that someone else has set by right, and the fields that a hook may have set.
+    pub fn tolerated(&self) -> (Vec<Change>, Vec<&FieldPath>) {
+        let is_set = |change: &&Change| {
+            change.path.find(&self.recorded.declared).is_some() && self.is_excused(&change.path)
+        };
+        let paths = self.changes.iter().map(|change| &change.path);
+        let doubtful = paths.filter(|path| {
+            self.is_by_hook(path) == ByHook::Perhaps && self.holders(path).any(Manager::is_edit)
+        });
+        (self.changes.iter().filter(is_set).cloned().collect(), doubtful.collect())
     }
 
     pub fn difference(&self) -> Option<Difference<'a>> {
-        let (recorded, live) = (self.recorded, self.live);
-        let view = (recorded.view)(recorded, live);
+        let (recorded, live, view) = (self.recorded, self.live, &self.view);
         let is_hidden = |path: &FieldPath| view.opaque.iter().any(|opaque| opaque.meets(path));
-        let mut changes = diff(&view.content, &live.content, &live.managed.sets());
-        changes.retain(|change| {
-            !view.opaque.iter().any(|o| o.covers(&change.path)) && self.counts(change)
-        });
+        let changes: Vec<_> = self.changes.iter().filter(|it| self.counts(it)).cloned().collect();
 
         // With no version to count from, the ledger cannot say what the state has missed.
         let mut missed = self.later.clone();
@@ -127,14 +143,41 @@ impl<'a> Comparison<'a> {
                     || holders.any(|entry| self.is_tool(entry) || Manager::is_by_hand(&entry.name))
                     || (before.is_some() && self.is_declared(path))
             }
+            // What the tool has restored or tried to deploy is no default, whoever holds it.
+            (false, _) if is_drift || latest.is_some_and(|it| it.via == Via::Rollback) => true,
+            (false, None) if self.was_attempted(path) => true,
+            (false, before) if self.answers_an_empty_value(path) => {
+                before.as_ref().is_some_and(|before| !is_zero(before)) || self.was_attempted(path)
+            }
             (false, Some(_)) => true,
             // A client that creates an object, or replaces it, holds its defaults too.
             (false, None) => {
-                is_drift
-                    || holders
-                        .any(|entry| entry.is_edit() || (entry.applies && self.is_tool(entry)))
+                holders.any(|entry| entry.is_edit() || (entry.applies && self.is_tool(entry)))
             }
         }
+    }
+
+    /// Whether an unfinished run of the tool declared the field.
+    fn was_attempted(&self, path: &FieldPath) -> bool {
+        let declares = |content: &Value| path.find(content).is_some_and(|value| !value.is_null());
+        self.holders(path).any(|entry| self.is_tool(entry))
+            && self.recorded.attempted.iter().any(declares)
+    }
+
+    /// Whether the field is what the API server made of a null or empty value that the tool sent.
+    /// The tool is credited with that value, and with nothing inside it.
+    fn answers_an_empty_value(&self, path: &FieldPath) -> bool {
+        let mut above = (1..=path.0.len()).map(|depth| FieldPath(path.0[..depth].to_vec()));
+        let empty = above.find(|it| it.find(&self.recorded.declared).is_some_and(is_zero));
+        let Some(empty) = empty else { return false };
+        let holds_inside = |entry: &Manager| {
+            entry.fields.leaves().iter().any(|it| empty.covers(it) && it.0.len() > empty.0.len())
+        };
+        // A default is there from the start, or takes the place of another value.
+        let adds_it = |change: &Change| change.before.is_none() && empty.covers(&change.path);
+        self.holders(path)
+            .all(|entry| self.is_tool(entry) && !(entry.applies && holds_inside(entry)))
+            && !self.latest(path).is_some_and(|entry| entry.changes.iter().any(adds_it))
     }
 
     /// Whether the field is ignored, autoscaled, or someone else's by right.
@@ -154,6 +197,7 @@ impl<'a> Comparison<'a> {
             |entry| entry.via == Via::Allowed,
         );
         is_allowed
+            || self.is_by_hook(path) != ByHook::No
             || policy::is_restart(path)
             || *path == FieldPath::annotation(Redactor::LAST_APPLIED)
             || self.recorded.ignored.iter().any(|ignored| ignored.covers(path))
@@ -181,7 +225,7 @@ impl<'a> Comparison<'a> {
         held.iter().filter(move |(_, fields)| fields.overlaps(path)).map(|(entry, _)| *entry)
     }
 
-    fn latest(&self, path: &FieldPath) -> Option<&'a Entry> {
+    pub(super) fn latest(&self, path: &FieldPath) -> Option<&'a Entry> {
         self.later.iter().copied().rfind(|entry| touches(entry, path))
     }
 

@@ -29,7 +29,10 @@ pub(super) fn find(
     live: impl FnOnce() -> Option<Value>,
 ) -> Option<Conflict> {
     let (recorded, object) = (comparison.recorded, comparison.live);
-    let manager = recorded.manager.as_deref()?;
+    let usual = recorded.manager.as_deref()?;
+    // Helm applies under the name of its program, which no revision records.
+    let own = object.managed.iter().find(|entry| entry.applies && comparison.is_tool(entry));
+    let manager = own.filter(|_| tool == Tool::Helm).map_or(usual, |entry| &entry.name);
     let is_in_the_way = |entry: &&Manager| {
         !comparison.is_tool(entry)
             && entry.subresource != "status"

@@ -12,8 +12,10 @@ use crate::{
 pub struct Evidence<'a> {
     pub stack: &'a Stack,
     pub ledger: &'a State,
+    /// The one Helm release that is in question, if not the whole stack.
+    pub release: Option<&'a str>,
     /// The entries that landed or may have, oldest first, whichever uid held the name.
-    pub(super) by_name: HashMap<ObjectKey<'a>, Vec<&'a Entry>>,
+    pub by_name: HashMap<ObjectKey<'a>, Vec<&'a Entry>>,
 }
 
 impl<'a> Evidence<'a> {
@@ -24,7 +26,14 @@ impl<'a> Evidence<'a> {
                 by_name.entry(object.key()).or_default().push(entry);
             }
         }
-        Self { stack, ledger, by_name }
+        Self { stack, ledger, release: None, by_name }
+    }
+
+    /// Whether anything but a deploy may have changed an object since the last acknowledgement.
+    pub fn is_disturbed(&self) -> bool {
+        let mut entries = self.by_name.values().flatten();
+        self.ledger.is_in_doubt()
+            || entries.any(|entry| self.is_unacknowledged(entry) && entry.via != Via::Deploy)
     }
 
     pub(super) fn of_name(&self, id: &ObjectRef) -> Vec<&'a Entry> {

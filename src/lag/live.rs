@@ -2,8 +2,10 @@
 
 use std::collections::HashMap;
 
+use jiff::Timestamp;
 use serde_json::{Value, value::RawValue};
 
+use super::Finding;
 use crate::object::{Object, ObjectRef};
 
 #[derive(Debug)]
@@ -23,6 +25,15 @@ pub enum Presence {
 pub struct ReleaseStatus {
     pub revision: u64,
     pub status: String,
+    pub created: Option<Timestamp>,
+    /// Whether a repair appended it.
+    pub is_recorded: bool,
+    /// Whether Helm ever finished deploying the release.
+    pub was_installed: bool,
+    /// The field managers of the release's Secrets.
+    pub writers: Vec<String>,
+    /// For a release inside another tool's state, how its own record lags.
+    pub findings: Vec<Finding>,
 }
 
 #[derive(Debug, Default)]
@@ -49,6 +60,10 @@ impl Live {
 
     pub(super) fn presence(&self, id: &ObjectRef) -> Option<&Presence> {
         self.objects.get(&key(id))
+    }
+
+    pub(super) fn release(&self, namespace: &str, name: &str) -> Option<&ReleaseStatus> {
+        self.releases.get(namespace)?.get(name)
     }
 
     /// Whatever holds the name of `id`, whole.

@@ -3,13 +3,16 @@
 //! The cluster says *what* differs, and the ledger *who* changed it and whether that counts. Where
 //! the state cannot be read, being encrypted, the ledger says both.
 
+mod absence;
 mod assess;
 mod compare;
 mod conflict;
 mod evidence;
+mod hooks;
 mod live;
 mod orphans;
 mod providers;
+mod releases;
 mod report;
 mod stale;
 mod unacknowledged;

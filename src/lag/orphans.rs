@@ -6,13 +6,12 @@
 use std::collections::HashSet;
 
 use super::{
-    Assessment, Evidence, Live, Notice, NoticeKind,
-    assess::{Subject, field},
-    evidence::is,
+    Assessment, Evidence, Live, Notice, NoticeKind, assess::Subject, evidence::is,
+    releases::is_unfinished,
 };
 use crate::{
     ledger::Entry,
-    object::{Object, ObjectRef, shell_word},
+    object::{Object, ObjectKey, ObjectRef, shell_word},
     stack::{Extent, Operation, Via},
     tools::{
         self, helm,
@@ -28,8 +27,7 @@ pub(super) fn find(
     assessment: &mut Assessment,
 ) {
     let stack = evidence.stack;
-    let creation =
-        |id: &ObjectRef| evidence.of_uid(id).into_iter().find(|entry| is(entry, Operation::Create));
+    let creation = |id: &ObjectRef| creation(evidence, id);
     let (creating, held): (Vec<&Subject<'_>>, Vec<_>) =
         subjects.iter().partition(|s| s.recorded.role == Role::Creating);
     let mut accounted: HashSet<_> = held.iter().map(|subject| subject.recorded.id.key()).collect();
@@ -44,7 +42,7 @@ pub(super) fn find(
         let id =
             generated(evidence, subject, &creating, live, is_new).unwrap_or(&subject.recorded.id);
         if subject.recorded.is_release() {
-            find_release(evidence, subject, live, assessment);
+            assessment.find_release(evidence, live, subject);
             continue;
         }
         let Some(object) =
@@ -52,12 +50,24 @@ pub(super) fn find(
         else {
             continue;
         };
+        // An earlier state names it, and it was never deleted: it left the state on purpose.
+        if subject.recorded.id.uid == object.id.uid
+            || assessment.is_anothers(evidence, state, subject, &object)
+        {
+            continue;
+        }
+        let is_marked =
+            (helm::PROFILE.mark)(&object).is_some_and(|it| it == subject.recorded.address);
         let is_owned = evidence.ledger.ownership(&object.id.uid, object.version).is_some();
         let is_anothers = object.stamp.stack.as_ref().is_some_and(|name| *name != stack.name);
-        if is_owned || (tools::manages(stack, &object) && !is_anothers && !stack.covers(id)) {
+        let is_own =
+            is_owned || (tools::manages(stack, &object) && !is_anothers && !stack.covers(id));
+        // Every release writes as Helm, and only its marks tell whose an object is.
+        if is_own && (is_marked || !state.keeping().is_releases) {
             let lag = Lag { live: live.value(id), ..subject.lag(LagKind::Orphan, &object.id) };
             assessment.found(lag, Some(subject), Vec::new(), creation(&object.id).as_slice());
         } else {
+            assessment.tolerated.insert(subject.index, subject.lag(LagKind::Ghost, &object.id));
             assessment.notice(
                 subject,
                 NoticeKind::Remark,
@@ -65,11 +75,35 @@ pub(super) fn find(
             );
         }
     }
+    find_unnamed(evidence, state, subjects, live, &accounted, assessment);
+}
 
-    let releases = held.iter().map(|subject| subject.recorded).filter(|held| held.is_release());
+fn creation<'a>(evidence: &Evidence<'a>, id: &ObjectRef) -> Option<&'a Entry> {
+    evidence.of_uid(id).into_iter().find(|entry| is(entry, Operation::Create))
+}
+
+/// The owned objects that the state neither holds nor means to create.
+fn find_unnamed(
+    evidence: &Evidence<'_>,
+    state: &ToolState,
+    subjects: &[Subject<'_>],
+    live: &Live,
+    accounted: &HashSet<ObjectKey<'_>>,
+    assessment: &mut Assessment,
+) {
+    let (stack, creation) = (evidence.stack, |id: &ObjectRef| creation(evidence, id));
+    let releases = subjects.iter().map(|subject| subject.recorded);
+    let releases = releases.filter(|held| held.is_release() && held.role != Role::Creating);
     let releases: HashSet<_> = releases
         .map(|held| Some(format!("{}/{}", held.id.namespace.as_ref()?, held.id.name)))
         .collect();
+    for (namespace, found) in live.releases.iter().filter(|_| !state.keeping().is_releases) {
+        assessment.lacks_a_release |= found.iter().any(|(name, latest)| {
+            is_unfinished(evidence, namespace, latest)
+                && !releases.contains(&Some(format!("{namespace}/{name}")))
+        });
+    }
+    let addresses: HashSet<_> = subjects.iter().map(|it| it.recorded.address.as_str()).collect();
     let lacking = evidence.ledger.owned().filter(|(id, ownership)| {
         ownership.extent == Extent::Whole && !ownership.ambiguous && !accounted.contains(&id.key())
     });
@@ -81,14 +115,20 @@ pub(super) fn find(
         else {
             continue;
         };
+        let mark = (helm::PROFILE.mark)(&object);
+        if evidence.release.is_some_and(|own| mark.as_deref() != Some(own)) {
+            continue;
+        }
+        let is_of_the_state = mark.as_deref().is_some_and(|mark| addresses.contains(mark));
         let release =
             format!("driftgate release --stack {} {}", stack.name, shell_word(&id.path()));
         if helm::is_part_of_a_release(&object) && !state.keeping().is_releases {
             assessment.notices.extend(changed_within_release(evidence, id));
-            assessment.lacks_a_release |= !releases.contains(&(helm::PROFILE.mark)(&object));
-        } else if let Some(entry) =
-            creation(id).filter(|entry| is_unrecorded(evidence, state, &object, entry))
-        {
+            assessment.lacks_a_release |= !releases.contains(&mark);
+        } else if let Some(entry) = creation(id).filter(|entry| {
+            is_unrecorded(evidence, state, &object, entry)
+                && (!state.keeping().is_releases || (is_of_the_state && !id.holds_data()))
+        }) {
             let lag = Lag {
                 kind: LagKind::Orphan,
                 object: id.clone(),
@@ -99,8 +139,13 @@ pub(super) fn find(
                 undone: None,
             };
             assessment.found(lag, None, Vec::new(), &[entry]);
-        } else if !state.keeping().is_releases {
-            let message = "is guarded, but is not in the state; it may have been kept on delete";
+        } else if !state.keeping().is_releases || is_of_the_state {
+            let is_new = |it: &Entry| evidence.is_by_tool(it) && evidence.is_unacknowledged(it);
+            if creation(id).is_some_and(is_new) && !state.keeping().is_releases {
+                assessment.strays.extend(live.value(id));
+            }
+            let message = "is guarded, but is not in the state; it may be another stack's, or have \
+                been kept on delete";
             assessment.notices.push(Notice {
                 fix: Some(release),
                 ..Notice::new(NoticeKind::Untracked, Some(id), message)
@@ -129,31 +174,6 @@ fn generated<'a>(
             && live.value(id).is_some_and(|object| object["metadata"]["generateName"] == prefix)
     });
     found.next().filter(|_| rivals.count() == 1 && found.next().is_none())
-}
-
-/// A release that is to be created and exists already is this stack's if one of its objects is.
-fn find_release(
-    evidence: &Evidence<'_>,
-    subject: Subject<'_>,
-    live: &Live,
-    assessment: &mut Assessment,
-) {
-    let id = &subject.recorded.id;
-    let namespace = id.namespace.as_deref().unwrap_or("default");
-    let Some(latest) = live.releases.get(namespace).and_then(|releases| releases.get(&id.name))
-    else {
-        return;
-    };
-    let mark = Some(format!("{namespace}/{}", id.name));
-    let mut owned = evidence.ledger.owned().filter_map(|(id, _)| live.object(id));
-    if owned.any(|object| (helm::PROFILE.mark)(&object) == mark) {
-        let changes = vec![
-            field("revision", None, latest.revision.into()),
-            field("status", None, latest.status.as_str().into()),
-        ];
-        let lag = Lag { changes: changes.clone(), ..subject.lag(LagKind::Orphan, id) };
-        assessment.found(lag, Some(subject), changes, &[]);
-    }
 }
 
 /// Whether the state should have heard of a create that nothing in it names.

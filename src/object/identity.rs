@@ -105,6 +105,11 @@ impl ObjectRef {
             || self.is("", "PersistentVolumeClaim")
     }
 
+    /// Whether to create it again is to do its work again.
+    pub fn runs_once(&self) -> bool {
+        self.is("batch", "Job") || self.is("", "Pod")
+    }
+
     /// Whether a CRD could define this kind: a CRD's group must hold a dot.
     pub fn may_be_custom(&self) -> bool {
         self.group().contains('.')

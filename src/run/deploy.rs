@@ -86,7 +86,8 @@ impl<'a> Deployment<'a> {
 
         self.say(&format!("Deploy {deploy} of stack {} begins.", steward.stack.name));
         let (driver, is_wrapper) = (steward.toolkit.driver.as_deref(), steward.toolkit.is_wrapper);
-        let ending = steward.supervisor.attend(command, is_wrapper, driver).await;
+        let marked = steward.toolkit.marked(command, &self.tenure.runner().id);
+        let ending = steward.supervisor.attend(&marked, is_wrapper, driver).await;
         let ending = *self.ending.insert(ending.map_err(not_started(command))?);
         let own = self.as_dead();
         steward.supervisor.interrupts.start_afresh();
@@ -169,7 +170,13 @@ impl<'a> Deployment<'a> {
         let rolled_back = rolled_back?;
 
         let settled = async {
-            let (reading, locks) = unlocked?;
+            let (mut reading, locks) = unlocked?;
+            let is_undoing = repair && !rollback_on_failure && locks != Locks::Held;
+            if is_undoing && self.steward.toolkit.helm.is_some() {
+                let run = &self.tenure.runner().id;
+                Box::pin(self.steward.undo_failed_upgrade(earlier.as_ref(), run)).await?;
+                reading = self.steward.read().await?;
+            }
             let leave = leave_afterwards(repair || rollback_on_failure, &locks);
             let earlier = earlier.as_ref().filter(|it| rollback_on_failure && !it.text.is_empty());
             self.steward.settle(reading, leave, earlier).await

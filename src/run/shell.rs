@@ -48,12 +48,6 @@ impl Shell for Supervised<'_> {
         let Some(patch) = stored.as_ref().and_then(patch) else { return Ok(()) };
         self.wait(self.api.merge(&path, &patch))?.map(drop).map_err(failed)
     }
-
-    fn delete_secret(&self, secret: &ObjectRef) -> Result<(), DriverError> {
-        let path = Resource::SECRET.within(secret.namespace.as_deref()).path_of(&secret.name);
-        self.wait(self.api.delete(&path))?
-            .map_err(|error| DriverError::Unable(format!("failed to delete {secret}: {error}")))
-    }
 }
 
 pub(super) fn not_started(command: &Command) -> impl FnOnce(io::Error) -> DriverError {

@@ -1,11 +1,16 @@
 //! Which tool a command runs, and where its state comes from.
 
+use std::{cell::OnceCell, env};
+
+use tempfile::TempDir;
+
 use super::RunError;
 use crate::{
     stack::{Stack, Tool},
     tools::{
         self,
         driver::{Command, Driver, DriverError, Shell, Snapshot},
+        helm::Invocation,
         state::{self, StateError, ToolState},
     },
 };
@@ -15,6 +20,10 @@ pub struct Toolkit {
     pub(super) tool: Option<Tool>,
     pub(super) driver: Option<Box<dyn Driver>>,
     state_command: Option<Command>,
+    /// The Helm command that the run starts, itself or through a wrapper.
+    pub(super) helm: Option<Invocation>,
+    /// Holds what a wrapper finds first on its `PATH`.
+    stand_ins: OnceCell<TempDir>,
     /// Whether the command is something other than the tool itself.
     pub(super) is_wrapper: bool,
 }
@@ -61,7 +70,28 @@ impl Toolkit {
         }
         let shell = Command { program: "sh".into(), ..Command::default() };
         let state_command = state_command.map(|line| shell.with(["-c", line]));
-        Ok(Self { tool: tool.or(declared), driver, state_command, is_wrapper })
+        let helm = Invocation::parse(tool_command.unwrap_or(command)).filter(|_| driver.is_some());
+        let (tool, stand_ins) = (tool.or(declared), OnceCell::new());
+        Ok(Self { tool, driver, state_command, helm, stand_ins, is_wrapper })
+    }
+
+    /// `command` as it is really started: its tool then notes `run`, the run's id, in its locks.
+    /// Where it cannot be made to, a lock that it leaves is nobody's, and is never lifted.
+    pub(super) fn marked(&self, command: &Command, run: &str) -> Command {
+        const AGENT: &str = "PULUMI_OPTION_EXEC_AGENT";
+        let mut command = command.clone();
+        if self.tool == Some(Tool::Pulumi) && env::var_os(AGENT).is_none() {
+            command.env.push((AGENT.into(), format!("driftgate/{run}").into()));
+        }
+        match &self.helm {
+            Some(helm) if self.is_wrapper => {
+                let dir =
+                    TempDir::with_prefix("driftgate-").map(|it| self.stand_ins.get_or_init(|| it));
+                dir.and_then(|dir| helm.wrapped(&command, run, dir.path())).unwrap_or(command)
+            }
+            Some(helm) => helm.labelled(&command, run),
+            None => command,
+        }
     }
 
     /// The Helm release that the command names, as `NAMESPACE/NAME`.

@@ -1,24 +1,32 @@
-//! Reads what an assessment needs from the ledger and the cluster. Only `agreement` writes.
+//! Reads what an assessment needs from the ledger and the cluster. Only `agreement` and
+//! `record` write.
 
 mod agreement;
 mod objects;
+mod record;
 mod releases;
 
 use std::{collections::HashSet, time::Duration};
 
 use tokio::time::{Instant, sleep};
 
-pub use self::{agreement::release_fields, releases::helm_state};
+pub use self::{
+    agreement::release_fields,
+    record::{append, patch_record},
+    releases::{helm_state, release, release_state},
+};
 use crate::{
     cluster::{Api, ApiError, Discovery},
     lag::{self, Assessment, Evidence, Foreign, Live, Trust},
     ledger::{ConfigMaps, History, Journal, LedgerError, State},
-    object::ObjectRef,
+    object::{Glob, ObjectRef},
     requests::RequestError,
-    stack::Stack,
+    stack::{Ownership, Stack},
     tools::{
+        self,
         driver::Snapshot,
-        state::{Role, StateError, ToolState},
+        helm,
+        state::{Recorded, Role, StateError, ToolState},
     },
 };
 
@@ -49,6 +57,12 @@ pub enum SurveyError {
         "failed to release the fields of {0}: it has changed since it was read; run this again"
     )]
     Moved(String),
+    #[error("release {0} has changed since it was checked, so it was left alone; check it again")]
+    ReleaseMoved(String),
+    #[error("there is no release {0}, or Helm does not keep it in Secrets")]
+    NoRelease(String),
+    #[error("failed to write the record of release {release}: {source}")]
+    Record { release: String, source: ApiError },
 }
 
 impl SurveyError {
@@ -79,12 +93,15 @@ pub async fn settled_ledger(shelf: &ConfigMaps) -> Result<State, LedgerError> {
     Ok(std::mem::take(&mut journal.state().write()))
 }
 
+#[derive(Clone, Copy)]
 pub struct Survey<'a> {
     pub api: &'a Api,
     pub shelf: &'a ConfigMaps,
     pub stack: &'a Stack,
     pub ledger: &'a State,
     pub progress: Progress<'a>,
+    /// The one Helm release to look at, as `NAMESPACE/NAME`, if not the whole stack.
+    pub release: Option<&'a str>,
 }
 
 impl Survey<'_> {
@@ -110,35 +127,32 @@ impl Survey<'_> {
             .iter()
             .flat_map(|state| &state.resources)
             .filter(|recorded| recorded.role != Role::Stuck);
-        let (releases, objects): (Vec<_>, Vec<_>) = resources.partition(|r| r.is_release());
-        let owned = self.ledger.owned().map(|(id, _)| id).filter(|_| state.is_some());
+        let objects = resources.filter(|recorded| !recorded.is_release());
+        let owned = self.ledger.owned().filter(|(_, ownership)| self.may_concern(ownership));
+        let owned = owned.map(|(id, _)| id).filter(|_| state.is_some());
         let mut seen = HashSet::new();
-        let wanted = objects.iter().map(|recorded| &recorded.id).chain(owned);
+        let wanted = objects.map(|recorded| &recorded.id).chain(owned);
         let wanted: Vec<_> =
             wanted.filter(|id| !id.name.is_empty() && seen.insert(id.key())).collect();
 
         let mut live = Live::default();
         objects::read(self, &discovery, &catalog, &wanted, &mut live).await?;
-        let namespaces: HashSet<_> =
-            releases.iter().filter_map(|recorded| recorded.id.namespace.as_deref()).collect();
-        for namespace in namespaces {
-            live.releases.extend(
-                releases::latest(self.api, namespace)
-                    .await?
-                    .map(|found| (namespace.to_owned(), found)),
-            );
-        }
 
         // A write is recorded before it lands, so the history read now explains all that was seen.
         let history = History::read(self.shelf).await?;
-        let evidence = Evidence::new(self.stack, self.ledger, &history);
+        let evidence =
+            Evidence { release: self.release, ..Evidence::new(self.stack, self.ledger, &history) };
+        if let Some(state) = state {
+            self.read_releases(&evidence, state, &mut live).await?;
+        }
         let mut workloads = lag::workloads_to_check(&evidence);
-        workloads.retain(|id| seen.insert(id.key()));
+        workloads.retain(|id| self.release.is_none() && seen.insert(id.key()));
         objects::read(self, &discovery, &catalog, &workloads, &mut live).await?;
 
         let mut assessment = lag::assess(&evidence, state, &live, trust)?;
         for (index, recorded) in given.into_iter().flat_map(|it| &mut it.resources).enumerate() {
             recorded.is_checked = assessment.checked.binary_search(&index).is_ok();
+            recorded.tolerated = assessment.tolerated.remove(&index).map(Box::new);
         }
         let damaged = |damage| {
             lag::Notice::new(
@@ -149,5 +163,53 @@ impl Survey<'_> {
         };
         assessment.notices.extend(history.damage.iter().map(damaged));
         Ok(assessment)
+    }
+
+    fn may_concern(&self, ownership: &Ownership) -> bool {
+        let is_helms = tools::profile(self.stack).keeping.is_releases;
+        self.release.is_none() || !is_helms || ownership.mark.as_deref() == self.release
+    }
+
+    /// Reads where the Helm releases that matter stand. Those inside `state` have their objects
+    /// checked too, if something may have come between them and the cluster.
+    async fn read_releases(
+        &self,
+        evidence: &Evidence<'_>,
+        state: &ToolState,
+        live: &mut Live,
+    ) -> Result<(), SurveyError> {
+        let embedded: Vec<_> = state.resources.iter().filter(|it| it.is_release()).collect();
+        let mut namespaces: HashSet<_> =
+            embedded.iter().map(|it| it.id.namespace.as_deref().unwrap_or("default")).collect();
+        let is_disturbed = evidence.is_disturbed();
+        if !state.keeping().is_releases && state.keeping().add_plan.is_some() {
+            // An install that got no further than its hooks has left nothing but its Secret.
+            let literal = self.stack.namespaces.iter().filter(|glob| glob.is_literal());
+            namespaces.extend(literal.map(Glob::as_str));
+        } else if state.keeping().is_releases && is_disturbed {
+            namespaces.extend(
+                state.resources.iter().filter_map(|it| Some(it.address.split_once('/')?.0)),
+            );
+        }
+        for namespace in namespaces {
+            let found = releases::latest(self.api, namespace).await?;
+            live.releases.extend(found.map(|found| (namespace.to_owned(), found)));
+        }
+
+        for Recorded { id, .. } in embedded {
+            let namespace = id.namespace.as_deref().unwrap_or("default");
+            let latest = live.releases.get_mut(namespace).and_then(|it| it.get_mut(&id.name));
+            let Some(latest) = latest.filter(|it| is_disturbed || it.status != "deployed") else {
+                continue;
+            };
+            let address = format!("{namespace}/{}", id.name);
+            let mut state = releases::release_state(self.api, &address).await?.state;
+            let survey = Survey { release: Some(&address), ..*self };
+            let Assessment { findings, lags, .. } =
+                Box::pin(survey.assess(Some(&mut state), Trust::All)).await?;
+            let objects = findings.into_iter().zip(&lags).filter(|(_, lag)| !helm::is_held(lag));
+            latest.findings = objects.map(|(finding, _)| finding).collect();
+        }
+        Ok(())
     }
 }

@@ -11,6 +11,7 @@ use crate::{
     cluster::{Api, ApiError, Catalog, Discovery, Named, Resource},
     lag::{Live, Presence},
     object::ObjectRef,
+    tools,
 };
 
 const AT_ONCE: usize = 8;
@@ -26,6 +27,7 @@ pub(super) async fn read(
     wanted: &[&ObjectRef],
     live: &mut Live,
 ) -> Result<(), SurveyError> {
+    let is_helms = survey.release.is_some() || tools::profile(survey.stack).keeping.is_releases;
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for &id in wanted {
         groups.entry((&id.api_version, &id.kind, &id.namespace)).or_default().push(id);
@@ -55,6 +57,8 @@ pub(super) async fn read(
             {
                 Box::new(|_| Presence::Absent)
             }
+            // Helm refuses to upgrade from a manifest that lists a kind which Kubernetes has dropped.
+            Ok(None) if is_helms && !first.may_be_custom() => Box::new(|_| Presence::Absent),
             Ok(None) => {
                 Box::new(|_| Presence::Unknown("the cluster does not serve its kind".to_owned()))
             }

@@ -10,32 +10,64 @@ use crate::{
     cluster::{Api, ApiError, Resource},
     lag::ReleaseStatus,
     ledger::State,
-    stack::Stack,
-    tools::{self, driver::Snapshot, helm},
+    object::Glob,
+    stack::{Stack, Tool},
+    tools::{
+        self,
+        driver::Snapshot,
+        helm::{self, Release, secret::Record},
+        state::ToolState,
+    },
 };
-
-/// By release, then by revision: the metadata of its Secret.
-type Revisions = BTreeMap<String, BTreeMap<u64, Value>>;
-
-fn label<'a>(record: &'a Value, name: &str) -> &'a str {
-    record["metadata"]["labels"][name].as_str().unwrap_or_default()
-}
 
 fn failed(namespace: &str) -> impl Fn(ApiError) -> SurveyError {
     move |source| SurveyError::Releases { namespace: namespace.to_owned(), source }
 }
 
-async fn revisions(api: &Api, namespace: &str) -> Result<Revisions, ApiError> {
-    let mut releases = Revisions::new();
-    let note = |record: Value| {
-        if let Ok(revision) = label(&record, "version").parse() {
-            releases.entry(label(&record, "name").to_owned()).or_default().insert(revision, record);
+/// The releases of a namespace by name, with only the metadata of their Secrets.
+async fn list(api: &Api, namespace: &str) -> Result<BTreeMap<String, Release>, ApiError> {
+    let mut releases = BTreeMap::<_, BTreeMap<_, _>>::new();
+    let note = |secret: Value| {
+        let record = Record(&secret);
+        if let Some((name, revision)) = record.label("name").zip(record.revision()) {
+            releases.entry(name.to_owned()).or_default().insert(revision, secret);
         }
         true
     };
     api.each_metadata(&Resource::SECRET.within(Some(namespace)).labelled("owner=helm"), note)
         .await?;
-    Ok(releases)
+    let release = |secrets: BTreeMap<_, _>| Release { secrets: secrets.into_values().collect() };
+    Ok(releases.into_iter().map(|(name, secrets)| (name, release(secrets))).collect())
+}
+
+/// Reads whole the revisions that may still have objects, and the one that is `also` wanted.
+pub(super) async fn complete(
+    api: &Api,
+    namespace: &str,
+    release: &mut Release,
+    also: Option<u64>,
+) -> Result<(), SurveyError> {
+    let first = release.last_good().and_then(Record::revision);
+    for secret in &mut release.secrets {
+        let record = Record(secret);
+        if !record.is_whole() && (record.revision() >= first || record.revision() == also) {
+            let name = secret["metadata"]["name"].as_str().unwrap_or_default();
+            let whole = api.get(&Resource::SECRET.within(Some(namespace)).path_of(name)).await;
+            if let Some(whole) = whole.map_err(failed(namespace))? {
+                *secret = whole;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The release `NAMESPACE/NAME`. It has no Secrets if there is no such release.
+pub async fn release(api: &Api, address: &str) -> Result<Release, SurveyError> {
+    let (namespace, name) = address.split_once('/').unwrap_or(("default", address));
+    let found = list(api, namespace).await.map_err(failed(namespace))?.remove(name);
+    let mut release = found.unwrap_or(Release { secrets: Vec::new() });
+    complete(api, namespace, &mut release, None).await?;
+    Ok(release)
 }
 
 /// Each release's latest revision. `None` if the caller may not list them.
@@ -43,70 +75,70 @@ pub(super) async fn latest(
     api: &Api,
     namespace: &str,
 ) -> Result<Option<HashMap<String, ReleaseStatus>>, SurveyError> {
-    let releases = match revisions(api, namespace).await {
+    let releases = match list(api, namespace).await {
         Err(error) if error.is(StatusCode::FORBIDDEN) => return Ok(None),
         releases => releases.map_err(failed(namespace))?,
     };
-    let latest = releases.into_iter().filter_map(|(release, mut revisions)| {
-        let (revision, record) = revisions.pop_last()?;
-        let status = label(&record, "status").to_owned();
-        Some((release, ReleaseStatus { revision, status }))
+    let latest = releases.into_iter().filter_map(|(name, release)| {
+        let record = release.latest()?;
+        let status = ReleaseStatus {
+            revision: record.revision()?,
+            status: record.status().to_owned(),
+            created: record.created(),
+            is_recorded: record.is_recorded(),
+            was_installed: release.was_installed(),
+            writers: release
+                .records()
+                .flat_map(Record::writers)
+                .map(|it| it.0.to_owned())
+                .collect(),
+            findings: Vec::new(),
+        };
+        Some((name, status))
     });
     Ok(Some(latest.collect()))
 }
 
-/// The state of a Helm stack's releases, and of the one that is `named`. `None` if there is none.
+/// The state of one release, which is empty if there is no such release.
+pub async fn release_state(api: &Api, address: &str) -> Result<Snapshot, SurveyError> {
+    let none = || Snapshot { text: String::new(), state: ToolState::empty(Tool::Helm) };
+    Ok(snapshot(&release(api, address).await?.secrets)?.unwrap_or_else(none))
+}
+
+/// The state of all of a Helm stack's releases. `None` if it has none.
 pub async fn helm_state(
     api: &Api,
     stack: &Stack,
     ledger: &State,
-    named: Option<&str>,
 ) -> Result<Option<Snapshot>, SurveyError> {
-    let marks: BTreeSet<_> = ledger
-        .owned()
-        .filter(|(_, o)| !o.ambiguous)
-        .filter_map(|(_, o)| o.mark.as_deref())
-        .collect();
-    let marked = marks
-        .iter()
-        .copied()
-        .chain(stack.mark())
-        .chain(named)
-        .filter_map(|mark| Some(mark.split_once('/')?.0));
-    let literal =
-        stack.namespaces.iter().filter(|glob| glob.is_literal()).map(crate::object::Glob::as_str);
+    let owned = ledger.owned().filter(|(_, ownership)| !ownership.ambiguous);
+    let marks: BTreeSet<_> = owned.filter_map(|(_, it)| it.mark.as_deref()).collect();
+    let marked = marks.iter().copied().chain(stack.mark());
+    let marked = marked.filter_map(|mark| Some(mark.split_once('/')?.0));
+    let literal = stack.namespaces.iter().filter(|glob| glob.is_literal()).map(Glob::as_str);
     let is_own = |mark: &str| match stack.mark() {
         Some(name) => tools::mark_names(mark, name),
         None => {
-            marks.contains(mark)
-                || ledger.has_mark(mark)
-                || tools::mark_names(mark, &stack.name)
-                || named.is_some_and(|name| tools::mark_names(mark, name))
+            marks.contains(mark) || ledger.has_mark(mark) || tools::mark_names(mark, &stack.name)
         }
     };
 
-    let mut secrets = Vec::<Value>::new();
+    let mut secrets = Vec::new();
     for namespace in marked.chain(literal).collect::<BTreeSet<_>>() {
-        let releases = revisions(api, namespace).await.map_err(failed(namespace))?;
-        for (_, revisions) in
-            releases.iter().filter(|(release, _)| is_own(&format!("{namespace}/{release}")))
-        {
-            // What came after the last deployed revision may have left objects behind.
-            let deployed =
-                revisions.iter().rfind(|(_, record)| label(record, "status") == "deployed");
-            let deployed = deployed.map_or(0, |(revision, _)| *revision);
-            secrets.extend(revisions.range(..deployed).map(|(_, record)| record.clone()));
-            for (_, record) in revisions.range(deployed..) {
-                let name = record["metadata"]["name"].as_str().unwrap_or_default();
-                let secret = api.get(&Resource::SECRET.within(Some(namespace)).path_of(name)).await;
-                secrets.extend(secret.map_err(failed(namespace))?);
+        for (name, mut release) in list(api, namespace).await.map_err(failed(namespace))? {
+            if is_own(&format!("{namespace}/{name}")) {
+                complete(api, namespace, &mut release, None).await?;
+                secrets.append(&mut release.secrets);
             }
         }
     }
+    snapshot(&secrets)
+}
+
+fn snapshot(secrets: &[Value]) -> Result<Option<Snapshot>, SurveyError> {
     if secrets.is_empty() {
         return Ok(None);
     }
-    let state = helm::from_secrets(&secrets)?;
     let text = json!({"apiVersion": "v1", "kind": "List", "items": secrets}).to_string();
-    Ok(Some(Snapshot { text, state }))
+    Ok(Some(Snapshot { text, state: helm::from_secrets(secrets)? }))
 }

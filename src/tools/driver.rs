@@ -87,10 +87,7 @@ pub trait Shell {
         }
     }
 
-    /// Deletes a Secret in which a tool keeps a record of its own.
-    fn delete_secret(&self, secret: &ObjectRef) -> Result<(), DriverError>;
-
-    /// Sends such a Secret the merge patch that `patch` makes of it, if it makes one.
+    /// Sends a Secret in which a tool keeps a record the merge patch that `patch` makes of it, if any.
     fn patch_secret(
         &self,
         secret: &ObjectRef,
@@ -135,8 +132,6 @@ pub struct Snapshot {
 pub struct Repair<'a> {
     pub current: &'a Snapshot,
     pub lags: &'a [Lag],
-    /// Someone's fixes, which the repair must leave in the cluster.
-    pub spared: &'a [Lag],
     /// After a rollback, the state from before the deploy, if it is at hand. It says what the tool
     /// called each object that is now as it was then. It never replaces the current one.
     pub earlier: Option<&'a Snapshot>,

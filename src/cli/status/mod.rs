@@ -9,10 +9,11 @@ use serde::Serialize;
 use super::{
     Cluster, Error, Exit,
     check::{Checked, Inputs},
-    output,
+    output, words,
 };
 use crate::{
-    lag::{Finding, Notice},
+    lag::{Assessment, Finding, Notice},
+    ledger::OpenRun,
     object::{ObjectRef, printable},
     stack::{Seq, Tool},
     survey::Check,
@@ -62,10 +63,28 @@ pub struct Report<'a> {
     agreeing: usize,
     seq: Seq,
     acknowledged: Seq,
+    /// The run that holds the stack. What lags may be its work in progress.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    run: Option<Running<'a>>,
     findings: &'a [Finding],
     notices: &'a [Notice],
     #[serde(skip_serializing_if = "Option::is_none")]
     resources: Option<Vec<InStep<'a>>>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Running<'a> {
+    user: &'a str,
+    rolling_back: bool,
+    #[serde(skip)]
+    sentence: String,
+}
+
+pub fn in_progress(run: &OpenRun) -> String {
+    let what = if run.rolling_back { "A rollback" } else { "A run" };
+    let host = run.runner.as_ref().map(|it| format!(" on {}", it.host)).unwrap_or_default();
+    printable(&format!("{what} is in progress, by {}{host}.", words::user(&run.user))).into_owned()
 }
 
 #[derive(Serialize)]
@@ -85,6 +104,7 @@ impl<'a> Report<'a> {
             agreeing: in_step.len(),
             seq: ledger.summary.seq,
             acknowledged: ledger.summary.acknowledged,
+            run: None,
             findings: &assessment.findings,
             notices: &assessment.notices,
             resources: all
@@ -96,6 +116,13 @@ impl<'a> Report<'a> {
         let (stack, lagging, agreeing) = (self.stack, self.findings.len(), self.agreeing);
         let acknowledged =
             format!("Acknowledged through entry {} of {}.", self.acknowledged, self.seq);
+        if let Some(Running { sentence, .. }) = &self.run {
+            let so_far =
+                if self.in_step { "" } else { " What differs below may be its unfinished work." };
+            return format!(
+                "Stack {stack} is held. {sentence}{so_far} Check again once it has ended."
+            );
+        }
         match (self.state, self.in_step) {
             (Some(_), true) => {
                 format!("The state of stack {stack} is in step: {agreeing} checked. {acknowledged}")
@@ -114,7 +141,7 @@ impl<'a> Report<'a> {
 
     /// What a finding means. With no state to compare, it is only what the state would be if it missed them.
     fn meaning(&self, kind: LagKind) -> &'static str {
-        match (self.state.is_some(), kind) {
+        match (self.state.is_some() && self.run.is_none(), kind) {
             (true, LagKind::Behind) => "the state missed a change that its own tool made",
             (true, LagKind::Drifted) => "the state missed a change that something else made",
             (true, LagKind::Orphan) => "the tool created it, and the state lacks it",
@@ -144,7 +171,19 @@ pub async fn run(cluster: &Cluster, options: &Options) -> Result<Exit, Error> {
         output::note("Not acknowledged, since the state lags.");
     }
 
-    let report = Report::new(&stack.name, &check, options.all);
+    if check.ledger.summary.run.is_some() {
+        let Assessment { findings, notices, .. } = &mut check.assessment;
+        let fixes = findings.iter_mut().map(|finding| &mut finding.fix);
+        for fix in fixes.chain(notices.iter_mut().map(|notice| &mut notice.fix)) {
+            *fix = None;
+        }
+    }
+    let run = check.ledger.summary.run.as_ref().map(|run| Running {
+        user: &run.user,
+        rolling_back: run.rolling_back,
+        sentence: in_progress(run),
+    });
+    let report = Report { run, ..Report::new(&stack.name, &check, options.all) };
     let printed = match options.output {
         Format::Text => output::print(&text::render(&report)),
         Format::Json => output::print_json(&report),

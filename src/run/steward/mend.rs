@@ -7,6 +7,7 @@ use tokio::time::{Instant, sleep};
 
 use super::{Leave, Reading, Steward, is_break_glass};
 use crate::{
+    lag::Assessment,
     run::{RunError, snapshot},
     stack::Via,
     survey::{self, Check, SurveyError},
@@ -16,7 +17,7 @@ use crate::{
     },
 };
 
-const ROUNDS: usize = 4;
+const ROUNDS: usize = 5;
 /// How long to wait for an object of the state to finish being deleted.
 const DELETION: Duration = Duration::from_secs(30);
 
@@ -32,20 +33,29 @@ impl Steward<'_> {
         let (earlier, deadline) = (earlier.or(kept.as_ref()), Instant::now() + DELETION);
         for round in 0..ROUNDS {
             check = self.await_deletions(check, deadline).await?;
-            if leave == Leave::Repair && check.assessment.findings.iter().any(is_break_glass) {
+            let is_held_up = |Assessment { findings, fixes, .. }: &Assessment| {
+                leave == Leave::Repair && findings.iter().chain(fixes).any(is_break_glass)
+            };
+            if !is_held_up(&check.assessment) {
+                check = self.name_orphans(check, earlier).await?;
+            }
+            if is_held_up(&check.assessment) {
                 break;
             }
-            check = self.name_orphans(check, earlier).await?;
             match self.repair(&mut check, leave, earlier, round == 0).await {
                 Ok(true) | Err(RunError::Survey(SurveyError::Moved(_))) => {}
+                Err(RunError::Survey(error @ SurveyError::ReleaseMoved(_))) => {
+                    self.reporter.say(&format!("The repair stopped: {error}."));
+                    return self.assess_with_claims(self.read().await?).await;
+                }
                 Ok(false) => break,
                 Err(RunError::Driver(DriverError::Unable(why))) => {
                     self.reporter.say(&format!("The repair stopped: {why}"));
-                    return Ok(self.assess(self.read().await?).await?);
+                    return self.assess_with_claims(self.read().await?).await;
                 }
                 Err(error) => return Err(error),
             }
-            check = self.assess(self.read().await?).await?;
+            check = self.assess_with_claims(self.read().await?).await?;
         }
         Ok(check)
     }
@@ -88,7 +98,7 @@ impl Steward<'_> {
     /// Returns whether it changed anything.
     async fn repair(
         &self,
-        Check { state, assessment, .. }: &mut Check,
+        Check { ledger, state, assessment }: &mut Check,
         leave: Leave,
         earlier: Option<&Snapshot>,
         is_first: bool,
@@ -96,14 +106,23 @@ impl Steward<'_> {
         let spared = assessment.findings.iter();
         let spared = spared.filter(|it| leave != Leave::RevertBreakGlass && is_break_glass(it));
         let spared: HashSet<_> = spared.map(|finding| finding.object.key()).collect();
-        let (left, lags): (Vec<_>, Vec<_>) =
-            assessment.lags.iter().cloned().partition(|lag| spared.contains(&lag.object.key()));
+        let mut lags = assessment.lags.clone();
+        lags.retain(|lag| !spared.contains(&lag.object.key()));
         assessment.conflicts.retain(|conflict| !spared.contains(&conflict.object.key()));
 
         let parts = self.toolkit.driver.as_ref().zip(state.as_ref());
         let is_untidy = parts.is_some_and(|(driver, current)| driver.is_untidy(current, earlier));
-        let is_wanted = self.has_unlocked.take() || !lags.is_empty() || is_untidy;
+        let had_unlocked = self.has_unlocked.take();
+        let is_wanted = had_unlocked || !lags.is_empty() || is_untidy;
         let parts = parts.filter(|_| is_wanted);
+        let has_work = !lags.is_empty() || !assessment.conflicts.is_empty();
+        let is_several =
+            |it: &Snapshot| it.state.keeping().is_releases && it.state.identity.name.is_none();
+        if has_work && self.toolkit.release().is_none() && state.as_ref().is_some_and(is_several) {
+            let why = "the stack has several releases, and nothing says which is this run's. Name \
+                it in the command, or for a wrapper with --tool-command.";
+            return Err(DriverError::Unable(why.to_owned()).into());
+        }
         if !lags.is_empty() && parts.is_none() {
             let why = "it takes the tool itself. Say what the wrapper runs with --tool-command.";
             return Err(DriverError::Unable(why.to_owned()).into());
@@ -123,8 +142,14 @@ impl Steward<'_> {
             for lag in &lags {
                 self.reporter.say(&format!("Repairing {} ({}).", lag.object, lag.kind));
             }
-            done = driver
-                .repair(&self.shell(), &Repair { current, lags: &lags, spared: &left, earlier })?;
+            // The tool's state has to follow a release inside it, so that waits for the next round.
+            done = self.record_releases(ledger, &current.state, &lags).await?;
+            if done.is_empty() {
+                let repair = Repair { current, lags: &lags, earlier };
+                done = driver.repair(&self.shell(), &repair)?;
+            } else if had_unlocked && !current.state.keeping().is_releases {
+                self.has_unlocked.set(true);
+            }
             for line in &done {
                 self.reporter.say(&format!("Repair: {line}"));
             }

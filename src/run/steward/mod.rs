@@ -3,6 +3,7 @@
 
 mod aim;
 mod mend;
+mod releases;
 mod unlock;
 
 use std::{cell::Cell, collections::HashSet};
@@ -11,7 +12,7 @@ pub(super) use self::unlock::Locks;
 use super::{Backups, Reporter, RunError, Supervisor, Toolkit, shell::Supervised};
 use crate::{
     cluster::Api,
-    lag::{Finding, NoticeKind, Trust},
+    lag::{Assessment, Finding, Trust},
     ledger::{ConfigMaps, State},
     stack::{Deploy, Stack, Tool, Via},
     survey::{self, Check, Survey, SurveyError},
@@ -80,10 +81,10 @@ impl Steward<'_> {
         self.shell().ensure_uninterrupted()?;
         let ledger = self.ledger().await?;
         let snapshot = if self.toolkit.is_in_the_cluster() {
-            let release = self.toolkit.release();
-            let found = survey::helm_state(self.api, self.stack, &ledger, release.as_deref());
-            let none = || Snapshot { text: String::new(), state: ToolState::empty(Tool::Helm) };
-            Some(found.await?.unwrap_or_else(none))
+            Some(match self.toolkit.release() {
+                Some(address) => survey::release_state(self.api, &address).await?,
+                None => self.all_releases(&ledger).await?,
+            })
         } else {
             self.toolkit.fetch(&self.shell())?
         };
@@ -93,14 +94,60 @@ impl Steward<'_> {
         Ok(Reading { ledger, snapshot })
     }
 
+    async fn all_releases(&self, ledger: &State) -> Result<Snapshot, SurveyError> {
+        let none = || Snapshot { text: String::new(), state: ToolState::empty(Tool::Helm) };
+        Ok(survey::helm_state(self.api, self.stack, ledger).await?.unwrap_or_else(none))
+    }
+
+    fn survey<'s>(
+        &'s self,
+        shelf: &'s ConfigMaps,
+        ledger: &'s State,
+        release: Option<&'s str>,
+    ) -> Survey<'s> {
+        Survey { api: self.api, shelf, stack: self.stack, ledger, progress: &|_, _| (), release }
+    }
+
     async fn assess(&self, Reading { ledger, snapshot }: Reading) -> Result<Check, SurveyError> {
         let is_ours = self.toolkit.is_in_the_cluster();
         let trust = if is_ours { Trust::All } else { Trust::Fetched(self.providers) };
-        let (api, stack, shelf, progress) = (self.api, self.stack, &self.shelf(), &|_, _| ());
-        let mut state = snapshot;
-        let survey = Survey { api, shelf, stack, ledger: &ledger, progress };
-        let assessment = survey.assess(state.as_mut().map(|it| &mut it.state), trust).await?;
+        let (shelf, release, mut state) = (self.shelf(), self.toolkit.release(), snapshot);
+        let survey = self.survey(&shelf, &ledger, release.as_deref());
+        let assessment =
+            Box::pin(survey.assess(state.as_mut().map(|it| &mut it.state), trust)).await?;
         Ok(Check { ledger, state, assessment })
+    }
+
+    /// The same, once the tool has said which of the objects that no state names are its own.
+    async fn assess_with_claims(&self, reading: Reading) -> Result<Check, RunError> {
+        let mut check = self.assess(reading).await?;
+        let parts = self.toolkit.driver.as_ref().zip(check.state.as_mut());
+        let strays = &check.assessment.strays;
+        let Some((driver, snapshot)) = parts.filter(|_| !strays.is_empty()) else {
+            return Ok(check);
+        };
+        let count = snapshot.state.resources.len();
+        driver.claim(&self.shell(), snapshot, strays)?;
+        if snapshot.state.resources.len() == count {
+            return Ok(check);
+        }
+        Ok(self.assess(Reading { ledger: check.ledger, snapshot: check.state }).await?)
+    }
+
+    /// An acknowledgement is of the whole stack. Whether the releases that the run does not address
+    /// are in step too, if one of them may have changed.
+    async fn are_neighbours_in_step(&self, Check { ledger, state, .. }: &Check) -> bool {
+        let resources = state.iter().flat_map(|it| &it.state.resources);
+        let own: HashSet<_> = resources.map(|resource| resource.id.key()).collect();
+        let is_all_own = ledger.lagging().all(|known| own.contains(&known.tracking.object.key()));
+        if self.toolkit.release().is_none() || (is_all_own && !ledger.is_in_doubt()) {
+            return true;
+        }
+        let Ok(mut all) = self.all_releases(ledger).await else { return false };
+        let shelf = self.shelf();
+        let found =
+            self.survey(&shelf, ledger, None).assess(Some(&mut all.state), Trust::All).await;
+        found.is_ok_and(|it| it.findings.is_empty() && it.fixes.is_empty())
     }
 
     /// Checks the state, repairs it as far as `leave` goes, acknowledges it if it is in step, and
@@ -111,13 +158,15 @@ impl Steward<'_> {
         leave: Leave,
         earlier: Option<&Snapshot>,
     ) -> Result<(bool, Option<Snapshot>), RunError> {
-        let mut check = self.assess(reading).await?;
+        let mut check = match leave {
+            Leave::Locked => self.assess(reading).await?,
+            _ => self.assess_with_claims(reading).await?,
+        };
         if check.state.is_some() && !matches!(leave, Leave::Locked | Leave::Report) {
-            check = self.mend(check, leave, earlier).await?;
+            check = Box::pin(self.mend(check, leave, earlier)).await?;
         }
-        let (findings, unchecked) = (&check.assessment.findings, self.unchecked(&check).await?);
-        let fixed: Vec<_> =
-            findings.iter().chain(&unchecked).filter(|it| is_break_glass(it)).collect();
+        let Assessment { findings, fixes, .. } = &check.assessment;
+        let fixed: Vec<_> = findings.iter().chain(fixes).filter(|it| is_break_glass(it)).collect();
         let is_held_up = !fixed.is_empty() && leave != Leave::RevertBreakGlass;
         if is_held_up || (check.state.is_some() && !findings.is_empty()) {
             self.reporter.status(&check);
@@ -140,29 +189,18 @@ impl Steward<'_> {
         let is_news = check.ledger.settled_through() > check.ledger.summary.acknowledged;
         if check.terminating().is_none() && (is_news || !check.assessment.claims.is_empty()) {
             self.shell().ensure_uninterrupted()?;
-            check.acknowledge(self.api, self.stack).await?;
+            if Box::pin(self.are_neighbours_in_step(&check)).await {
+                check.acknowledge(self.api, self.stack).await?;
+            } else {
+                self.reporter.say(&format!(
+                    "Another release of stack {0} lags, or could not be checked. It is left alone, \
+                     and nothing is acknowledged. To see it: driftgate status --stack {0}",
+                    self.stack.name
+                ));
+            }
         }
         self.reporter.status(&check);
         Ok((true, check.state))
-    }
-
-    /// The unacknowledged changes to objects that the state holds no values for, such as those of
-    /// a Helm release inside it.
-    async fn unchecked(
-        &self,
-        Check { ledger, assessment, .. }: &Check,
-    ) -> Result<Vec<Finding>, SurveyError> {
-        let notices = assessment.notices.iter().filter(|it| it.kind == NoticeKind::Unchecked);
-        let objects: HashSet<_> =
-            notices.filter_map(|it| Some(it.object.as_ref()?.key())).collect();
-        if objects.is_empty() {
-            return Ok(Vec::new());
-        }
-        let (api, stack, shelf, progress) = (self.api, self.stack, &self.shelf(), &|_, _| ());
-        let survey = Survey { api, shelf, stack, ledger, progress };
-        let mut findings = survey.assess(None, Trust::All).await?.findings;
-        findings.retain(|finding| objects.contains(&finding.object.key()));
-        Ok(findings)
     }
 
     fn copy_of(&self, snapshot: &Snapshot) -> Result<Vec<u8>, RunError> {

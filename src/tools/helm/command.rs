@@ -1,12 +1,12 @@
 //! What a `helm` command line says about its release and its cluster.
 
-use std::path::Path;
+use std::{path::Path, process};
 
 use crate::tools::{driver::Command, flags::valued_flag};
 
 /// The flags that choose the cluster and the identity, and the variable that does the same. Other
 /// commands get them by the variable, so that a token is never shown.
-const CLUSTER: [(&str, &str); 9] = [
+pub const CLUSTER: [(&str, &str); 9] = [
     ("kube-apiserver", "HELM_KUBEAPISERVER"),
     ("kube-as-group", "HELM_KUBEASGROUPS"),
     ("kube-as-user", "HELM_KUBEASUSER"),
@@ -27,12 +27,19 @@ const VALUED: &str = "burst-limit ca-file cascade cert-file color colour content
 const SHORT: [(char, &str); 4] =
     [('f', "values"), ('l', "labels"), ('n', "namespace"), ('o', "output")];
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Invocation {
     /// The program, aimed at the same cluster.
     pub helm: Command,
-    /// `NAME`, or `NAMESPACE/NAME`.
-    pub release: Option<String>,
+    /// Helm's command, such as `upgrade`.
+    pub verb: String,
+    /// The release, if the command names just one.
+    pub name: Option<String>,
+    /// As a flag gives it, or as [`Self::resolved`] found it.
+    pub namespace: Option<String>,
+    /// Whether it rolls a failed upgrade back, or uninstalls a failed install, by itself.
+    pub is_atomic: bool,
+    pub is_dry_run: bool,
 }
 
 impl Invocation {
@@ -43,14 +50,21 @@ impl Invocation {
             return None;
         }
         let mut helm = Command { args: Vec::new(), input: Vec::new(), ..command.clone() };
-        let (mut namespace, mut groups, mut plain) = (None, Vec::new(), Vec::new());
+        let (mut namespace, mut groups, mut plain) = (None, Vec::new(), Vec::<String>::new());
+        let mut switches = Vec::new();
         let mut words = command.args.iter().map(|word| word.to_string_lossy().into_owned());
         while let Some(word) = words.next() {
             if !word.starts_with('-') {
                 plain.push(word);
                 continue;
             }
-            let Some((name, attached)) = valued_flag(&word, is_valued, &SHORT) else { continue };
+            // For `install` alone, `--server-side` is a switch.
+            let is_install = plain.first().is_some_and(|verb| verb == "install");
+            let is_valued = |name: &str| is_valued(name) || (name == "server-side" && !is_install);
+            let Some((name, attached)) = valued_flag(&word, is_valued, &SHORT) else {
+                switches.push(word);
+                continue;
+            };
             let implied =
                 || if name == SKIP_VERIFY { Some("true".to_owned()) } else { words.next() };
             let Some(mut value) = attached.map(str::to_owned).or_else(implied) else { break };
@@ -64,15 +78,51 @@ impl Invocation {
                 None => {}
             }
         }
-        let name = match plain.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-            ["install" | "upgrade", name, _]
-            | ["rollback", name, ..]
-            | ["uninstall" | "un" | "delete" | "del", name] => Some(name),
-            _ => None,
+        let (verb, name) = match plain.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+            [verb @ ("install" | "upgrade"), name, _]
+            | [verb @ ("rollback" | "test"), name, ..] => (verb, Some(name)),
+            ["uninstall" | "un" | "delete" | "del", ref names @ ..] => {
+                ("uninstall", names.first().copied().filter(|_| names.len() == 1))
+            }
+            [verb, ..] => (verb, None),
+            [] => ("", None),
         };
-        let within = namespace.map(|namespace| namespace + "/").unwrap_or_default();
-        Some(Self { helm, release: name.map(|name| within + name) })
+        let is_on = |flag: &str| {
+            let mut values = switches.iter().filter_map(|word| word.strip_prefix(flag));
+            values.next_back().is_some_and(|value| !["=false", "=none"].contains(&value))
+        };
+        Some(Self {
+            helm,
+            verb: verb.to_owned(),
+            name: name.map(str::to_owned),
+            namespace: namespace.filter(|namespace| !namespace.is_empty()),
+            is_atomic: is_on("--atomic") || is_on("--rollback-on-failure"),
+            is_dry_run: is_on("--dry-run"),
+        })
     }
+
+    /// The same, with the namespace that Helm takes from its environment if no flag gives one.
+    pub fn resolved(self) -> Self {
+        let usual = || ask(&self.helm.with(["env", "HELM_NAMESPACE"]));
+        Self { namespace: self.namespace.clone().or_else(usual), ..self }
+    }
+
+    /// `NAMESPACE/NAME`
+    pub fn address(&self) -> Option<String> {
+        Some(format!("{}/{}", self.namespace.as_ref()?, self.name.as_ref()?))
+    }
+
+    pub fn deploys(&self) -> bool {
+        ["install", "upgrade"].contains(&self.verb.as_str())
+    }
+}
+
+/// The one line that Helm prints for a command that reaches no cluster.
+pub fn ask(command: &Command) -> Option<String> {
+    let mut helm = process::Command::new(&command.program);
+    let output = helm.args(&command.args).envs(command.env.iter().cloned()).output().ok()?;
+    let line = String::from_utf8(output.stdout).ok()?.trim().to_owned();
+    (output.status.success() && !line.is_empty()).then_some(line)
 }
 
 fn is_valued(name: &str) -> bool {
@@ -96,10 +146,13 @@ mod tests {
             ("/opt/helm -nshop upgrade -f a.yaml --set a=b --wait web ./chart", Some("shop/web")),
             ("helm upgrade -in shop --description web api chart", Some("shop/api")),
             ("helm install web chart --namespace=shop --timeout 5m", Some("shop/web")),
-            ("helm rollback web 3", Some("web")),
+            ("helm rollback web 3 -n shop", Some("shop/web")),
+            ("helm upgrade --server-side false web chart -n shop", Some("shop/web")),
+            ("helm install --server-side web chart -n shop", Some("shop/web")),
+            ("helm uninstall web api -n shop", None),
             ("helm install --generate-name chart", None),
         ] {
-            assert_eq!(parse(line).unwrap().release.as_deref(), release, "{line}");
+            assert_eq!(parse(line).unwrap().address().as_deref(), release, "{line}");
         }
         assert!(parse("helmfile sync").is_none());
     }
@@ -107,8 +160,8 @@ mod tests {
     #[test]
     fn other_commands_reach_the_same_cluster_and_show_no_token() {
         let line = "helm upgrade --kube-insecure-skip-tls-verify web chart --kube-context prod --kube-token=hunter2";
-        let Invocation { helm, release } = parse(line).unwrap();
-        assert_eq!((helm.to_string().as_str(), release.as_deref()), ("helm", Some("web")));
+        let Invocation { helm, name, .. } = parse(line).unwrap();
+        assert_eq!((helm.to_string().as_str(), name.as_deref()), ("helm", Some("web")));
         let values: Vec<_> = helm.env.iter().map(|(_, value)| value).collect();
         assert_eq!(values, ["true", "prod", "hunter2"]);
     }

@@ -1,23 +1,18 @@
-//! Helm under `run`. Its lock is a revision that is still `pending-…`.
+//! Helm under `run`. Its lock is a revision that is still `pending-…` or `uninstalling`.
 
-use super::{
-    command::Invocation,
-    history::History,
-    release::{Revision, marked_as_failed},
-    remedy::{Remedy, address, remedies},
-};
+use super::{command::Invocation, history::History, revision::UNINSTALLING, secret::as_failed};
 use crate::{
     object::printable,
     tools::{
         driver::{Command, Driver, DriverError, Holder, Lock, Repair, Shell, Snapshot},
-        state::Role,
+        state::{Recorded, Role},
     },
 };
 
 pub fn driver(command: &Command) -> Result<Option<Box<dyn Driver>>, DriverError> {
     let Some(invocation) = Invocation::parse(command) else { return Ok(None) };
     match std::env::var("HELM_DRIVER").unwrap_or_default().as_str() {
-        "" | "secret" | "secrets" => Ok(Some(Box::new(invocation))),
+        "" | "secret" | "secrets" => Ok(Some(Box::new(invocation.resolved()))),
         other => Err(DriverError::Unable(format!(
             "HELM_DRIVER is {}, and a run can check and repair only releases that are kept in Secrets",
             printable(other)
@@ -31,68 +26,60 @@ impl Driver for Invocation {
     }
 
     fn release(&self) -> Option<String> {
-        self.release.clone()
+        self.address()
+    }
+
+    fn operation(&self, command: &Command) -> Option<String> {
+        let seen = Self::parse(command).filter(|it| !it.is_dry_run && it.name == self.name)?;
+        let variable = command.env.iter().rfind(|(name, _)| name == "HELM_NAMESPACE");
+        let variable = variable.map(|(_, value)| value.to_string_lossy().into_owned());
+        if seen.namespace.or(variable).is_some_and(|own| Some(own) != self.namespace) {
+            return None;
+        }
+        // An install or upgrade is known by its label. What it does after a failure is not.
+        let verb = match seen.verb.as_str() {
+            "install" if seen.is_atomic => "uninstall",
+            "upgrade" if seen.is_atomic => "rollback",
+            verb @ ("install" | "upgrade" | "rollback" | "uninstall") => verb,
+            _ => return None,
+        };
+        Some(format!("helm {verb} {}", self.address()?))
     }
 
     fn locks(&self, _: &dyn Shell, state: Option<&Snapshot>) -> Result<Vec<Lock>, DriverError> {
         let resources = state.iter().flat_map(|snapshot| &snapshot.state.resources);
-        let locks = resources.filter(|resource| resource.role == Role::Stuck).map(|stuck| Lock {
-            id: format!("{}/{}", stuck.id.namespace.as_deref().unwrap_or_default(), stuck.id.name),
-            host: None,
-            taken: History::of(stuck).began.unwrap_or_default(),
-            holder: Holder::Unnamed,
-        });
-        Ok(locks.collect())
+        let stuck = resources.filter(|resource| resource.role == Role::Stuck);
+        // Helm itself takes up an uninstall where another left off.
+        let is_in_the_way = |stuck: &&Recorded| {
+            self.verb != "uninstall" || History::of(stuck).status != UNINSTALLING
+        };
+        Ok(stuck.filter(is_in_the_way).map(lock).collect())
     }
 
     /// Does what Helm does when it is interrupted. The record stays, so what it created is known.
     fn unlock(&self, shell: &dyn Shell, locks: &[Lock]) -> Result<(), DriverError> {
         let mut records = locks.iter().filter_map(|lock| lock.id.split_once('/'));
         records.try_for_each(|(namespace, name)| {
-            shell.patch_secret(&super::secret(namespace, name.to_owned()), &marked_as_failed)
+            shell.patch_secret(&super::secret(namespace, name.to_owned()), &as_failed)
         })
     }
 
-    fn repair(&self, shell: &dyn Shell, repair: &Repair<'_>) -> Result<Vec<String>, DriverError> {
-        let (state, mut done) = (&repair.current.state, Vec::new());
-        for (release, remedy) in remedies(state, repair.lags) {
-            let unable = |why: &str| DriverError::Unable(format!("{} {why}", printable(release)));
-            if let Some(spared) =
-                repair.spared.iter().find(|lag| address(state, lag) == Some(release))
-            {
-                let object = &spared.object;
-                return Err(unable(&format!(
-                    "can only be rolled back whole, which would undo the fix to {object}."
-                )));
-            }
-            let remedy =
-                remedy.ok_or_else(|| unable("has no record of a revision to go back to."))?;
-            if !self.sees(shell, &remedy)? {
-                return Err(unable(
-                    "has moved since it was read, or Helm is aimed at another cluster.",
-                ));
-            }
-            for record in remedy.records() {
-                shell.delete_secret(&record)?;
-                done.push(format!("deleted {record}"));
-            }
-            if let Some(words) = remedy.rollback() {
-                // A hook may migrate a database, which is not for a repair to do.
-                let rollback = self.helm.with(words).with(["--no-hooks"]);
-                shell.read(&rollback)?;
-                done.push(rollback.to_string());
-            }
-        }
-        Ok(done)
+    /// Helm has no command that corrects a release's record. `survey::record` writes that, for a
+    /// release inside another tool too.
+    fn repair(&self, _: &dyn Shell, _: &Repair<'_>) -> Result<Vec<String>, DriverError> {
+        Ok(Vec::new())
     }
 }
 
-impl Invocation {
-    /// Whether Helm's latest revision of the release is the very one that was read.
-    fn sees(&self, shell: &dyn Shell, remedy: &Remedy<'_>) -> Result<bool, DriverError> {
-        let words = ["status", remedy.release, "--namespace", remedy.namespace, "--output", "json"];
-        let latest = serde_json::from_slice::<Revision>(&shell.read(&self.helm.with(words))?);
-        let History { began, .. } = remedy.history;
-        Ok(latest.is_ok_and(|it| it.version == remedy.history.latest() && it.began() == began))
-    }
+fn lock(stuck: &Recorded) -> Lock {
+    let History { status, touched, run, .. } = History::of(stuck);
+    let operation = |verb| Holder::Operation(format!("helm {verb} {}", stuck.address));
+    let holder = match (status.as_str(), run) {
+        (UNINSTALLING, _) => operation("uninstall"),
+        (_, Some(run)) => Holder::Run(run),
+        ("pending-rollback", None) => operation("rollback"),
+        _ => Holder::Unnamed,
+    };
+    let id = format!("{}/{}", stuck.id.namespace.as_deref().unwrap_or_default(), stuck.id.name);
+    Lock { id, host: None, taken: touched.unwrap_or_default(), holder }
 }

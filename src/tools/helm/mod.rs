@@ -1,22 +1,30 @@
 //! Helm. It writes under the name of its binary, and annotates each object with its release.
 
 mod advice;
+mod amend;
 mod command;
 mod drive;
 mod history;
+mod label;
+mod manifest;
 mod release;
-mod remedy;
+mod revision;
+pub mod secret;
 mod state;
+mod undo;
 
 use std::sync::LazyLock;
 
-pub(super) use self::{
-    advice::{NONE_RUNNING, delete_record, distinct},
-    release::is_pending,
-};
+pub(super) use self::advice::distinct;
 pub use self::{
+    advice::{Lagging, OBJECTS, advise, is_held},
+    command::Invocation,
     drive::driver,
+    history::History,
+    release::Release,
+    revision::is_stuck,
     state::{from_secrets, read},
+    undo::Undo,
 };
 use super::{Keeping, Profile, globs};
 use crate::{
@@ -24,7 +32,7 @@ use crate::{
     stack::Stack,
 };
 
-const RELEASE_NAME: &str = "meta.helm.sh/release-name";
+pub const RELEASE_NAME: &str = "meta.helm.sh/release-name";
 const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
 
 /// How the names of the Secrets or ConfigMaps that hold releases begin.
@@ -36,7 +44,6 @@ pub static PROFILE: Profile = Profile {
     keeps_state: true,
     keeping: Keeping {
         is_releases: true,
-        advise: |state, lags, _| advice::advise(state, lags),
         // It names all that it is about to create, and keeps no record of hooks, CRDs or namespaces.
         may_have_let_go: |_, _, _| true,
         ..Keeping::UNKNOWN
@@ -65,7 +72,7 @@ fn deploy_command(mark: Option<&str>) -> Option<String> {
     ))
 }
 
-pub(super) fn record_name(release: &str, revision: u64) -> String {
+pub fn record_name(release: &str, revision: u64) -> String {
     format!("{RELEASE_PREFIX}{release}.v{revision}")
 }
 

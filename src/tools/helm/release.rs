@@ -1,131 +1,122 @@
-//! One revision of a release, as Helm stores and prints it.
+//! A release's Secrets, and the revision that brings them into step with the cluster.
+//!
+//! Helm upgrades from the manifest of the last deployed revision. With a manifest of what is live,
+//! its next upgrade goes from there straight to what the chart says, and nothing has to go back first.
 
-use std::{collections::BTreeMap, io::Read as _};
+use jiff::Timestamp;
+use serde_json::Value;
 
-use base64::prelude::{BASE64_STANDARD, Engine as _};
-use flate2::{Compression, read::GzDecoder, write::GzEncoder};
-use serde::{Deserialize, de::DeserializeOwned};
-use serde_json::{
-    Map, Value, json,
-    value::{RawValue, to_raw_value},
+use super::{
+    amend::{amend, from_live},
+    manifest::Manifest,
+    revision::Revision,
+    secret::Record,
+    state::with_marks,
+};
+use crate::{
+    object::{Manager, Object, diff},
+    tools::state::{
+        Lag, LagKind, StateError,
+        align::{align, content_of},
+    },
 };
 
-use crate::{object::printable, tools::state::StateError};
-
-/// A release must fit in a Secret once it is compressed, so none comes near this.
-const LARGEST: u64 = 256 << 20;
-
-#[derive(Debug, Deserialize)]
-pub struct Revision {
-    pub name: String,
-    pub namespace: String,
-    pub version: u64,
-    pub info: Info,
-    #[serde(default)]
-    pub manifest: String,
-    /// `ssa` or `csa`. Helm 3 has neither.
-    #[serde(default)]
-    apply_method: String,
+/// The Secrets of one release, oldest first. Those from [`Self::last_good`] on are whole.
+pub struct Release {
+    pub secrets: Vec<Value>,
 }
 
-#[derive(Debug, Deserialize)]
-pub struct Info {
-    pub status: String,
-    #[serde(default)]
-    pub last_deployed: Option<String>,
-}
-
-impl Revision {
-    /// `record` is a release Secret, or a ConfigMap of the driver of that name.
-    pub fn unpack(record: &Value) -> Result<Self, StateError> {
-        unpack(record).ok_or_else(|| {
-            let name = printable(record["metadata"]["name"].as_str().unwrap_or_default());
-            StateError::Unusable(format!("the release in {name} is missing or damaged"))
-        })
+impl Release {
+    pub fn records(&self) -> impl DoubleEndedIterator<Item = Record<'_>> {
+        self.secrets.iter().map(Record)
     }
 
-    pub fn is_deployed(&self) -> bool {
-        self.info.status == "deployed"
+    pub fn latest(&self) -> Option<Record<'_>> {
+        self.records().next_back()
     }
 
-    /// By the clock of the machine that ran Helm.
-    pub fn began(&self) -> Option<jiff::Timestamp> {
-        self.info.last_deployed.as_ref()?.parse().ok()
+    /// The revision from which Helm upgrades.
+    pub fn current(&self) -> Option<Record<'_>> {
+        self.records().rfind(|record| record.status() == "deployed").or_else(|| self.latest())
     }
 
-    pub fn is_server_side(&self) -> bool {
-        self.apply_method == "ssa"
+    /// The last revision that was all that the release had. What came after it may have left objects.
+    pub fn last_good(&self) -> Option<Record<'_>> {
+        let deployed = self.records().rfind(|record| record.status() == "deployed");
+        deployed.or_else(|| self.records().rfind(|record| record.is_good()))
     }
 
-    /// The manifest's objects, and how many of its documents could not be read.
-    pub fn objects(&self) -> (Vec<Value>, usize) {
-        let (mut objects, mut unread) = (Vec::new(), 0);
-        for document in format!("\n{}", self.manifest).split("\n---") {
-            match parse(document) {
-                Some(Value::Null) => {}
-                Some(mut object) if object["kind"].is_string() => {
-                    let is_list =
-                        object["kind"].as_str().is_some_and(|kind| kind.ends_with("List"));
-                    match object.get_mut("items").filter(|_| is_list) {
-                        Some(Value::Array(items)) => objects.append(items),
-                        _ => objects.push(object),
-                    }
+    /// Whether Helm ever finished deploying it.
+    pub fn was_installed(&self) -> bool {
+        self.records().any(|record| record.is_good() && !record.is_recorded())
+    }
+
+    /// The last good revision before the one that wrote at `time`.
+    pub fn good_before(&self, time: Timestamp) -> Option<u64> {
+        let mut earlier =
+            self.records().rev().skip_while(|it| it.created().is_none_or(|at| at > time)).skip(1);
+        earlier.find(|record| record.is_good())?.revision()
+    }
+
+    /// The current manifest with `lags` corrected, and whether Helm needs telling of it.
+    pub fn live_manifest(
+        &self,
+        lags: &[&Lag],
+        is_helm: &dyn Fn(&Manager) -> bool,
+    ) -> Result<(String, bool), StateError> {
+        let Some(current) = self.current() else { return Ok((String::new(), false)) };
+        let current = Revision::unpack(current.0)?;
+        let whole = self.records().filter(|record| record.is_whole());
+        let others = whole.map(|record| Ok(Revision::unpack(record.0)?.manifest()));
+        let others: Vec<_> = others.collect::<Result<_, StateError>>()?;
+
+        let (before, mut after) = (current.manifest(), current.manifest());
+        for lag in lags {
+            match (lag.kind, &lag.live) {
+                (LagKind::Ghost, _) => after.set(&lag.object, None),
+                // Once it is recorded, an upgrade of a chart that lacks it would delete it.
+                (LagKind::Orphan, _) if lag.object.holds_data() => {}
+                (LagKind::Orphan, Some(live)) => {
+                    let listed = closest(&others, live).map(|it| with_marks(&current, it.clone()));
+                    after.set(&lag.object, listed.or_else(|| from_live(live, is_helm)));
                 }
-                _ => unread += 1,
+                _ => correct(&mut after, &current, lag, is_helm),
             }
         }
-        (objects, unread)
+        // What is left out stops being an orphan with the next good revision.
+        let leaves_out = lags.iter().any(|it| it.kind == LagKind::Orphan && it.object.holds_data());
+        Ok((after.text(), leaves_out || after.text() != before.text()))
     }
 }
 
-fn unpack<T: DeserializeOwned>(record: &Value) -> Option<T> {
-    let mut bytes = BASE64_STANDARD.decode(record["data"]["release"].as_str()?).ok()?;
-    // Helm encodes it, and a Secret does again.
-    if let Ok(inner) = BASE64_STANDARD.decode(&bytes) {
-        bytes = inner;
-    }
-    if bytes.starts_with(&[0x1f, 0x8b]) {
-        let mut plain = Vec::new();
-        GzDecoder::new(bytes.as_slice()).take(LARGEST).read_to_end(&mut plain).ok()?;
-        bytes = plain;
-    }
-    serde_json::from_slice(&bytes).ok()
-}
-
-/// The merge patch that turns a pending release's Secret into a failed one's, if it is pending.
-pub fn marked_as_failed(secret: &Value) -> Option<Value> {
-    // All but `info` stays as the text that it is: a chart's values may hold any number.
-    let mut release: BTreeMap<String, Box<RawValue>> = unpack(secret)?;
-    let mut info: Map<String, Value> = serde_json::from_str(release.get("info")?.get()).ok()?;
-    info.get("status")?.as_str().filter(|status| is_pending(status))?;
-    info.insert("status".to_owned(), "failed".into());
-    info.insert("description".to_owned(), "Helm was killed; marked by driftgate".into());
-    release.insert("info".to_owned(), to_raw_value(&info).ok()?);
-    let mut packed = GzEncoder::new(Vec::new(), Compression::best());
-    serde_json::to_writer(&mut packed, &release).ok()?;
-    let release = BASE64_STANDARD.encode(BASE64_STANDARD.encode(packed.finish().ok()?));
-    let version = &secret["metadata"]["resourceVersion"];
-    Some(json!({
-        "metadata": {"resourceVersion": version, "labels": {"status": "failed"}},
-        "data": {"release": release},
-    }))
-}
-
-/// Reads YAML as Helm does: `0644` is octal, and the last of two equal keys wins. The error is
-/// dropped, since it quotes the text.
-fn parse(document: &str) -> Option<Value> {
-    if document.lines().map(str::trim).all(|line| line.is_empty() || line.starts_with('#')) {
-        return Some(Value::Null);
-    }
-    let options = serde_saphyr::options! {
-        duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins,
-        legacy_octal_numbers: true,
+/// Makes `manifest`, which is that of `revision`, agree with the live object in what `lag` lists.
+pub(super) fn correct(
+    manifest: &mut Manifest,
+    revision: &Revision,
+    lag: &Lag,
+    is_helm: &dyn Fn(&Manager) -> bool,
+) {
+    let Some((listed, live)) = manifest.find(&lag.object).zip(lag.live.as_ref()) else { return };
+    let object = if listed.id.api_version != lag.object.api_version {
+        from_live(live, is_helm)
+    } else if listed.is_recorded {
+        Some(amend(&lag.object, listed.object.clone(), &lag.changes, live))
+    } else {
+        Some(amend(&lag.object, with_marks(revision, listed.object.clone()), &lag.changes, live))
     };
-    // The line break went with the next separator, and a block scalar keeps it.
-    serde_saphyr::from_str_with_options(&format!("{document}\n"), options).ok()
+    if object.is_some() {
+        manifest.set(&lag.object, object);
+    }
 }
 
-/// Whether a run that left this status blocks the next.
-pub fn is_pending(status: &str) -> bool {
-    status.starts_with("pending-")
+/// Of the ways in which the manifests list an object, the one that differs least from `live`.
+fn closest<'a>(manifests: &'a [Manifest], live: &Value) -> Option<&'a Value> {
+    let live = Object::parse(live.clone()).ok()?;
+    let listed = manifests.iter().rev().filter_map(|manifest| manifest.find(&live.id));
+    let distance = |object: &&Value| {
+        let view = align(&content_of(&live.id, (*object).clone()), &live);
+        diff(&view.content, &live.content, &live.managed.sets()).len()
+    };
+    let listed = listed.filter(|listed| listed.id.api_version == live.id.api_version);
+    listed.map(|listed| listed.object).min_by_key(distance)
 }

@@ -1,20 +1,25 @@
-//! Helm's state: for each release, the manifest of its last deployed revision.
+//! Helm's state: for each release, the manifest of the revision from which Helm upgrades.
 
-use std::collections::{BTreeMap, HashMap};
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
 
 use serde_json::{Value, json};
 
 use super::{
     RELEASE_NAME, RELEASE_NAMESPACE, RELEASE_PREFIX,
-    history::{Brief, History},
-    release::{Revision, is_pending},
+    history::History,
+    manifest::Listed,
+    revision::{Revision, is_stuck},
+    secret::Record,
 };
 use crate::{
-    object::{ObjectRef, Uid},
     stack::{StateIdentity, Tool},
     tools::state::{
-        Provider, Recorded, Role, StateError, ToolState,
+        Hooks, Provider, Recorded, Role, StateError, ToolState,
         align::{align, content_of},
+        max_size,
     },
 };
 
@@ -46,85 +51,110 @@ pub fn read(text: &str) -> Result<ToolState, StateError> {
     from_secrets(&records)
 }
 
-/// `secrets` are release Secrets of any number of releases: of each, at least the latest and the
-/// last deployed. Of earlier ones the metadata will do.
+/// `secrets` are release Secrets of any number of releases: of each, at least the last good one and
+/// all after it. Of earlier ones the metadata will do.
 pub fn from_secrets(secrets: &[Value]) -> Result<ToolState, StateError> {
-    let whole = secrets.iter().filter(|secret| secret["kind"] != "PartialObjectMetadata");
-    let briefs: Vec<_> = secrets.iter().filter_map(Brief::of).collect();
-    Ok(from_revisions(whole.map(Revision::unpack).collect::<Result<_, _>>()?, &briefs))
+    let (mut revisions, mut size) = (Vec::new(), 0);
+    for secret in secrets.iter().filter(|secret| Record(secret).is_whole()) {
+        let revision = Revision::unpack(secret)?;
+        size += revision.manifest_size();
+        if size > max_size() {
+            return Err(StateError::TooLarge);
+        }
+        revisions.push(revision);
+    }
+    Ok(from_revisions(revisions, secrets))
 }
 
-fn from_revisions(mut revisions: Vec<Revision>, briefs: &[(String, Brief)]) -> ToolState {
+fn from_revisions(mut revisions: Vec<Revision>, secrets: &[Value]) -> ToolState {
     revisions.sort_by_key(|revision| revision.version);
     let mut releases: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for revision in revisions {
-        releases.entry(address(&revision)).or_default().push(revision);
+        releases.entry(revision.address()).or_default().push(revision);
+    }
+    let mut records = HashMap::new();
+    for secret in secrets {
+        let text = |field| secret["metadata"][field].as_str().unwrap_or_default();
+        records.insert((text("namespace").to_owned(), text("name").to_owned()), Record(secret));
     }
     let name = releases.keys().next().filter(|_| releases.len() == 1).cloned();
-    let mut state = ToolState {
-        tool: Tool::Helm,
-        identity: StateIdentity { name, ..StateIdentity::default() },
-        written: None,
-        resources: Vec::new(),
-        remarks: Vec::new(),
-    };
-    for (address, history) in &releases {
-        let briefs = briefs.iter().filter(|(own, _)| own == address).map(|(_, brief)| *brief);
-        let bare = history.iter().map(|it| Brief {
-            revision: it.version,
-            is_good: it.is_deployed(),
-            created: None,
-        });
-        add_release(&mut state, history, briefs.chain(bare).collect());
+    let identity = StateIdentity { name, ..StateIdentity::default() };
+    let mut state = ToolState { identity, ..ToolState::empty(Tool::Helm) };
+    for history in releases.values() {
+        let Some(Revision { namespace, name, .. }) = history.first() else { continue };
+        let record =
+            |version| records.get(&(namespace.clone(), super::record_name(name, version))).copied();
+        add_release(&mut state, history, record);
     }
     state
 }
 
-fn address(revision: &Revision) -> String {
-    format!("{}/{}", revision.namespace, revision.name)
-}
-
-/// `history` is oldest first.
-fn add_release(state: &mut ToolState, history: &[Revision], briefs: Vec<Brief>) {
+/// `history` is oldest first, and `record` gives a revision's Secret.
+fn add_release<'a>(
+    state: &mut ToolState,
+    history: &[Revision],
+    record: impl Fn(u64) -> Option<Record<'a>>,
+) {
     let Some(latest) = history.last().filter(|last| last.info.status != "uninstalled") else {
         return;
     };
-    let current = history.iter().rfind(|revision| revision.is_deployed()).unwrap_or(latest);
-    state.written = state.written.max(current.began());
-    let held = json!(History::new(current, latest, briefs));
+    let deployed = history.iter().rfind(|revision| revision.is_deployed());
+    let current = deployed.unwrap_or(latest);
+    let is_good = |it: &&Revision| {
+        it.info.status == "superseded" || record(it.version).is_some_and(Record::is_recorded)
+    };
+    let since = deployed.or_else(|| history.iter().rfind(is_good)).map_or(0, |good| good.version);
+    let others = history.iter().filter(|it| it.version >= since && it.version != current.version);
+    let revisions: Vec<_> = std::iter::once(current).chain(others).collect();
 
-    let mut named = HashMap::new();
-    for revision in history.iter().filter(|revision| revision.version >= current.version) {
+    state.written = state.written.max(current.began());
+    let previous = latest.version.checked_sub(1).and_then(&record);
+    let held = json!(History {
+        deployed: deployed.map(|revision| revision.version),
+        latest: latest.version,
+        status: latest.info.status.clone(),
+        touched: latest.touched(),
+        run: record(latest.version).and_then(|it| it.run(previous)).map(str::to_owned),
+    });
+    let mut hooks = Hooks::default();
+    for revision in &revisions {
+        revision.add_hooks(&mut hooks);
+    }
+    let hooks = Arc::new(hooks);
+
+    let (mut named, mut is_partial) = (HashMap::new(), false);
+    for revision in revisions {
         let role = if revision.version == current.version { Role::Whole } else { Role::Creating };
-        let (objects, unread) = revision.objects();
-        if unread > 0 {
+        let manifest = revision.manifest();
+        if let unread @ 1.. = manifest.unread() {
             let remark = format!(
                 "failed to read {unread} of the documents in the manifest of revision {}, so their objects are not checked",
                 revision.version
             );
-            state.remarks.push((address(revision), remark));
+            state.remarks.push((revision.address(), remark));
+            is_partial |= role == Role::Whole;
         }
-        for resource in
-            objects.into_iter().filter_map(|object| recorded(revision, role, object, &held))
-        {
+        for listed in manifest.objects() {
+            let resource = recorded(revision, role, listed);
             let id = &resource.id;
             let key = (id.group_kind(), id.namespace.clone(), id.name.clone());
-            let index = *named.entry(key).or_insert(state.resources.len());
-            match state.resources.get_mut(index) {
-                // An unfinished revision changed it, so what Helm holds there may be more than a
-                // default. The usual defaults are filled in as the two are aligned.
-                Some(first) => {
-                    first.has_defaults |=
-                        first.manager.is_none() && first.declared != resource.declared;
+            match named.get(&key).and_then(|index| state.resources.get_mut(*index)) {
+                Some(Recorded { declared, .. }) if *declared == resource.declared => {}
+                Some(first) => first.attempted.push(resource.declared),
+                // A document that was not read may be this very object's.
+                None if is_partial && role == Role::Creating => {}
+                None => {
+                    named.insert(key, state.resources.len());
+                    let (held, hooks) = (held.clone(), Arc::clone(&hooks));
+                    state.resources.push(Recorded { held, hooks, ..resource });
                 }
-                None => state.resources.push(resource),
             }
         }
     }
 
-    if is_pending(&latest.info.status) {
+    if is_stuck(&latest.info.status) {
         let id = super::secret(&latest.namespace, super::record_name(&latest.name, latest.version));
-        let stuck = Recorded::new(address(latest), provider(), id, Role::Stuck);
+        let stuck = Recorded::new(latest.address(), provider(), id, Role::Stuck);
         state.resources.push(Recorded { held, ..stuck });
     }
 }
@@ -133,17 +163,9 @@ fn provider() -> Provider {
     Provider { plugin: "helm", name: "helm".to_owned(), reference: String::new() }
 }
 
-fn recorded(revision: &Revision, role: Role, mut object: Value, held: &Value) -> Option<Recorded> {
-    let text = |pointer| object.pointer(pointer)?.as_str().filter(|text| !text.is_empty());
-    let id = ObjectRef {
-        api_version: text("/apiVersion")?.to_owned(),
-        kind: text("/kind")?.to_owned(),
-        namespace: Some(text("/metadata/namespace").unwrap_or(&revision.namespace).to_owned()),
-        name: text("/metadata/name")?.to_owned(),
-        uid: Uid::default(),
-    };
-    // Helm adds its marks as it sends an object, and leaves them out of the manifest.
-    let metadata = object.get_mut("metadata")?.as_object_mut()?;
+/// Helm adds its marks as it sends an object, and leaves them out of the manifest.
+pub(super) fn with_marks(revision: &Revision, mut object: Value) -> Value {
+    let Some(Value::Object(metadata)) = object.get_mut("metadata") else { return object };
     for (map, key, value) in [
         ("labels", "app.kubernetes.io/managed-by", "Helm"),
         ("annotations", RELEASE_NAME, &revision.name),
@@ -154,11 +176,16 @@ fn recorded(revision: &Revision, role: Role, mut object: Value, held: &Value) ->
             _ => metadata.insert(map.to_owned(), json!({key: value})),
         };
     }
-    Some(Recorded {
-        held: held.clone(),
+    object
+}
+
+fn recorded(revision: &Revision, role: Role, listed: Listed<'_>) -> Recorded {
+    let Listed { id, object, is_recorded } = listed;
+    let object = if is_recorded { object.clone() } else { with_marks(revision, object.clone()) };
+    Recorded {
         view: |recorded, live| align(&recorded.declared, live),
         declared: content_of(&id, object),
         manager: revision.is_server_side().then(|| "helm".to_owned()),
-        ..Recorded::new(address(revision), provider(), id, role)
-    })
+        ..Recorded::new(revision.address(), provider(), id, role)
+    }
 }

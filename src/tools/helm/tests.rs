@@ -4,8 +4,16 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use flate2::{Compression, write::GzEncoder};
 use serde_json::{Value, json};
 
-use super::{advice::advise, from_secrets, read, release::marked_as_failed};
-use crate::tools::state::{Lag, LagKind, Role, ToolState};
+use super::{
+    Lagging, Release, from_secrets,
+    manifest::Manifest,
+    read,
+    secret::{Record, as_failed},
+};
+use crate::{
+    object::{Object, diff},
+    tools::state::{Lag, LagKind, Role, ToolState, align::align},
+};
 
 fn revision(version: u64, status: &str, names: &[&str]) -> Value {
     let document = |name| {
@@ -22,7 +30,10 @@ fn secret(revision: &Value) -> Value {
     packed.write_all(revision.to_string().as_bytes()).unwrap();
     let release = BASE64_STANDARD.encode(BASE64_STANDARD.encode(packed.finish().unwrap()));
     let name = format!("sh.helm.release.v1.web.v{}", revision["version"]);
-    json!({"kind": "Secret", "metadata": {"name": name}, "data": {"release": release}})
+    let (version, status) = (revision["version"].to_string(), &revision["info"]["status"]);
+    let labels = json!({"name": "web", "version": version, "status": status});
+    let metadata = json!({"name": name, "namespace": "shop", "labels": labels});
+    json!({"kind": "Secret", "metadata": metadata, "data": {"release": release}})
 }
 
 fn state(revisions: &[Value]) -> ToolState {
@@ -33,109 +44,161 @@ fn roles(state: &ToolState) -> Vec<(&str, Role)> {
     state.resources.iter().map(|resource| (resource.id.name.as_str(), resource.role)).collect()
 }
 
-fn commands(state: &ToolState) -> Vec<String> {
-    advise(state, &lags(state)).commands
+fn lag(state: &ToolState, kind: LagKind, index: usize, live: Option<Value>) -> Lag {
+    let resource = &state.resources[index];
+    let changes = live.iter().flat_map(|live| {
+        let live = Object::parse(live.clone()).unwrap();
+        diff(&align(&resource.declared, &live).content, &live.content, &[])
+    });
+    let (object, changes) = (resource.id.clone(), changes.collect());
+    Lag { kind, object, resource: Some(index), live, changes, is_opaque: false, undone: None }
 }
 
-/// A lag in every resource.
-fn lags(state: &ToolState) -> Vec<Lag> {
-    let lags = state.resources.iter().enumerate().map(|(index, resource)| Lag {
-        kind: LagKind::Behind,
-        object: resource.id.clone(),
-        resource: Some(index),
-        live: None,
-        changes: Vec::new(),
-        is_opaque: false,
-        undone: None,
-    });
-    lags.collect()
+fn live_manifest(revisions: &[Value], lags: &[Lag]) -> String {
+    let release = Release { secrets: revisions.iter().map(secret).collect() };
+    release.live_manifest(&lags.iter().collect::<Vec<_>>(), &|_| true).unwrap().0
+}
+
+/// What a manifest of `declared` alone lists once it is corrected for `live`.
+fn recorded(declared: &Value, live: &Value) -> Value {
+    let mut deployed = revision(1, "deployed", &[]);
+    deployed["manifest"] = format!("---\n{declared}\n").into();
+    let (mut live, history) = (live.clone(), [deployed]);
+    let before = state(&history);
+    json_patch::merge(&mut live["metadata"], &before.resources[0].declared["metadata"]);
+    let text = live_manifest(&history, &[lag(&before, LagKind::Behind, 0, Some(live.clone()))]);
+
+    let mut next = revision(2, "deployed", &[]);
+    next["manifest"] = text.as_str().into();
+    assert_eq!(lag(&state(&[next]), LagKind::Behind, 0, Some(live)).changes, [], "it still lags");
+    Manifest::parse(&text, "shop").objects().next().unwrap().object.clone()
 }
 
 #[test]
-fn the_state_is_the_last_deployed_revision_and_one_rollback_restores_it() {
-    let mut history = [
+fn the_state_is_the_revision_that_helm_upgrades_from_and_what_came_after_the_last_good_one() {
+    let stuck = state(&[
         revision(10, "pending-upgrade", &["a", "c"]),
         revision(7, "superseded", &["old"]),
         revision(8, "deployed", &["a"]),
         revision(9, "failed", &["a", "b"]),
-    ];
-    let patched = state(&history);
-    let stuck = ("sh.helm.release.v1.web.v10", Role::Stuck);
+    ]);
+    let record = ("sh.helm.release.v1.web.v10", Role::Stuck);
     assert_eq!(
-        roles(&patched),
-        [("a", Role::Whole), ("b", Role::Creating), ("c", Role::Creating), stuck]
+        roles(&stuck),
+        [("a", Role::Whole), ("b", Role::Creating), ("c", Role::Creating), record]
     );
-    assert_eq!(commands(&patched), ["helm rollback web 8 --namespace shop"]);
+    let lagging = Lagging::of(&stuck, &lag(&stuck, LagKind::Ghost, 0, None));
+    assert_eq!(lagging, "shop/web@10".parse().ok());
 
-    history[2]["apply_method"] = "ssa".into();
-    assert_eq!(
-        commands(&state(&history)),
-        ["helm rollback web 8 --namespace shop --force-conflicts"]
-    );
+    let after_a_failed_rollback = state(&[
+        revision(1, "superseded", &["old"]),
+        revision(2, "superseded", &["a", "b"]),
+        revision(3, "failed", &["a"]),
+    ]);
+    assert_eq!(roles(&after_a_failed_rollback), [("a", Role::Whole), ("b", Role::Creating)]);
+    assert_eq!(roles(&state(&[revision(1, "uninstalled", &["a"])])), []);
 }
 
 #[test]
-fn a_first_install_is_never_uninstalled() {
-    let stuck = state(&[revision(1, "pending-install", &["a"])]);
-    assert_eq!(
-        commands(&stuck),
-        ["kubectl delete secret sh.helm.release.v1.web.v1 --namespace shop"]
+fn a_recorded_manifest_gains_orphans_loses_ghosts_and_keeps_the_rest_as_it_was_written() {
+    let mut failed = revision(2, "failed", &["new", "data"]);
+    let manifest = failed["manifest"].as_str().unwrap();
+    let claim = "PersistentVolumeClaim\nmetadata:\n  name: data";
+    failed["manifest"] = manifest.replace("ConfigMap\nmetadata:\n  name: data", claim).into();
+    let history = [revision(1, "deployed", &["kept", "gone"]), failed];
+    let before = state(&history);
+    let live = |kind, name| {
+        let metadata = json!({"name": name, "namespace": "shop"});
+        Some(json!({"apiVersion": "v1", "kind": kind, "metadata": metadata}))
+    };
+    let text = live_manifest(
+        &history,
+        &[
+            lag(&before, LagKind::Ghost, 1, None),
+            lag(&before, LagKind::Orphan, 2, live("ConfigMap", "new")),
+            lag(&before, LagKind::Orphan, 3, live("PersistentVolumeClaim", "data")),
+        ],
     );
-    assert_eq!(commands(&state(&[revision(1, "failed", &["a"])])), commands(&stuck));
-    let alone = read(&revision(5, "failed", &["a"]).to_string()).unwrap();
-    assert_eq!(commands(&alone), [""; 0]);
-    assert_eq!(roles(&state(&[revision(1, "uninstalled", &["a"])])), []);
+    let names: Vec<_> = Manifest::parse(&text, "shop").objects().map(|it| it.id.name).collect();
+    assert_eq!(names, ["kept", "new"]);
+    assert!(text.starts_with(revision(1, "", &["kept"])["manifest"].as_str().unwrap()), "{text}");
+}
+
+#[test]
+fn a_recorded_object_takes_what_lags_and_no_default() {
+    let pod = |container: Value| {
+        let spec = json!({"containers": [container]});
+        json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "web"}, "spec": spec})
+    };
+    let env = |names: &[&str]| -> Value {
+        names.iter().map(|name| json!({"name": name, "value": "on\u{85}\u{7f}\n---\n"})).collect()
+    };
+    let ports = json!([
+        {"containerPort": 53, "protocol": "TCP", "name": "dns"},
+        {"containerPort": 53, "protocol": "UDP"},
+    ]);
+    let declared = json!({"name": "web", "image": "web:1", "ports": [{"containerPort": 53}],
+        "env": [{"name": "A"}, {"name": "C"}, {"name": "GONE"}]});
+    let wanted =
+        json!({"name": "web", "image": "web:2", "ports": ports, "env": env(&["C", "B", "A"])});
+    let mut live = wanted.clone();
+    live["imagePullPolicy"] = "IfNotPresent".into();
+    assert_eq!(recorded(&pod(declared), &pod(live))["spec"]["containers"][0], wanted);
+}
+
+#[test]
+fn a_recorded_secret_keeps_its_string_data() {
+    let secret = |field: &str, value: &str| json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "web"}, field: {"a": value}});
+    let recorded = recorded(&secret("stringData", "1"), &secret("data", "Mg=="));
+    assert_eq!((&recorded["stringData"], recorded.get("data")), (&json!({"a": "2"}), None));
 }
 
 #[test]
 fn an_undone_deploy_leads_back_to_the_last_good_revision_before_it() {
     let at = |minute: u64| format!("2026-03-01T09:{minute:02}:00Z");
     let statuses = [(1, "superseded"), (2, "failed"), (3, "superseded"), (4, "deployed")];
-    let records = statuses.map(|(version, status)| {
+    let secrets = statuses.map(|(version, status)| {
         let mut record = secret(&revision(version, status, &["a"]));
-        let labels = json!({"name": "web", "version": version.to_string(), "status": status});
-        let metadata =
-            json!({"namespace": "shop", "labels": labels, "creationTimestamp": at(version * 10)});
-        json_patch::merge(&mut record["metadata"], &metadata);
+        record["metadata"]["creationTimestamp"] = at(version * 10).into();
         record
     });
-    let state = from_secrets(&records).unwrap();
-    let commands = |minute| {
-        let lag = Lag { undone: at(minute).parse().ok(), ..lags(&state).remove(0) };
-        advise(&state, &[lag]).commands
+    let release = Release { secrets: secrets.into() };
+    let found = [41, 31, 11, 5].map(|minute| release.good_before(at(minute).parse().unwrap()));
+    assert_eq!(found, [Some(3), Some(1), None, None]);
+}
+
+#[test]
+fn a_label_that_a_revision_inherited_names_no_run() {
+    let record = |version, status, labels: Value| {
+        let mut record = secret(&revision(version, status, &[]));
+        json_patch::merge(&mut record["metadata"]["labels"], &labels);
+        record
     };
-    assert_eq!(commands(41), ["helm rollback web 3 --namespace shop"]);
-    assert_eq!(commands(31), ["helm rollback web 1 --namespace shop"]);
-    assert!(commands(11).iter().all(|line| line.starts_with("kubectl delete secret")));
-    assert_eq!((commands(11).len(), commands(5).len()), (4, 0));
+    let by = |value| json!({"driftgate.dev/run": value});
+    let undo = |value| json!({"driftgate.dev/run": "a-0", "driftgate.dev/undo": value});
+    let previous = record(1, "deployed", by("a-0"));
+    for (latest, run) in [
+        (record(2, "pending-upgrade", by("b-0")), Some("b")),
+        (record(2, "pending-upgrade", by("a-7")), Some("a")),
+        (record(2, "pending-upgrade", by("a-0")), None),
+        (record(3, "pending-upgrade", by("b-0")), None),
+        (record(2, "pending-rollback", by("b-0")), None),
+        (record(2, "pending-rollback", undo("c-2")), Some("c")),
+        (record(2, "pending-rollback", undo("c-1")), None),
+    ] {
+        assert_eq!(Record(&latest).run(Some(Record(&previous))), run, "{}", latest["metadata"]);
+    }
 }
 
 #[test]
-fn a_rollback_never_takes_a_volume_claim_with_it() {
-    let mut failed = revision(2, "failed", &["data"]);
-    failed["manifest"] =
-        failed["manifest"].as_str().unwrap().replace("ConfigMap", "PersistentVolumeClaim").into();
-    let state = state(&[revision(1, "deployed", &["a"]), failed]);
-    let orphan = Lag { kind: LagKind::Orphan, ..lags(&state).remove(1) };
-    assert_eq!(
-        advise(&state, &[orphan]).commands,
-        [
-            "kubectl delete secret sh.helm.release.v1.web.v2 --namespace shop",
-            "helm rollback web 1 --namespace shop"
-        ]
-    );
-}
-
-#[test]
-fn only_a_pending_revision_is_marked_as_failed() {
-    let mut record = secret(&revision(2, "pending-upgrade", &["a"]));
-    let patch = marked_as_failed(&record).unwrap();
-    json_patch::merge(&mut record, &patch);
-    assert_eq!(roles(&from_secrets(&[record.clone()]).unwrap()), [("a", Role::Whole)]);
-    assert_eq!(
-        (&record["metadata"]["labels"]["status"], marked_as_failed(&record)),
-        (&json!("failed"), None)
-    );
+fn only_a_stuck_revision_is_marked_as_failed() {
+    for status in ["pending-upgrade", "uninstalling"] {
+        let mut record = secret(&revision(2, status, &["a"]));
+        let patch = as_failed(&record).unwrap();
+        json_patch::merge(&mut record, &patch);
+        assert_eq!(roles(&from_secrets(&[record.clone()]).unwrap()), [("a", Role::Whole)]);
+        assert_eq!((Record(&record).status(), as_failed(&record)), ("failed", None));
+    }
 }
 
 #[test]

@@ -1,11 +1,13 @@
 //! A tool's state, reduced to what can be held against a cluster.
 
-pub(super) mod align;
+pub mod align;
 mod decode;
 pub(super) mod defaults;
 mod detect;
 mod limits;
 mod quantity;
+
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -149,6 +151,21 @@ pub struct Recorded {
     pub manager: Option<String>,
     /// Whether a survey has found its object, or its absence, in the cluster that it is meant for.
     pub is_checked: bool,
+    /// What the tool's unfinished runs declared instead, as content.
+    pub attempted: Vec<Value>,
+    pub hooks: Arc<Hooks>,
+    /// How that survey found the object to differ in what is declared, though that is no lag. It is
+    /// a ghost if the object has expired or is another's.
+    pub tolerated: Option<Box<Lag>>,
+}
+
+/// The Pods that the tool runs as a part of a deploy. What they write is the deploy's own doing.
+#[derive(Debug, Default)]
+pub struct Hooks {
+    /// The service accounts that they run as.
+    pub users: Vec<String>,
+    /// When each last began and ended, by the tool's clock.
+    pub runs: Vec<(Timestamp, Timestamp)>,
 }
 
 impl Recorded {
@@ -178,6 +195,9 @@ impl Recorded {
             ignored: Vec::new(),
             manager: None,
             is_checked: false,
+            attempted: Vec::new(),
+            hooks: Arc::default(),
+            tolerated: None,
         }
     }
 }
@@ -231,7 +251,8 @@ pub struct Lag {
     pub resource: Option<usize>,
     /// The live object, whole, with its `apiVersion` and `kind`.
     pub live: Option<Value>,
-    /// From the state's view to the live content. For a release, the paths `revision` and `status`.
+    /// From the state's view to the live content. For a release, the paths `revision`, `status`
+    /// and `objects`.
     pub changes: Vec<Change>,
     /// Whether it also changed in an opaque part, or in a way that is not known.
     pub is_opaque: bool,

@@ -59,10 +59,6 @@ impl Shell for Script<'_> {
     ) -> Result<(), DriverError> {
         panic!("{secret} was patched")
     }
-
-    fn delete_secret(&self, secret: &ObjectRef) -> Result<(), DriverError> {
-        panic!("{secret} was deleted")
-    }
 }
 
 pub fn command(line: &str) -> Command {
@@ -90,8 +86,7 @@ pub fn repair(
     lags: &[Lag],
     earlier: Option<&Snapshot>,
 ) -> Result<Vec<String>, DriverError> {
-    pulumi("pulumi up --config-file ci.yaml")
-        .repair(script, &Repair { current, lags, spared: &[], earlier })
+    pulumi("pulumi up --config-file ci.yaml").repair(script, &Repair { current, lags, earlier })
 }
 
 #[test]

@@ -38,10 +38,6 @@ impl Shell for Backend {
     ) -> Result<(), DriverError> {
         panic!("{secret} was patched")
     }
-
-    fn delete_secret(&self, secret: &ObjectRef) -> Result<(), DriverError> {
-        panic!("{secret} was deleted")
-    }
 }
 
 fn state(lineage: &str, serial: u64) -> String {
@@ -69,7 +65,7 @@ fn repair(root: &Path, now: String, earlier: Option<String>) -> (String, Vec<Str
         Command { program: "terraform".into(), dir: Some(root.into()), ..Command::default() };
     let driver = driver(&command.with(["apply", "-var", "key=example-password"])).unwrap().unwrap();
     let backend = Backend { state: now, asked: RefCell::default() };
-    let repair = Repair { current: &current, lags: &lags, spared: &[], earlier: earlier.as_ref() };
+    let repair = Repair { current: &current, lags: &lags, earlier: earlier.as_ref() };
     (driver.repair(&backend, &repair).unwrap_err().to_string(), backend.asked.take())
 }
 

@@ -1,0 +1,130 @@
+//! Helm's releases under a run: correcting their records, and undoing the run's own failed upgrade.
+
+use std::collections::BTreeMap;
+
+use super::Steward;
+use crate::{
+    ledger::State,
+    run::RunError,
+    stack::Via,
+    survey::{self, Check},
+    tools::{
+        self,
+        driver::{DriverError, Shell as _, Snapshot},
+        helm::{self, History, Lagging, Undo, secret},
+        state::{Lag, LagKind, ToolState},
+    },
+};
+
+impl Steward<'_> {
+    /// Corrects the records of the releases that `lags` are of. Returns a line for each write.
+    pub(super) async fn record_releases(
+        &self,
+        ledger: &State,
+        state: &ToolState,
+        lags: &[Lag],
+    ) -> Result<Vec<String>, RunError> {
+        let mut releases = BTreeMap::<_, Vec<_>>::new();
+        for lag in lags {
+            if let Some(release) = Lagging::of(state, lag) {
+                releases.entry(release).or_default().push(lag);
+            }
+        }
+        let (shelf, mut steps) = (self.shelf(), Vec::new());
+        let survey = self.survey(&shelf, ledger, None);
+        for (mut release, lags) in releases {
+            self.shell().ensure_uninterrupted()?;
+            if state.keeping().is_releases {
+                steps.extend(survey.record(&mut release, &lags).await?);
+                continue;
+            }
+            if lags.iter().any(|lag| helm::is_held(lag)) {
+                self.ensure_abandoned(&release).await?;
+            }
+            steps.extend(survey.repair_release(&release).await?.steps);
+        }
+        Ok(steps)
+    }
+
+    /// The tool works on a release of its state only while it holds that state's lock, which nobody
+    /// does. So a stuck revision that the tool wrote is a dead run's. One that Helm wrote may not be.
+    async fn ensure_abandoned(&self, lagging: &Lagging) -> Result<(), RunError> {
+        let release = survey::release(self.api, &lagging.address()).await?;
+        let writer =
+            release.latest().and_then(|it| it.writers().find(|(_, set_status)| *set_status));
+        if writer.is_some_and(|(name, _)| tools::is_tool(self.stack, name)) {
+            return Ok(());
+        }
+        Err(DriverError::Unable(format!(
+            "something other than this stack's tool is at work on release {lagging}, or was when it \
+             died. If you know that it is gone: driftgate repair --stack {} --record {lagging}",
+            self.stack.name
+        ))
+        .into())
+    }
+
+    /// If the run's own `helm upgrade` has failed, has Helm go back to what was live when the run
+    /// began, which `earlier` holds. Whatever is not undone is left for the repair to record.
+    pub(in crate::run) async fn undo_failed_upgrade(
+        &self,
+        earlier: Option<&Snapshot>,
+        run: &str,
+    ) -> Result<(), RunError> {
+        let history = |it: &Snapshot| it.state.resources.first().map(History::of);
+        let earlier = earlier.filter(|it| history(it).is_some_and(|it| it.deployed.is_some()));
+        let helm = self.toolkit.helm.as_ref().filter(|helm| helm.deploys());
+        let (Some(helm), Some(earlier), Some(address)) = (helm, earlier, self.toolkit.release())
+        else {
+            return Ok(());
+        };
+        let Check { state, assessment, .. } = self.assess(self.read().await?).await?;
+        let Some(state) = state.filter(|it| history(it).is_some_and(|it| it.status == "failed"))
+        else {
+            return Ok(());
+        };
+        let lagging = assessment.lags.iter().find_map(|lag| Lagging::of(&state.state, lag));
+        let Some(mut lagging) = lagging else { return Ok(()) };
+
+        let release = survey::release(self.api, &address).await?;
+        let foreign = assessment.findings.iter().find(|finding| {
+            finding.kind == LagKind::Drifted
+                || finding.entries.iter().any(|it| it.via != Via::Deploy)
+        });
+        let undo = match foreign {
+            Some(finding) => Err(format!("something else has changed {} too", finding.object)),
+            None => Undo::plan(&release, run, (&earlier.state, &state.state), &assessment.lags)?,
+        };
+        let Undo { mut revision, drafts } = match undo {
+            Ok(undo) => undo,
+            Err(why) => {
+                self.reporter
+                    .say(&format!("The failed upgrade of {address} is not undone: {why}."));
+                return Ok(());
+            }
+        };
+
+        self.shell().ensure_uninterrupted()?;
+        if let Some([target, source]) = &drafts {
+            survey::append(self.api, &mut lagging, target).await?;
+            revision = lagging.revision;
+            survey::append(self.api, &mut lagging, source).await?;
+        }
+        let release = survey::release(self.api, &address).await?;
+        if let Some(target) = release.records().find(|it| it.revision() == Some(revision)) {
+            let patch = secret::as_undo_target(run, lagging.revision.saturating_add(1));
+            survey::patch_record(self.api, target, &patch).await?;
+        }
+        // A hook may migrate a database, and Helm would otherwise delete the oldest revisions.
+        let words = ["rollback", &lagging.name, &revision.to_string(), "--namespace"];
+        let flags = [&lagging.namespace, "--no-hooks", "--history-max=0"];
+        let rollback = helm.helm.with(words).with(flags);
+        match self.shell().read(&rollback) {
+            Ok(_) => self.reporter.say(&format!("Undid the failed upgrade: {rollback}")),
+            Err(error @ DriverError::Failed { .. }) => {
+                self.reporter.say(&format!("The failed upgrade is not wholly undone: {error}"));
+            }
+            Err(error) => return Err(error.into()),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,100 @@
+//! What a run has Helm go back to after its own upgrade failed: what was live when the run began.
+//!
+//! `helm rollback` applies the target's manifest, and deletes what only the latest one lists. Neither
+//! is safe as it stands, so each loses the objects that the rollback must not touch.
+
+use super::{
+    history::History,
+    release::{Release, correct},
+    revision::Revision,
+    secret::{Draft, Record},
+};
+use crate::{
+    object::printable,
+    tools::state::{Lag, LagKind, StateError, ToolState},
+};
+
+pub struct Undo<'a> {
+    /// The revision that was deployed when the run began.
+    pub revision: u64,
+    /// If the revisions will not do as they are, two to append: the target, and the one to leave.
+    pub drafts: Option<[Draft<'a>; 2]>,
+}
+
+impl<'a> Undo<'a> {
+    /// `before` and `after` are the release's checked states, and `lags` those of the latter.
+    /// The error of the inner result says why the upgrade is not this run's to undo.
+    pub fn plan(
+        release: &'a Release,
+        run: &str,
+        (before, after): (&ToolState, &ToolState),
+        lags: &[Lag],
+    ) -> Result<Result<Self, String>, StateError> {
+        let began = before.resources.first().map(History::of).unwrap_or_default();
+        let current = release.current().filter(|it| it.revision() == began.deployed);
+        let Some((current, failed)) = current.zip(release.latest()) else {
+            return Ok(Err("the revision that was deployed before it is so no longer".to_owned()));
+        };
+        let previous = std::iter::once(None).chain(release.records().map(Some));
+        let mut later = release.records().zip(previous);
+        if let Some((other, _)) = later.find(|(it, previous)| {
+            it.revision() > Some(began.latest) && it.run(*previous) != Some(run)
+        }) {
+            let revision = printable(other.label("version").unwrap_or_default());
+            return Ok(Err(format!("nothing shows that this run made revision {revision}")));
+        }
+
+        let (good, bad) = (Revision::unpack(current.0)?, Revision::unpack(failed.0)?);
+        let (mut target, mut source) = (good.manifest(), bad.manifest());
+        if target.unread() + source.unread() > 0 {
+            return Ok(Err("a document of its manifest cannot be read".to_owned()));
+        }
+        let unchanged = (target.text(), source.text());
+        // A client-side patch of a custom kind sets only what differs between the two manifests.
+        let is_reset = |lag: &&Lag| good.is_server_side() || !lag.object.may_be_custom();
+        for lag in tolerated(before).filter(is_reset) {
+            correct(&mut target, &good, lag, &|_| false);
+        }
+        let gone = tolerated(before).chain(tolerated(after)).filter(|it| it.kind == LagKind::Ghost);
+        let unchecked = after.resources.iter().filter(|it| !it.is_checked).map(|it| &it.id);
+        let risky = lags.iter().filter(|lag| is_risky(lag, failed));
+        for id in gone.chain(risky).map(|lag| &lag.object).chain(unchecked) {
+            target.set(id, None);
+            source.set(id, None);
+        }
+
+        let (target, source, revision) = (target.text(), source.text(), good.version);
+        let drafts = (target != unchanged.0 || source != unchanged.1).then(|| {
+            let draft = |like: Record<'a>, manifest, status, description| Draft {
+                like: like.0,
+                keeps_values: true,
+                manifest,
+                status,
+                description,
+            };
+            let was_live =
+                format!("What was live before revision {}; recorded by driftgate", bad.version);
+            let to_undo =
+                format!("What is to be undone of revision {}; recorded by driftgate", bad.version);
+            [
+                draft(current, target, "superseded", was_live),
+                draft(failed, source, "failed", to_undo),
+            ]
+        });
+        Ok(Ok(Self { revision, drafts }))
+    }
+}
+
+fn tolerated(state: &ToolState) -> impl Iterator<Item = &Lag> {
+    state.resources.iter().filter_map(|resource| resource.tolerated.as_deref())
+}
+
+/// Whether going back would run a Job again, or delete data or an object that `failed` did not create.
+fn is_risky(lag: &Lag, failed: Record<'_>) -> bool {
+    let created = lag.live.as_ref().and_then(|live| Record(live).created());
+    match lag.kind {
+        LagKind::Ghost => lag.object.runs_once(),
+        LagKind::Orphan => lag.object.holds_data() || created < failed.created(),
+        LagKind::Behind | LagKind::Drifted => false,
+    }
+}
