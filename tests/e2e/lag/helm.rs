@@ -14,7 +14,7 @@ use crate::world::World;
 const ANYWHERE: &str = "/";
 
 #[test]
-fn an_upgrade_that_is_killed_as_it_waits_is_rolled_back_and_the_next_one_converges() {
+fn an_upgrade_that_is_killed_as_it_waits_is_recorded_and_the_next_one_converges() {
     let stage = World::shared().stack("lag-helm-upgrade", &json!({}));
     let helm = Helm::new(&stage, "web", &[]);
     helm.deploy(&json!({}));
@@ -37,8 +37,9 @@ fn an_upgrade_that_is_killed_as_it_waits_is_rolled_back_and_the_next_one_converg
     assert_findings(&stage, &["--state", saved.to_str().unwrap()], &findings);
 
     let script = repair(&stage, Path::new(ANYWHERE), &[]);
-    assert_mentions(&script, &["helm rollback web 2 ", "no Helm is still running"]);
+    assert_mentions(&script, &["--record lag-helm-upgrade/web@3", "no Helm is still running"]);
     assert_findings(&stage, &[], &[]);
+    assert_mentions(&stage.live(&deployment("web", "")).to_string(), &["web:2"]);
 
     helm.upgrade().ok();
     helm.assert_plan_is_empty();
@@ -47,7 +48,7 @@ fn an_upgrade_that_is_killed_as_it_waits_is_rolled_back_and_the_next_one_converg
 }
 
 #[test]
-fn a_field_that_a_failed_upgrade_added_is_found_and_removed() {
+fn a_field_that_a_failed_upgrade_added_is_recorded_so_that_the_next_upgrade_removes_it() {
     for (name, flag) in [
         ("lag-helm-added-ssa", "--server-side=true"),
         ("lag-helm-added-csa", "--server-side=false"),
@@ -63,7 +64,10 @@ fn a_field_that_a_failed_upgrade_added_is_found_and_removed() {
         repair(&stage, Path::new(ANYWHERE), &[]);
 
         assert_findings(&stage, &[], &[]);
-        assert!(!stage.live(&deployment("web", "")).to_string().contains("TOKEN"));
+        let has_it = || stage.live(&deployment("web", "")).to_string().contains("TOKEN");
+        assert!(has_it(), "the repair changed the Deployment");
+        helm.deploy(&json!({}));
+        assert!(!has_it());
     }
 }
 
@@ -85,7 +89,7 @@ fn a_first_install_that_is_killed_keeps_its_objects() {
 }
 
 #[test]
-fn a_scale_a_label_and_a_delete_by_hand_are_undone() {
+fn a_scale_a_label_and_a_delete_by_hand_are_undone_by_the_upgrade_after_a_repair() {
     let stage = World::shared().stack("lag-helm-drift", &json!({"mode": "warn"}));
     let helm = Helm::new(&stage, "web", &[]);
     helm.deploy(&json!({}));
@@ -105,10 +109,13 @@ fn a_scale_a_label_and_a_delete_by_hand_are_undone() {
     );
     assert_mentions(&report.to_string(), &["alice", "conflict"]);
 
-    repair(&stage, Path::new(ANYWHERE), &["--release-fields"]);
+    repair(&stage, Path::new(ANYWHERE), &[]);
     assert_findings(&stage, &[], &[]);
-    assert_eq!(stage.live(&deployment("web", ""))["spec"]["replicas"], 1);
-    helm.assert_plan_is_empty();
+    assert_eq!(stage.live(&deployment("web", ""))["spec"]["replicas"], 3);
+    helm.deploy(&json!({}));
+    let live = stage.live(&deployment("web", ""));
+    assert!(live["spec"]["replicas"] == 1 && !live.to_string().contains("TOKEN"), "{live}");
+    assert_findings(&stage, &[], &[]);
 }
 
 #[test]

@@ -1,121 +1,20 @@
 //! Real Helm under `run`.
 
-use std::fs;
-use std::path::PathBuf;
-use std::process::Command;
-
 use serde_json::{Value, json};
-use testbed::{Outcome, Program, eventually};
+use testbed::eventually;
 
+use super::helm_release::{Release, on_call, unlock, web};
 use super::kills::{Deployer, assert_converges_after_every_kill};
-use super::{Running, Victim, run};
-use crate::objects::{config_map, deployment, merged, secret};
+use super::{Victim, run};
+use crate::objects::{config_map, merged, secret};
 use crate::steps::{assert_mentions, headline, items, level, settings};
-use crate::world::{Stage, World};
-
-/// A release of a chart that holds whatever objects it is given.
-struct Release<'a> {
-    stage: &'a Stage<'a>,
-    chart: PathBuf,
-}
-
-impl<'a> Release<'a> {
-    fn new(stage: &'a Stage<'a>) -> Self {
-        let chart = stage.world.cluster.scratch_dir().unwrap();
-        fs::create_dir(chart.join("templates")).unwrap();
-        fs::write(chart.join("Chart.yaml"), "{apiVersion: v2, name: app, version: 1.0.0}").unwrap();
-        Self { stage, chart }
-    }
-
-    /// An upgrade that waits for a rollout, which never ends here.
-    fn waiting(&self, timeout: &str) -> Command {
-        let mut command = self.command();
-        command.args(["--wait", "--timeout", timeout]);
-        command
-    }
-
-    /// Returns what `run` said.
-    #[track_caller]
-    fn deploy(&self, flags: &[&str], objects: &[Value]) -> String {
-        self.write(objects);
-        let outcome = run(self.stage, flags, &self.command());
-        outcome.ok();
-        outcome.stderr
-    }
-
-    /// Starts an upgrade that waits, and returns once it has made `changes`.
-    fn start(&self, flags: &[&str], objects: &[Value], changes: usize) -> Running {
-        self.write(objects);
-        let wanted = self.stage.committed().len() + changes;
-        let mut running = Running::start(self.stage, flags, &self.waiting("10m"));
-        running.await_changes(self.stage, wanted);
-        running
-    }
-
-    fn driftgate(&self, line: &str) -> Outcome {
-        let (verb, rest) = line.split_once(' ').unwrap_or((line, ""));
-        let args = [verb, "--stack", &self.stage.name].into_iter().chain(rest.split_whitespace());
-        self.stage.world.gate.cli(&self.stage.world.deployer, &args.collect::<Vec<_>>())
-    }
-
-    fn image(&self) -> Value {
-        self.stage.live(&web("")).pointer("/spec/template/spec/containers/0/image").unwrap().clone()
-    }
-
-    fn names(&self, kind: &str) -> String {
-        self.stage.by_hand(&format!("get {kind} -l app.kubernetes.io/managed-by=Helm -o name")).ok()
-    }
-
-    /// Asserts that `objects` are what the cluster and Helm both have, with nothing to do.
-    #[track_caller]
-    fn assert_is_at(&self, objects: &[Value]) {
-        self.write(objects);
-        self.assert_settled();
-    }
-}
-
-impl Deployer for Release<'_> {
-    fn write(&self, objects: &[Value]) {
-        let documents: Vec<_> = objects.iter().map(Value::to_string).collect();
-        // Two braces in a row would open or close a template's action.
-        let manifest = documents.join("\n---\n").replace('{', "{ ");
-        fs::write(self.chart.join("templates/all.yaml"), manifest).unwrap();
-    }
-
-    fn command(&self) -> Command {
-        let mut command = self.stage.world.deployer.command(Program::Helm.path().unwrap());
-        command.args(["upgrade", "--install", "app"]).arg(&self.chart);
-        command.args(["--namespace", &self.stage.name]);
-        command
-    }
-
-    /// Helm has no plan, so this upgrades again and asserts that no object changes.
-    fn assert_settled(&self) {
-        self.driftgate("status").ok();
-        let before = self.stage.committed().len();
-        Outcome::of(&mut self.command(), "").ok();
-        assert_eq!(self.stage.committed().split_off(before), [Value::Null; 0]);
-    }
-}
-
-fn web(image: &str) -> Value {
-    deployment("web", image)
-}
+use crate::world::World;
 
 /// The Deployment, with its env from a ConfigMap.
 fn configured(name: &str) -> Value {
     let container =
         json!({"name": "web", "image": "web:1", "envFrom": [{"configMapRef": {"name": name}}]});
     merged(&web("web:1"), &json!({"spec": {"template": {"spec": {"containers": [container]}}}}))
-}
-
-fn on_call() -> Value {
-    json!({"breakGlass": {"subjects": [{"kind": "User", "name": "alice"}]}, "rollback": {}})
-}
-
-fn unlock(stage: &Stage) {
-    let unlock = ["unlock", "--stack", &stage.name, "--reason", "outage"];
-    stage.world.gate.cli(&stage.world.alice, &unlock).ok();
 }
 
 #[test]
@@ -265,14 +164,14 @@ fn the_server_rolls_back_for_a_runner_that_dies() {
 }
 
 #[test]
-fn an_upgrade_that_succeeded_is_undone_in_the_cluster_and_then_in_helms_history() {
+fn an_upgrade_that_succeeded_is_undone_in_the_cluster_and_then_recorded_in_helms_history() {
     let stage = World::shared().stack("run-helm-undone", &json!({"rollback": {}}));
     let (helm, old) = (Release::new(&stage), [web("web:1"), settings("info")]);
     helm.deploy(&[], &old);
     helm.deploy(&[], &[web("web:2"), config_map("flags", &json!({"beta": "on"}))]);
 
     helm.driftgate("rollback --deploy 2 --yes").ok();
-    assert_mentions(&helm.driftgate("status").to_string(), &["helm rollback app 1 "]);
+    assert_mentions(&helm.driftgate("status").to_string(), &["--record run-helm-undone/app@2"]);
     let before = stage.committed().len();
     helm.deploy(&["--repair"], &old);
     assert_eq!(stage.committed().len(), before, "the bad revision came back");

@@ -1,6 +1,11 @@
 //! The real tools under `driftgate run`, with nobody there to help them.
 
 mod helm;
+mod helm_lag;
+mod helm_release;
+mod helm_repair;
+mod helm_scope;
+mod histories;
 mod kills;
 mod neighbours;
 mod opentofu;
@@ -54,7 +59,7 @@ enum Victim {
 /// A `run` in the background. It is killed when dropped.
 struct Running {
     child: Child,
-    /// The tool's arguments, as `/proc` ends its command line with them.
+    /// The tool's arguments, as `/proc` has them in its command line.
     args: Vec<u8>,
     log: PathBuf,
 }
@@ -83,8 +88,12 @@ impl Running {
         let threads = fs::read_dir(format!("/proc/{}/task", self.child.id())).ok()?.flatten();
         let children: String =
             threads.flat_map(|thread| fs::read_to_string(thread.path().join("children"))).collect();
+        let own = fs::canonicalize(env!("CARGO_BIN_EXE_driftgate")).ok();
+        let is_own = |pid: &str| fs::read_link(format!("/proc/{pid}/exe")).ok() == own;
         let is_tool = |pid: &&str| {
-            fs::read(format!("/proc/{pid}/cmdline")).is_ok_and(|line| line.ends_with(&self.args))
+            let has_args = |line: Vec<u8>| line.windows(self.args.len()).any(|it| it == self.args);
+            fs::read(format!("/proc/{pid}/cmdline"))
+                .is_ok_and(|line| has_args(line) && !is_own(pid))
         };
         children.split_whitespace().find(is_tool).map(str::to_owned)
     }
