@@ -43,6 +43,9 @@ pub fn read(text: &str) -> Result<ToolState, StateError> {
     match text.trim_start().chars().next() {
         None => return unusable("empty", "did the command that wrote it fail?"),
         Some('{') => {}
+        Some(_) if text.starts_with("apiVersion:") => {
+            return unusable("YAML", "use `-o json` in place of `-o yaml`");
+        }
         Some(_) => return stray_text(text).map_or(unusable("not a JSON object", any_state), Err),
     }
     let keys: Keys = serde_json::from_str(text)

@@ -1,5 +1,7 @@
 //! How large and how deep a state may be. Both are checked before anything is built from it.
 
+use std::ops::RangeInclusive;
+
 use serde::Deserialize;
 
 use super::StateError;
@@ -10,13 +12,13 @@ const VARIABLE: &str = "DRIFTGATE_MAX_STATE_MIB";
 const DEFAULT_MIB: u64 = 64;
 /// What a parsed map takes at least, and any other value.
 const MAP_BYTES: u64 = 640;
-const VALUE_BYTES: u64 = 96;
+const VALUE_BYTES: u64 = 80;
 /// How many times the limit a state's values may take, once they are parsed.
-const MAX_GROWTH: u64 = 8;
+const MAX_GROWTH: u64 = 4;
 /// `serde_json` reads no value that is nested 128 deep.
 const MAX_DEPTH: usize = 120;
-/// No tool keeps its resources further down than this.
-const RESOURCE_DEPTH: usize = 6;
+/// From those of a Terraform state to those of a Pulumi checkpoint's pending operations.
+const RESOURCE_DEPTHS: RangeInclusive<usize> = 3..=6;
 
 /// The most bytes that are read, after decompression.
 pub fn max_size() -> u64 {
@@ -36,71 +38,88 @@ pub fn describe() -> String {
 /// What tells a resource of Pulumi or Terraform from any other map.
 #[derive(Deserialize)]
 struct Resource {
-    #[serde(alias = "name")]
-    urn: String,
+    urn: Option<String>,
+    mode: Option<String>,
+    #[serde(default)]
+    name: String,
     #[serde(rename = "type")]
     type_name: String,
 }
 
+impl Resource {
+    fn at_start_of(text: &str) -> Option<Self> {
+        let found = Self::deserialize(&mut serde_json::Deserializer::from_str(text)).ok()?;
+        (found.urn.is_some() || found.mode.is_some()).then_some(found)
+    }
+
+    /// The properties of any other stay text.
+    fn is_parsed(&self) -> bool {
+        ["kube", "helm", "kustomiz"].iter().any(|prefix| self.type_name.starts_with(prefix))
+    }
+
+    fn address(self) -> String {
+        self.urn.unwrap_or_else(|| format!("{}.{}", self.type_name, self.name))
+    }
+}
+
 /// Refuses valid JSON that would not fit in memory, or of which a reader would have to drop a part.
 pub fn check(text: &str) -> Result<(), StateError> {
-    let (mut open, mut bytes, max_bytes) = (Vec::new(), 0, max_size() * MAX_GROWTH);
+    let (mut depth, mut bytes, max_bytes) = (0, 0, max_size() * MAX_GROWTH);
     let (mut in_string, mut is_escaped, mut last) = (false, false, b' ');
-    // Where the latest resource starts that is deep, and that no reader looks into.
-    let mut excused = None;
+    // The resource that is being passed through, its depth, and whether it is parsed.
+    let mut within: Option<(Resource, usize, bool)> = None;
     for (at, byte) in text.bytes().enumerate() {
         if in_string {
             in_string = is_escaped || byte != b'"';
             is_escaped = !is_escaped && byte == b'\\';
             continue;
         }
+        if byte.is_ascii_whitespace() {
+            continue;
+        }
         match byte {
-            b'"' => {
-                in_string = true;
-                bytes += if last == b'{' { MAP_BYTES } else { 0 };
+            b'"' => in_string = true,
+            b'{' | b'[' => depth += 1,
+            b'}' | b']' => {
+                within.take_if(|(_, own, _)| *own == depth);
+                depth -= 1;
             }
-            b',' => bytes += VALUE_BYTES,
-            b'{' | b'[' => {
-                open.push(at);
-                bytes += if byte == b'[' { 2 * VALUE_BYTES } else { 0 };
-                let is_excused = || open.iter().take(RESOURCE_DEPTH).any(|it| excused == Some(*it));
-                if open.len() > MAX_DEPTH && !is_excused() {
-                    excused = Some(foreign_resource(text, &open)?);
-                }
-            }
-            b'}' | b']' => drop(open.pop()),
-            _ if byte.is_ascii_whitespace() => continue,
             _ => {}
         }
-        last = byte;
-        if bytes > max_bytes {
-            return Err(StateError::Unusable(format!(
-                "it holds too many values for {}",
-                describe()
-            )));
+        if byte == b'{' && within.is_none() && RESOURCE_DEPTHS.contains(&depth) {
+            within = Resource::at_start_of(&text[at..]).map(|it| {
+                let is_parsed = it.is_parsed();
+                (it, depth, is_parsed)
+            });
         }
+        // Of any resource, its instances are parsed.
+        if within.as_ref().is_none_or(|(_, own, is_parsed)| *is_parsed || depth <= own + 2) {
+            bytes += match (last, byte) {
+                (b'{', b'"') => MAP_BYTES,
+                (_, b'[') => 2 * VALUE_BYTES,
+                (_, b',') => VALUE_BYTES,
+                _ => 0,
+            };
+            if bytes > max_bytes {
+                return Err(StateError::Unusable(format!(
+                    "it has too many values for {}",
+                    describe()
+                )));
+            }
+            if depth > MAX_DEPTH {
+                return Err(too_deep(within.map(|(resource, ..)| resource), &text[..at]));
+            }
+        }
+        last = byte;
     }
     Ok(())
 }
 
-/// Where the resource starts that all of `open` lead into, if it is in no cluster.
-fn foreign_resource(text: &str, open: &[usize]) -> Result<usize, StateError> {
-    let found = open.iter().take(RESOURCE_DEPTH).find_map(|&start| {
-        let map = Some(&text[start..]).filter(|rest| rest.starts_with('{'))?;
-        Some((start, Resource::deserialize(&mut serde_json::Deserializer::from_str(map)).ok()?))
-    });
-    let is_in_a_cluster = |it: &Resource| {
-        ["kube", "helm", "kustomiz"].iter().any(|prefix| it.type_name.starts_with(prefix))
-    };
-    let subject = match found {
-        Some((start, resource)) if !is_in_a_cluster(&resource) => return Ok(start),
-        Some((_, Resource { urn, .. })) if urn.starts_with("urn:") => format!("its resource {urn}"),
-        Some((_, Resource { urn, type_name })) => format!("its resource {type_name}.{urn}"),
-        None => "it".to_owned(),
-    };
-    let line = text[..open.last().copied().unwrap_or(0)].matches('\n').count() + 1;
-    Err(StateError::Unusable(format!(
-        "{} is nested more than {MAX_DEPTH} levels deep at line {line}, which driftgate cannot read",
-        printable(&subject)
-    )))
+fn too_deep(resource: Option<Resource>, before: &str) -> StateError {
+    let subject =
+        resource.map_or("it".to_owned(), |it| format!("its resource {}", printable(&it.address())));
+    let line = before.matches('\n').count() + 1;
+    StateError::Unusable(format!(
+        "{subject} is nested more than {MAX_DEPTH} levels deep at line {line}, which driftgate cannot read"
+    ))
 }
