@@ -2,6 +2,7 @@
 
 mod holding;
 mod outcome;
+mod secrets;
 mod signals;
 mod state;
 mod terminal;
