@@ -13,8 +13,10 @@ use tracing::{info, warn};
 
 use super::{
     image::{self, Source},
+    matching::{self, Matching},
+    releases,
     review::{Answer, Review},
-    ruling::{Ruling, takes_contents},
+    ruling::{Ruling, live_grant, takes_contents},
     scale,
     tally::Tally,
 };
@@ -23,9 +25,10 @@ use crate::{
     inventory::{Guarded, Roster, needs_pin},
     ledger::{Budget, Intent, LedgerError},
     object::{Key, ObjectRef, Redactor, Uid, printable},
-    policy::{Attempt, Route, Verdict},
-    registration::{Credentials, MOST_PINS, Phase, Registered, Vitals},
-    stack::{Mode, Operation, Stack},
+    policy::{Attempt, Offence, Route, Verdict, as_warning},
+    registration::{Credentials, Phase, Registered, Vitals},
+    requests::end_lapsed_grant,
+    stack::{DryRuns, Identity, Mode, Operation, Stack},
 };
 
 /// The API server waits ten seconds. An answer that says what is wrong beats its own timeout.
@@ -75,9 +78,10 @@ impl Gate {
         let object = review.attempt.stored.id.clone();
         let roster = timeout(DEADLINE / 4, self.roster_with(stack, revision)).await;
         let Ok(Ok(roster)) = roster else {
-            return Answer::Unavailable(format!(
-                "this replica has not read stack {stack} yet. Try again."
-            ));
+            let reason = format!("this replica has not read stack {stack} yet. Try again.");
+            warn!(stack, %object, "failed to judge a write: {reason}");
+            let is_enforced = self.registered.fails_closed(stack, revision);
+            return if is_enforced { Answer::Unavailable(reason) } else { Answer::Abstain(reason) };
         };
         let Some(guarded) = roster.guarded.get(stack) else { return Answer::PASS };
 
@@ -87,6 +91,30 @@ impl Gate {
         answer
             .unwrap_or(Err(LedgerError::Busy))
             .unwrap_or_else(|error| unrecorded(guarded, &object, &error))
+    }
+
+    /// The answer to a write whose objects cannot be read. A failure would let it pass under
+    /// `failurePolicy: Ignore`, which would be a way round the gate.
+    pub(super) fn answer_too_deep(&self, phase: Phase, stack: &str, writer: &Identity) -> Answer {
+        let reason = format!(
+            "stack {stack} cannot judge or record an object that is nested more than 128 levels deep"
+        );
+        warn!(user = writer.username, "{reason}");
+        let roster = self.roster.borrow();
+        let Some(Guarded { stack, .. }) = roster.guarded.get(stack) else {
+            return Answer::Abstain(reason);
+        };
+        match stack.spec.mode {
+            Mode::Enforce if stack.fails_closed() || !writer.is_among(&stack.deployers) => {
+                Answer::Refuse(format!(
+                    "{reason}. Flatten the object, or list only other kinds in spec.kinds of the stack."
+                ))
+            }
+            Mode::Enforce | Mode::Warn if phase == Phase::Validate => {
+                Answer::Allow { patch: Vec::new(), warning: Some(as_warning(&reason)) }
+            }
+            _ => Answer::PASS,
+        }
     }
 
     /// A roster that is no older than the API server's rules.
@@ -124,6 +152,7 @@ impl Gate {
         }
 
         ledger.opened().await;
+        self.add_context(guarded, &mut attempt).await?;
         let mut ruling = self.rule(roster, guarded, &attempt);
         // What another replica recorded a moment ago may not have reached this one.
         if takes_contents(&attempt)
@@ -131,25 +160,32 @@ impl Gate {
             || (!ruling.is_owned() && looks_owned(stack, &attempt))
         {
             ledger.sync().await?;
+            self.add_context(guarded, &mut attempt).await?;
             ruling = self.rule(roster, guarded, &attempt);
         }
 
         let key = self.key.borrow().clone();
         let redactor = Redactor { key: &key, paths: &stack.redact };
-        let warning = match &ruling.verdict {
+        let only_warns = is_dry_run && stack.spec.dry_runs == DryRuns::Warn;
+        let mut warning = match &ruling.verdict {
             Verdict::Tolerate(offence) if stack.spec.mode == Mode::Warn => {
                 Some(ruling.refusal(offence, &redactor).warning())
             }
+            Verdict::Refuse(offence) if only_warns => {
+                Some(ruling.refusal(offence, &redactor).dry_run_warning())
+            }
             _ => None,
         };
-        if phase == Phase::Mutate && !ruling.is_refused_for_good() {
+        if phase == Phase::Mutate && (only_warns || !ruling.is_refused_for_good()) {
             // The next phase cannot warn of a stamp that has been put right.
             let patch = ruling.patch();
             let warning = warning.filter(|_| !attempt.is_change() && !patch.is_empty());
             return Ok(Answer::Allow { patch, warning });
         }
 
-        if let Verdict::Refuse(offence) = &ruling.verdict {
+        if let Verdict::Refuse(offence) = &ruling.verdict
+            && !only_warns
+        {
             let refusal = ruling.refusal(offence, &redactor);
             let (object, user) = (&attempt.stored.id, &attempt.identity.username);
             let action = refusal.action();
@@ -159,15 +195,47 @@ impl Gate {
                 let (stack, uid) = (stack.name.clone(), stack.uid.clone());
                 drop(self.refusals.try_send(Refused { stack, uid, message }));
             }
-            return Ok(Answer::Refuse(refusal.message()));
+            // `helm uninstall` shows no error of the API server's, but does show its warnings.
+            let is_hidden = matches!(offence, Offence::Release { .. })
+                && attempt.operation == Operation::Update;
+            let answer = if is_hidden { Answer::RefuseAloud } else { Answer::Refuse };
+            return Ok(answer(refusal.message()));
         }
         if let Some(intent) = (!is_dry_run).then(|| ruling.intent(&key)).flatten() {
             let is_scale = attempt.route == Route::Scale;
             let source = if is_scale { Source::Parent(resource) } else { Source::Review(body) };
             self.keep_image(guarded, &intent, source).await?;
-            self.record(guarded, intent).await?;
+            let needs = matching::Needs::of(&intent);
+            ledger.intend(intent).await?;
+            match needs.until_met(&self.registered, roster, guarded).await {
+                Matching::Complete => {}
+                Matching::Overdue(reason) => return Ok(Answer::Unavailable(reason)),
+                Matching::Partial(_) if stack.spec.mode == Mode::Audit => {}
+                Matching::Partial(reason) => warning = warning.or(Some(as_warning(&reason))),
+            }
         }
         Ok(Answer::Allow { patch: Vec::new(), warning })
+    }
+
+    /// Adds to a write what its request does not show.
+    async fn add_context(
+        &self,
+        guarded: &Guarded,
+        attempt: &mut Attempt,
+    ) -> Result<(), LedgerError> {
+        let (stack, identity) = (&guarded.stack, &attempt.identity);
+        end_lapsed_grant(&self.api, guarded, &identity.username).await?;
+        let (has_grant, rolls_back) = {
+            let state = guarded.ledger.state();
+            let run = state.summary.run.as_ref();
+            (
+                live_grant(stack, &state, identity, Timestamp::now()).is_some(),
+                run.is_some_and(|run| run.rolling_back && run.user == identity.username),
+            )
+        };
+        attempt.rolls_back = (has_grant && rolls_back).then(|| stack.name.clone());
+        attempt.release_step = releases::step(&self.api, guarded, attempt, has_grant).await?;
+        Ok(())
     }
 
     fn rule<'a>(&self, roster: &Roster, guarded: &'a Guarded, attempt: &'a Attempt) -> Ruling<'a> {
@@ -197,37 +265,19 @@ impl Gate {
         }
         Ok(())
     }
-
-    /// Stores the intent. If the API server's rules would not match the object afterwards, it also
-    /// waits for them to, so that the very next write cannot slip past.
-    async fn record(
-        &self,
-        Guarded { stack, ledger }: &Guarded,
-        intent: Intent,
-    ) -> Result<(), LedgerError> {
-        let object = &intent.write.object;
-        let stays = intent.write.operation != Operation::Delete;
-        let pin = (stays && intent.pinned && ledger.state().pinned().len() < MOST_PINS)
-            .then(|| object.uid.as_str().to_owned());
-        let is_new = intent.ownership.is_some() && object.may_be_custom();
-        let kind = (stays && is_new).then(|| object.group_kind().to_string());
-        ledger.intend(intent).await?;
-        for text in pin.iter().chain(&kind) {
-            self.registered.until_it_names(&stack.name, text).await;
-        }
-        Ok(())
-    }
 }
 
-/// Whether the object has the stack's stamp, or can only have been sent for its pinned uid.
+/// Whether the object has the stack's stamp, or can only have been sent for its pinned uid or its
+/// release.
 fn looks_owned(stack: &Stack, attempt: &Attempt) -> bool {
     let is_pinned = || {
         attempt.route != Route::Scale
             && !attempt.is_by_deployer(stack)
             && needs_pin(stack, &attempt.stored)
     };
-    attempt.operation != Operation::Create
-        && (attempt.stored.stamp.names(&stack.name) || is_pinned())
+    attempt.release_step.is_some()
+        || (attempt.operation != Operation::Create
+            && (attempt.stored.stamp.names(&stack.name) || is_pinned()))
 }
 
 /// The answer to a write that could not be recorded, or not even judged.

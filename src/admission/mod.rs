@@ -1,8 +1,11 @@
 //! The webhooks. `review` reads and writes the wire format, `ruling` decides without I/O, `gate`
-//! does the waiting and the ledger write, and `routes` is the HTTP around them.
+//! does the ledger write, and `routes` is the HTTP around them. `releases` looks up what Helm is
+//! doing, and `matching` waits for the API server's rules to take a write's object in.
 
 mod gate;
 mod image;
+mod matching;
+mod releases;
 mod review;
 mod routes;
 mod ruling;

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::{
     cluster::Resource,
     object::{Object, ObjectError},
-    policy::{Attempt, Route},
+    policy::{Attempt, Route, as_warning},
     stack::Identity,
 };
 
@@ -27,6 +27,8 @@ pub enum ReviewError {
     Missing(&'static str),
     #[error("failed to read the review: its objects do not fit its operation")]
     Mismatched,
+    #[error("failed to read the review: its objects are nested too deep")]
+    TooDeep(Box<Heading>),
     #[error(transparent)]
     Object(#[from] ObjectError),
 }
@@ -55,6 +57,16 @@ struct Request {
     options: Option<Options>,
 }
 
+/// What can be read of a request without its objects.
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Heading {
+    pub uid: String,
+    pub user_info: Identity,
+    #[serde(default)]
+    pub dry_run: bool,
+}
+
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct GroupVersionResource {
@@ -67,6 +79,7 @@ struct GroupVersionResource {
 #[serde(rename_all = "camelCase")]
 struct Options {
     field_manager: Option<String>,
+    propagation_policy: Option<String>,
 }
 
 pub struct Review {
@@ -91,11 +104,15 @@ impl Review {
                     error.line(),
                     error.column(),
                 ),
-                _ => ReviewError::Malformed(
-                    "JSON that is invalid or too deep",
-                    error.line(),
-                    error.column(),
-                ),
+                // What is skipped may be nested to any depth.
+                _ => match serde_json::from_slice(body) {
+                    Ok(Envelope { request: Some(heading), .. }) => ReviewError::TooDeep(heading),
+                    _ => ReviewError::Malformed(
+                        "JSON that is invalid or too deep",
+                        error.line(),
+                        error.column(),
+                    ),
+                },
             }
         })?;
         if !is_known(&envelope.api_version, &envelope.kind) {
@@ -121,6 +138,8 @@ impl Review {
         };
         let old = request.old_object.map(Object::parse).transpose()?;
         let new = request.object.map(Object::parse).transpose()?;
+        let names_propagation =
+            request.options.as_ref().is_some_and(|options| options.propagation_policy.is_some());
         let manager =
             request.options.and_then(|options| options.field_manager).filter(|m| !m.is_empty());
         let attempt = Attempt::new(request.user_info, manager, route, old, new)
@@ -136,7 +155,7 @@ impl Review {
         };
         Ok(Self {
             uid: request.uid,
-            attempt: Attempt { is_dry_run: request.dry_run, ..attempt },
+            attempt: Attempt { is_dry_run: request.dry_run, names_propagation, ..attempt },
             resource,
         })
     }
@@ -150,6 +169,10 @@ pub enum Answer {
     },
     /// The writer has no right to do this.
     Refuse(String),
+    /// The same, and says so in warnings too, for a client that hides the error.
+    RefuseAloud(String),
+    /// Neither the stack nor its mode is known here. The API server's failure policy decides.
+    Abstain(String),
     /// The write cannot be judged or recorded just now. Clients retry these by themselves.
     Unavailable(String),
     OverBudget(String),
@@ -163,8 +186,8 @@ impl Answer {
         match self {
             Self::Allow { warning: Some(_), .. } => "warn",
             Self::Allow { .. } => "allow",
-            Self::Refuse(_) => "refuse",
-            Self::Unavailable(_) => "unavailable",
+            Self::Refuse(_) | Self::RefuseAloud(_) => "refuse",
+            Self::Unavailable(_) | Self::Abstain(_) => "unavailable",
             Self::OverBudget(_) => "over-budget",
         }
     }
@@ -189,9 +212,18 @@ impl Answer {
                 response
             }
             // Pulumi's preview takes a 403 for a lack of rights, and hides it.
-            Self::Refuse(message) if is_dry_run => denial(400, "BadRequest", message),
+            Self::Refuse(message) | Self::RefuseAloud(message) if is_dry_run => {
+                denial(400, "BadRequest", message)
+            }
             Self::Refuse(message) => denial(403, "Forbidden", message),
-            Self::Unavailable(message) => retry(denial(503, "ServiceUnavailable", message), 1),
+            Self::RefuseAloud(message) => {
+                let mut denial = denial(403, "Forbidden", message);
+                denial["warnings"] = message.lines().map(|line| as_warning(line.trim())).collect();
+                denial
+            }
+            Self::Unavailable(message) | Self::Abstain(message) => {
+                retry(denial(503, "ServiceUnavailable", message), 1)
+            }
             Self::OverBudget(message) => retry(denial(429, "TooManyRequests", message), 5),
         };
         response["uid"] = uid.into();

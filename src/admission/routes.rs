@@ -18,7 +18,7 @@ use tracing::{debug, warn};
 
 use super::{
     Gate,
-    review::{Answer, Review},
+    review::{Answer, Review, ReviewError},
 };
 use crate::{
     object::sha256,
@@ -53,7 +53,15 @@ async fn stack(
     headers: HeaderMap,
     body: Body,
 ) -> Result<Response, Rejection> {
-    let (review, body, _permit) = shared.receive(&token, &headers, body).await?;
+    let (body, _permit) = shared.receive(&token, &headers, body).await?;
+    let review = match Review::parse(&body) {
+        Ok(review) => review,
+        Err(ReviewError::TooDeep(heading)) => {
+            let answer = shared.gate.answer_too_deep(phase, &stack, &heading.user_info);
+            return respond(answer, &heading.uid, heading.dry_run);
+        }
+        Err(error) => return Err(reject(StatusCode::BAD_REQUEST, error.to_string())),
+    };
     let (uid, is_dry_run) = (review.uid.clone(), review.attempt.is_dry_run);
     let (object, user) =
         (review.attempt.stored.id.clone(), review.attempt.identity.username.clone());
@@ -62,7 +70,7 @@ async fn stack(
     gate.tally.count(&gate.roster.borrow(), &stack, phase, answer.decision(), started.elapsed());
     let (kind, namespace, name) = (object.kind, object.namespace, object.name);
     debug!(%phase, stack, kind, namespace, name, user, decision = answer.decision(), "review");
-    Ok(respond(&answer, &uid, is_dry_run))
+    respond(answer, &uid, is_dry_run)
 }
 
 async fn canary(
@@ -71,17 +79,27 @@ async fn canary(
     headers: HeaderMap,
     body: Body,
 ) -> Result<Response, Rejection> {
-    let (review, _, _permit) = shared.receive(&token, &headers, body).await?;
+    let (body, _permit) = shared.receive(&token, &headers, body).await?;
+    let review =
+        Review::parse(&body).map_err(|error| reject(StatusCode::BAD_REQUEST, error.to_string()))?;
     let answer = Answer::Allow {
         patch: Vec::new(),
         warning: Some(canary_reply(phase, &revision, &shared.gate.vitals())),
     };
-    Ok(respond(&answer, &review.uid, review.attempt.is_dry_run))
+    respond(answer, &review.uid, review.attempt.is_dry_run)
 }
 
-fn respond(answer: &Answer, uid: &str, is_dry_run: bool) -> Response {
-    ([(header::CONTENT_TYPE, "application/json")], answer.to_review(uid, is_dry_run).to_string())
-        .into_response()
+fn respond(answer: Answer, uid: &str, is_dry_run: bool) -> Result<Response, Rejection> {
+    if let Answer::Abstain(reason) = answer {
+        return Err((StatusCode::SERVICE_UNAVAILABLE, reason));
+    }
+    let review = answer.to_review(uid, is_dry_run).to_string();
+    Ok(([(header::CONTENT_TYPE, "application/json")], review).into_response())
+}
+
+fn reject(status: StatusCode, reason: String) -> Rejection {
+    warn!(reason, "rejected a request");
+    (status, reason + "\n")
 }
 
 impl Shared {
@@ -91,7 +109,7 @@ impl Shared {
         token: &str,
         headers: &HeaderMap,
         body: Body,
-    ) -> Result<(Review, Bytes, Option<SemaphorePermit<'_>>), Rejection> {
+    ) -> Result<(Bytes, Option<SemaphorePermit<'_>>), Rejection> {
         // Comparing hashes takes a time that says nothing of the token.
         if sha256(&[token]) != sha256(&[&self.gate.credentials.borrow().token]) {
             return Err((StatusCode::NOT_FOUND, String::new()));
@@ -102,10 +120,6 @@ impl Shared {
         let permit =
             self.in_flight.acquire_many(u32::try_from(charge).unwrap_or(u32::MAX)).await.ok();
 
-        let reject = |status, reason: String| {
-            warn!(reason, "rejected a request");
-            (status, reason + "\n")
-        };
         let body = match timeout(READ_DEADLINE, to_bytes(body, LARGEST_BODY)).await {
             Ok(Ok(body)) => body,
             Ok(Err(_)) => {
@@ -122,8 +136,6 @@ impl Shared {
                 ));
             }
         };
-        let review = Review::parse(&body)
-            .map_err(|error| reject(StatusCode::BAD_REQUEST, error.to_string()))?;
-        Ok((review, body, permit))
+        Ok((body, permit))
     }
 }

@@ -8,11 +8,11 @@ use serde_json::{Value, json};
 
 use crate::{
     inventory::{self, Claimant},
-    ledger::{Evidence, Intent, OpenRun, State, Write},
-    object::{Key, Object, Redactor, ResourceVersion, diff},
-    policy::{self, Attempt, Occasion, Offence, Refusal, Verdict, stamp},
-    stack::{Deploy, Generation, Operation, Ownership, Stack, Via},
-    tools,
+    ledger::{Evidence, Grant, Intent, OpenRun, State, Write},
+    object::{Key, Object, ObjectRef, Redactor, ResourceVersion, diff},
+    policy::{self, Attempt, Occasion, Offence, Refusal, ReleaseStep, Verdict, stamp},
+    stack::{Deploy, Extent, Generation, Identity, Operation, Ownership, Stack, Via},
+    tools::{self, helm::guard},
 };
 
 pub struct Ruling<'a> {
@@ -23,8 +23,9 @@ pub struct Ruling<'a> {
     ownership: Option<Ownership>,
     /// What the ledger says of the object: as settled, and counting intents that have landed.
     recorded: [Option<Ownership>; 2],
-    /// The latest deploy so far, and the one that a deployer's change would belong to.
-    deploys: (Deploy, Deploy),
+    /// The latest deploy so far, and the one that a deployer's change would belong to. A change
+    /// beside the open run belongs to none.
+    deploys: (Deploy, Option<Deploy>),
     /// The reason in the writer's grant.
     reason: Option<String>,
     now: Timestamp,
@@ -40,16 +41,29 @@ impl<'a> Ruling<'a> {
         quiet_spell: Duration,
     ) -> Self {
         let stored = &attempt.stored;
-        let ownership =
-            inventory::attribute(Claimant::new(stack, state), rivals, stored, Some(attempt));
-        // A grant also ends when the stack no longer names its holder.
-        let grant = state.summary.grant(&attempt.identity.username, now);
-        let grant = grant.filter(|_| attempt.identity.is_among(&stack.break_glass));
-        let run = state.summary.run.as_ref().map(OpenRun::via);
-        let occasion = Occasion { run, has_grant: grant.is_some() };
-        let mut verdict = ownership
-            .as_ref()
-            .map_or(Verdict::Pass, |o| policy::verdict(stack, o, attempt, occasion));
+        let own = Claimant::new(stack, state);
+        let grant = live_grant(stack, state, &attempt.identity, now);
+        let ownership = inventory::attribute(own, rivals, stored, Some(attempt))
+            .or_else(|| grant.and_then(|_| inventory::recreated(own, rivals, attempt)));
+        let is_beside_the_run = is_beside_the_run(state, attempt);
+        let occasion = Occasion {
+            run: state.summary.run.as_ref().filter(|_| !is_beside_the_run).map(OpenRun::via),
+            has_grant: grant.is_some(),
+            is_contested: !rivals.is_empty(),
+            is_charts_account: ownership
+                .as_ref()
+                .is_some_and(|ownership| inventory::is_charts_account(own, ownership, attempt)),
+            adds_only_guarded_owners: adds_only_guarded_owners(state, attempt),
+        };
+        let mut verdict = match (&ownership, &attempt.release_step) {
+            (Some(ownership), _) => policy::verdict(stack, ownership, attempt, occasion),
+            (None, Some(ReleaseStep::Starts { release, .. }))
+                if inventory::guards_release(own, rivals, release, &attempt.identity) =>
+            {
+                policy::verdict_on_release(stack, attempt, occasion)
+            }
+            (None, _) => Verdict::Pass,
+        };
         if takes_contents(attempt) && matches!(verdict, Verdict::Pass | Verdict::Record(_)) {
             let contents = state.owned().filter(|(object, _)| stored.holds(object));
             match policy::verdict_on_contents(stack, attempt, occasion, contents) {
@@ -60,7 +74,8 @@ impl<'a> Ruling<'a> {
         let settled = state.known(&stored.id.uid).and_then(|known| known.tracking.ownership());
         let recorded =
             [settled.cloned(), state.ownership(&stored.id.uid, ResourceVersion(u64::MAX)).cloned()];
-        let deploys = (state.summary.deploy, state.deploy_at(now, quiet_spell));
+        let current = (!is_beside_the_run).then(|| state.deploy_at(now, quiet_spell));
+        let deploys = (state.summary.deploy, current);
         let reason = grant.map(|grant| grant.reason.clone());
         Self { stack, attempt, verdict, ownership, recorded, deploys, reason, now }
     }
@@ -103,17 +118,18 @@ impl<'a> Ruling<'a> {
 
     pub fn refusal<'r>(&'r self, offence: &'r Offence, redactor: &'r Redactor<'r>) -> Refusal<'r> {
         let mark = self.ownership.as_ref().and_then(|ownership| ownership.mark.as_deref());
-        let Attempt { identity: writer, stored, .. } = self.attempt;
-        Refusal { stack: self.stack, writer, object: &stored.id, mark, offence, redactor }
+        let is_presumed = self.ownership.as_ref().is_some_and(|ownership| ownership.presumed);
+        Refusal { stack: self.stack, attempt: self.attempt, mark, is_presumed, offence, redactor }
     }
 
     /// What must be in the ledger before the write is allowed, if anything.
     pub fn intent(&self, key: &Key) -> Option<Intent> {
         let (stack, attempt) = (self.stack, self.attempt);
-        let via = self.verdict.via(attempt)?;
+        let via =
+            self.verdict.via(attempt).filter(|_| self.is_owned() || takes_contents(attempt))?;
         let (before, result) = (self.ownership.as_ref(), attempt.result());
         let after = before.map(|before| {
-            if attempt.is_deploy(stack) {
+            if attempt.is_deploy(stack) || attempt.operation == Operation::Create {
                 inventory::after_deploy(stack, before, attempt)
             } else {
                 before.clone()
@@ -168,7 +184,7 @@ impl<'a> Ruling<'a> {
             write,
             user: attempt.identity.username.clone(),
             via,
-            deploy: via.is_the_tools().then(|| deploy.unwrap_or(current)),
+            deploy: current.filter(|_| via.is_the_tools()).map(|current| deploy.unwrap_or(current)),
             generation: stamp.and_then(|stamp| number(stamp.generation.as_ref())).map(Generation),
             reason: self.reason.clone().filter(|_| via == Via::BreakGlass),
             evidence,
@@ -178,6 +194,59 @@ impl<'a> Ruling<'a> {
                 .filter(|after| self.recorded.iter().any(|known| known.as_ref() != Some(after))),
         })
     }
+}
+
+/// A grant also ends when the stack no longer names its holder.
+pub fn live_grant<'a>(
+    stack: &Stack,
+    state: &'a State,
+    writer: &Identity,
+    now: Timestamp,
+) -> Option<&'a Grant> {
+    state.summary.grant(&writer.username, now).filter(|_| writer.is_among(&stack.break_glass))
+}
+
+/// Whether a run is open and the write is plainly no part of it: it is to another Helm release's
+/// object, or it is someone else's emergency rollback.
+fn is_beside_the_run(state: &State, attempt: &Attempt) -> bool {
+    let Some(run) = &state.summary.run else { return false };
+    // A hook's label is only a convention, so it counts if it names a release that is known.
+    let release_of = |object| {
+        let of_hook = || guard::release_of_hook(object);
+        let is_known = |release: &String| inventory::releases(state).contains(release.as_str());
+        guard::release_of(object).or_else(|| of_hook().filter(is_known))
+    };
+    let objects = attempt.updated.iter().chain([&attempt.stored]);
+    !run.addresses(&objects.filter_map(release_of).collect::<Vec<_>>())
+        || (attempt.release_step == Some(ReleaseStep::RollsBack)
+            && run.user != attempt.identity.username)
+}
+
+/// Whether each owner that an update adds is as hard to delete as the object is. The garbage
+/// collector looks an owner up by name, so a true uid is not enough.
+fn adds_only_guarded_owners(state: &State, attempt: &Attempt) -> bool {
+    fn owners(object: &Object) -> &[Value] {
+        object.content["metadata"]["ownerReferences"].as_array().map_or(&[], Vec::as_slice)
+    }
+    let is_it = |id: &ObjectRef, owner: &Value| {
+        let api_version = owner["apiVersion"].as_str().unwrap_or_default();
+        id.is(
+            api_version.split_once('/').map_or("", |(group, _)| group),
+            owner["kind"].as_str().unwrap_or_default(),
+        ) && owner["name"] == *id.name
+            && (id.namespace.is_none() || id.namespace == attempt.stored.id.namespace)
+            && !id.runs_once()
+    };
+    let is_guarded = |owner: &Value| {
+        let known = state.known(&owner["uid"].as_str().unwrap_or_default().into());
+        known.map(|known| &known.tracking).is_some_and(|tracking| {
+            !tracking.deleting
+                && tracking.ownership().is_some_and(|owned| owned.extent == Extent::Whole)
+                && is_it(&tracking.object, owner)
+        })
+    };
+    let mut sent = attempt.updated.iter().flat_map(owners);
+    sent.all(|owner| owners(&attempt.stored).contains(owner) || is_guarded(owner))
 }
 
 /// Whether the write deletes a Namespace or a CRD.

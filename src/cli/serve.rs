@@ -53,7 +53,8 @@ pub struct Options {
     /// How much all ledgers together may write to etcd in ten minutes
     #[arg(long, value_name = "SIZE", default_value = "256MiB", value_parser = values::bytes)]
     write_budget: u64,
-    /// How long to keep a deleted stack's ledger once its objects are gone too
+    /// How long to keep a deleted stack's ledger once its objects are gone too, and before-images of
+    /// objects that are gone
     #[arg(long, value_name = "DURATION", default_value = "30d", value_parser = values::duration)]
     keep_deleted_ledgers: Duration,
     /// How long to go on serving after SIGTERM [default: 5s, or none with --url]

@@ -3,8 +3,8 @@
 use super::Claimant;
 use crate::{
     object::{FieldSet, Manager, Object, printable},
-    stack::{Extent, Ownership},
-    tools,
+    stack::{Declared, Extent, Ownership},
+    tools::{self, helm::guard::declared_release},
 };
 
 /// What `own` has in an object of its scope once it is adopted, or why it cannot be.
@@ -34,10 +34,12 @@ pub fn adopt(
     }
 
     let held = own.state.ownership(uid, object.version);
-    let declared =
+    let declared: Declared =
         held.map_or_else(|| declared(own, object, extent).into(), |o| o.declared.clone());
     let mark = mark.or_else(|| held?.mark.clone());
-    let ownership = Ownership { extent, declared, mark, ambiguous: false, presumed: false };
+    let release = declared_release(object, &declared.fields());
+    let ownership =
+        Ownership { extent, declared, mark, release, ambiguous: false, presumed: false };
     if ownership.is_spent() {
         return Err("the tool holds no field of it".to_owned());
     }

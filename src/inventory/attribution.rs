@@ -3,9 +3,9 @@
 use super::declared;
 use crate::{
     ledger::State,
-    object::Object,
+    object::{FieldPath, Object, Stamp},
     policy::Attempt,
-    stack::{Operation, Ownership, Stack},
+    stack::{Extent, Operation, Ownership, Stack},
     tools,
 };
 
@@ -33,10 +33,11 @@ pub fn attribute(
     object: &Object,
     attempt: Option<&Attempt>,
 ) -> Option<Ownership> {
-    if !own.stack.covers(&object.id) || tools::is_bookkeeping(object) {
+    if !own.stack.covers(&object.id) {
         return None;
     }
-    let ownership = own.claim(object, attempt)?;
+    let is_contested = !rivals.is_empty();
+    let ownership = own.claim(object, attempt, is_contested)?;
     if own.state.ownership(&object.id.uid, object.version).is_some_and(Ownership::is_certain) {
         return Some(ownership);
     }
@@ -45,14 +46,28 @@ pub fn attribute(
     }
 
     let mut candidates = vec![own];
-    candidates.extend(rivals.iter().filter(|rival| rival.claim(object, attempt).is_some()));
-    let sent = attempt.and_then(Attempt::result).unwrap_or(object);
-    let mark = (tools::profile(own.stack).mark)(sent);
+    candidates.extend(rivals.iter().filter(|rival| rival.claim(object, attempt, true).is_some()));
+    // Only a deploy is believed about whose object it writes.
+    let deploy = attempt.filter(|attempt| candidates.iter().any(|c| attempt.is_deploy(c.stack)));
+    let sent = deploy.and_then(Attempt::result).unwrap_or(object);
+    let mark = tools::origin(own.stack, sent);
     let is_marked = |name: &str| mark.as_deref().is_some_and(|mark| tools::mark_names(mark, name));
-    let tie_breaks: [&dyn Fn(&Claimant<'_>) -> bool; 7] = [
+    // Anyone may annotate an object that the tool only patches.
+    let has_true_stamp = || {
+        ownership.extent == Extent::Whole
+            || tools::listed_fields(own.stack, sent, None)
+                .overlaps(&FieldPath::annotation(Stamp::STACK))
+    };
+    let is_declared_to_hold = |stack: &Stack| {
+        let exists = attempt.is_none_or(|attempt| attempt.operation != Operation::Create);
+        let marks = tools::origin(stack, object).zip(stack.mark());
+        exists && marks.is_some_and(|(mark, name)| tools::mark_names(&mark, name))
+    };
+    let tie_breaks: [&dyn Fn(&Claimant<'_>) -> bool; 8] = [
+        &|c| is_declared_to_hold(c.stack),
         &|c| attempt.is_some_and(|attempt| attempt.is_deploy(c.stack)),
         &|c| c.held_the_name(object),
-        &|c| sent.stamp.names(&c.stack.name),
+        &|c| sent.stamp.names(&c.stack.name) && has_true_stamp(),
         &|c| c.stack.mark().is_some_and(is_marked),
         &|c| mark.as_deref().is_some_and(|mark| c.precedents.has_mark(mark)),
         &|c| is_marked(&c.stack.name),
@@ -68,15 +83,28 @@ pub fn attribute(
 }
 
 impl Claimant<'_> {
-    /// What it would have in the object, were it the only stack.
-    fn claim(&self, object: &Object, attempt: Option<&Attempt>) -> Option<Ownership> {
+    /// What it would have in the object, if no other stack had a better claim.
+    fn claim(
+        &self,
+        object: &Object,
+        attempt: Option<&Attempt>,
+        is_contested: bool,
+    ) -> Option<Ownership> {
         let (stack, uid) = (self.stack, &object.id.uid);
         let is_create = attempt.is_some_and(|attempt| attempt.operation == Operation::Create);
-        let held = self.state.ownership(uid, object.version).cloned();
+        let is_untraceable = |object| tools::is_untraceable(stack, object, is_contested);
+        let may_become_owned = |object| {
+            !tools::is_bookkeeping(object)
+                && !tools::is_from_elsewhere(stack, object)
+                && !is_untraceable(object)
+        };
+        let held = self.state.ownership(uid, object.version);
+        let held =
+            held.filter(|held| held.is_certain() || held.mark.is_some() || !is_untraceable(object));
         let found = || {
             let is_found = !is_create
                 && tools::manages(stack, object)
-                && !tools::is_from_elsewhere(stack, object)
+                && may_become_owned(object)
                 && !self.state.is_released(uid);
             is_found.then(|| declared::found(stack, object))
         };
@@ -86,9 +114,10 @@ impl Claimant<'_> {
                 attempt.is_deploy(stack)
                     && (is_create || (attempt.manager.is_some() && !attempt.changes.is_empty()))
             };
-            attempt.filter(takes).map(|attempt| declared::taken(stack, attempt))
+            let attempt = attempt.filter(takes)?;
+            may_become_owned(attempt.result()?).then(|| declared::taken(stack, attempt))
         };
-        let ownership = held.or_else(found).or_else(taken)?;
+        let ownership = held.cloned().or_else(found).or_else(taken)?;
         let marks = ownership.mark.as_deref().zip(stack.mark());
         marks.is_none_or(|(mark, name)| tools::mark_names(mark, name)).then_some(ownership)
     }

@@ -4,7 +4,7 @@ use crate::{
     object::{FieldSet, Manager, Object, Step},
     policy::Attempt,
     stack::{Extent, Operation, Ownership, Stack},
-    tools,
+    tools::{self, helm::guard::declared_release},
 };
 
 /// The ownership of an object whose stored `managedFields` name the tool.
@@ -18,6 +18,7 @@ pub(super) fn found(stack: &Stack, object: &Object) -> Ownership {
         tools::profile(stack).patches && only_applies && object.managed.iter().any(made_it);
     Ownership {
         extent: if is_patch { Extent::Part } else { Extent::Whole },
+        release: declared_release(object, &declared),
         declared: declared.into(),
         mark: (tools::profile(stack).mark)(object),
         ambiguous: false,
@@ -53,6 +54,7 @@ pub(super) fn taken(stack: &Stack, attempt: &Attempt) -> Ownership {
         extent: if is_patch { Extent::Part } else { Extent::Whole },
         declared: FieldSet::default().into(),
         mark: (tools::profile(stack).mark)(sent),
+        release: None,
         ambiguous: false,
         presumed: true,
     }
@@ -85,7 +87,9 @@ pub fn after_deploy(stack: &Stack, before: &Ownership, attempt: &Attempt) -> Own
         }
         declared.add(&earlier);
     }
+    declared.add(&still_listed(stack, before, result));
     Ownership {
+        release: declared_release(result, &declared),
         declared: declared.into(),
         mark: (tools::profile(stack).mark)(result).or_else(|| before.mark.clone()),
         presumed: false,
@@ -108,5 +112,19 @@ pub fn after_sighting(
     if !(same_content && has_entry && entries.all(|entry| entry.applies)) {
         declared.add(&before.declared.fields());
     }
-    Ownership { declared: declared.into(), ..before.clone() }
+    declared.add(&still_listed(stack, before, object));
+    let release = declared_release(object, &declared);
+    Ownership { declared: declared.into(), release, ..before.clone() }
+}
+
+/// The declared fields that the tool's own entries still list. A tool that echoes metadata is not
+/// credited with what it shares, so another writer could otherwise free a label by applying it too.
+fn still_listed(stack: &Stack, before: &Ownership, object: &Object) -> FieldSet {
+    let mut kept = FieldSet::default();
+    if tools::echoes(stack, object) {
+        let listed = object.held_by(|entry| tools::is_tool(stack, &entry.name)).leaves();
+        let declared = before.declared.fields().leaves();
+        declared.iter().filter(|leaf| listed.contains(leaf)).for_each(|leaf| kept.insert(leaf));
+    }
+    kept
 }

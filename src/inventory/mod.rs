@@ -7,6 +7,7 @@ mod adoption;
 mod attribution;
 mod declared;
 mod fingerprint;
+mod releases;
 mod roster;
 
 pub use self::{
@@ -14,13 +15,16 @@ pub use self::{
     attribution::{Claimant, attribute},
     declared::{after_deploy, after_sighting},
     fingerprint::{fingerprint, guarded_fields},
+    releases::{guards_release, is_charts_account, recreated, releases},
     roster::{Guarded, Roster, keep_roster},
 };
 use crate::{object::Object, stack::Stack, tools};
 
-/// Whether the API server can tell that the object is the stack's only from a list of uids.
+/// Whether the API server can tell that the object is the stack's only from a list of uids: it
+/// shows neither the tool nor the stamp, or it has come to look like something that is exempt.
 pub fn needs_pin(stack: &Stack, object: &Object) -> bool {
-    !tools::manages(stack, object) && !object.stamp.names(&stack.name)
+    (!tools::manages(stack, object) && !object.stamp.names(&stack.name))
+        || tools::is_bookkeeping(object)
 }
 
 #[cfg(test)]

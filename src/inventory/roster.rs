@@ -19,7 +19,7 @@ pub struct Guarded {
     pub ledger: Ledger,
 }
 
-/// A stack that the schema let in and that cannot be used.
+/// A stack that the schema let in, and that has never had a spec that can be used.
 #[derive(Clone)]
 pub struct Invalid {
     pub uid: Uid,
@@ -76,11 +76,28 @@ impl Roster {
         }
         let Metadata { name, uid, generation: revision, .. } = metadata;
         let resource = serde_json::from_str(json).map_err(|error| error.to_string());
-        match resource
-            .and_then(|resource| Stack::new(resource, namespace).map_err(|e| e.to_string()))
-        {
+        let mut stack = resource
+            .and_then(|resource| Stack::new(resource, namespace).map_err(|e| e.to_string()));
+        // What this replica enforces may be newer than the last valid spec in the status.
+        let cause = stack.as_ref().map_or_else(Some, |stack| stack.invalid.as_ref());
+        let earlier = self.guarded.get(&name).filter(|earlier| earlier.stack.uid == uid);
+        if let Some((cause, earlier)) = cause.zip(earlier) {
+            stack = Ok(Stack {
+                revision,
+                invalid: Some(cause.clone()),
+                ..Stack::clone(&earlier.stack)
+            });
+        }
+        match stack {
             Ok(stack) => {
-                info!(stack = name, revision, "guarding the stack");
+                if let Some(cause) = &stack.invalid {
+                    warn!(
+                        stack = name,
+                        cause, "the spec is invalid; the last valid one stays in force"
+                    );
+                } else {
+                    info!(stack = name, revision, "guarding the stack");
+                }
                 self.invalid.remove(&name);
                 self.guarded.insert(
                     name.clone(),

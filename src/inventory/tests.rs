@@ -108,15 +108,18 @@ fn the_only_open_run_decides_where_nothing_else_does() {
 }
 
 #[test]
-fn driftgates_own_objects_are_never_owned() {
+fn driftgates_own_objects_never_become_owned() {
     let labelled = json!({"metadata": {"labels": {"app.kubernetes.io/name": "driftgate"}}});
-    let is_owned =
-        |name, content| alone("helm", &created("ConfigMap", name, "helm", content), None).is_some();
-    assert!(!is_owned("driftgate-objects", &labelled));
-    assert!(
-        is_owned("settings", &labelled)
-            && is_owned("driftgate-notes", &json!({"data": {"a": "1"}}))
-    );
+    let is_owned = |api_version: &str, name, content| {
+        let mut object = created("Role", name, "helm", content);
+        api_version.clone_into(&mut object.id.api_version);
+        alone("helm", &object, None).is_some()
+    };
+    let rbac = "rbac.authorization.k8s.io/v1";
+    assert!(!is_owned(rbac, "driftgate-objects", &labelled));
+    assert!(is_owned("example.com/v1", "driftgate-objects", &labelled));
+    assert!(is_owned(rbac, "settings", &labelled));
+    assert!(is_owned(rbac, "driftgate-notes", &json!({"data": {"a": "1"}})));
 }
 
 #[test]

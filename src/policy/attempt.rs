@@ -1,5 +1,6 @@
 //! One write, as it reaches the gate.
 
+use super::ReleaseStep;
 use crate::{
     object::{Change, Manager, Object},
     stack::{Identity, Operation, Stack},
@@ -30,6 +31,12 @@ pub struct Attempt {
     /// What an update changes.
     pub changes: Vec<Change>,
     pub is_dry_run: bool,
+    /// Whether a delete says what becomes of dependents, as kubectl's always do.
+    pub names_propagation: bool,
+    /// The stack that the writer is rolling back under a grant, and so acts for as a deployer.
+    pub rolls_back: Option<String>,
+    /// Its part in an operation on a Helm release, where the verdict depends on that.
+    pub release_step: Option<ReleaseStep>,
 }
 
 impl Attempt {
@@ -66,6 +73,9 @@ impl Attempt {
             updated,
             changes,
             is_dry_run: false,
+            names_propagation: false,
+            rolls_back: None,
+            release_step: None,
         })
     }
 
@@ -87,7 +97,7 @@ impl Attempt {
     }
 
     pub fn is_by_deployer(&self, stack: &Stack) -> bool {
-        self.identity.is_among(&stack.deployers)
+        self.identity.is_among(&stack.deployers) || self.rolls_back.as_ref() == Some(&stack.name)
     }
 
     /// Whether a deployer is writing through the stack's tool. Where no manager shows, as on a

@@ -3,6 +3,8 @@
 mod attempt;
 mod occasion;
 mod refusal;
+mod release;
+mod side_doors;
 pub mod stamp;
 mod system;
 mod verdict;
@@ -10,9 +12,12 @@ mod verdict;
 pub use self::{
     attempt::{Attempt, Route},
     occasion::Occasion,
-    refusal::{Offence, Refusal},
+    refusal::{Offence, Refusal, as_warning},
+    release::ReleaseStep,
     system::{PLATFORM_USERS, system_identities},
-    verdict::{Verdict, is_beyond_saving, is_restart, verdict, verdict_on_contents},
+    verdict::{
+        Verdict, is_beyond_saving, is_restart, verdict, verdict_on_contents, verdict_on_release,
+    },
 };
 
 #[cfg(test)]

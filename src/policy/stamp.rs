@@ -29,8 +29,8 @@ pub fn applies(stack: &Stack, ownership: &Ownership, attempt: &Attempt) -> bool 
 }
 
 /// The stamp for a write that passes. `via` is how it is recorded, if it is; `deploy` is the
-/// number that a deploy has now.
-pub fn wanted(stack: &Stack, attempt: &Attempt, via: Option<Via>, deploy: Deploy) -> Stamp {
+/// number that a deploy has now, if the write belongs to one.
+pub fn wanted(stack: &Stack, attempt: &Attempt, via: Option<Via>, deploy: Option<Deploy>) -> Stamp {
     let stored = Some(&attempt.stored.stamp).filter(|_| attempt.operation != Operation::Create);
     let mut stamp = stored.cloned().unwrap_or_default();
     if let Some(via) = via.filter(|via| via.moves_the_stamp()) {
@@ -38,7 +38,7 @@ pub fn wanted(stack: &Stack, attempt: &Attempt, via: Option<Via>, deploy: Deploy
         let last_deploy = Deploy(number(stamp.deploy));
         stamp = Stamp {
             stack: Some(stack.name.clone()),
-            deploy: Some(if via == Via::Deploy { deploy } else { last_deploy }.to_string()),
+            deploy: Some(deploy.filter(|_| via == Via::Deploy).unwrap_or(last_deploy).to_string()),
             generation: Some(Generation(number(stamp.generation)).next().to_string()),
         };
     }

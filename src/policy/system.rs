@@ -5,21 +5,27 @@
 
 use crate::{object::Glob, stack::Subject};
 
-const USERS: [&str; 5] = [
+/// The control plane, with the cloud controllers of k3s, RKE2 and GKE.
+const USERS: [&str; 9] = [
+    "k3s-cloud-controller-manager",
+    "rke2-cloud-controller-manager",
     "system:apiserver",
     "system:cloud-controller-manager",
+    "system:controller:glbc",
+    "system:k3s-controller",
     "system:kube-controller-manager",
     "system:kube-proxy",
     "system:kube-scheduler",
 ];
 
 /// The service accounts of the controller managers, in `kube-system`.
-const CONTROLLERS: [&str; 42] = [
+const CONTROLLERS: [&str; 43] = [
     "attachdetach-controller",
     "bootstrap-signer",
     "certificate-controller",
     "cloud-controller-manager",
     "cloud-node-controller",
+    "cloud-provider",
     "clusterrole-aggregation-controller",
     "cronjob-controller",
     "daemon-set-controller",

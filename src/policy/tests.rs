@@ -14,7 +14,7 @@ fn stack(overrides: &Value) -> Stack {
 
 fn owned(extent: Extent) -> Ownership {
     let declared = deployment("helm").held_by(|_| true).into();
-    Ownership { extent, declared, mark: None, ambiguous: false, presumed: false }
+    Ownership { extent, declared, mark: None, release: None, ambiguous: false, presumed: false }
 }
 
 fn judge(overrides: &Value, attempt: &Attempt) -> Verdict {
@@ -132,7 +132,7 @@ fn a_declared_field_stays_guarded_after_the_tool_has_lost_it() {
 #[test]
 fn only_the_tools_part_of_a_patched_object_is_guarded() {
     let judge = |patch, has_grant| {
-        let occasion = Occasion { run: None, has_grant };
+        let occasion = Occasion { has_grant, ..Occasion::default() };
         verdict(
             &stack(&json!({})),
             &owned(Extent::Part),
@@ -163,7 +163,7 @@ fn a_run_and_a_grant_decide_before_any_rule() {
     for (user, manager, run, has_grant, expected) in table {
         let attempt = update(user, manager, &deployment("helm"), &scale());
         assert_eq!(
-            judge(&attempt, Occasion { run, has_grant }),
+            judge(&attempt, Occasion { run, has_grant, ..Occasion::default() }),
             expected,
             "{user} as {manager}, {run:?}"
         );
@@ -228,11 +228,12 @@ fn lenient_modes_record_what_enforce_refuses() {
 fn a_refusal_names_the_fields_but_nothing_inside_a_redacted_one() {
     let offence = Offence::Fields(vec![path("spec.replicas"), path("spec.auth.hunter2")]);
     let redactor = Redactor { key: &key(), paths: &[path("spec.auth")] };
-    let (stack, object) = (stack(&json!({})), deployment("helm").id);
+    let (stack, attempt) =
+        (stack(&json!({})), update(ALICE, "kubectl", &deployment("helm"), &scale()));
     let refusal = Refusal {
         stack: &stack,
-        writer: &<_>::default(),
-        object: &object,
+        attempt: &attempt,
+        is_presumed: false,
         mark: Some("shop/a b"),
         offence: &offence,
         redactor: &redactor,
@@ -258,7 +259,7 @@ proptest! {
         let old = stamped(&stored.to_string());
         let mut sent = edited(&old, "helm", &scale());
         sent.stamp = Stamp { stack: forged.clone(), deploy: forged.clone(), generation: forged };
-        let wanted = |sent: &Object| stamp::wanted(&stack(&json!({})), &attempt(DEPLOYER, None, Some(&old), Some(sent)), via, Deploy(3));
+        let wanted = |sent: &Object| stamp::wanted(&stack(&json!({})), &attempt(DEPLOYER, None, Some(&old), Some(sent)), via, Some(Deploy(3)));
 
         let stamp = wanted(&sent);
         let moves = via.is_some_and(|via| via != Via::Allowed);

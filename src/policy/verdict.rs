@@ -2,12 +2,17 @@
 //!
 //! Kubernetes' own components do not appear here, because the API server never sends their writes.
 
-use super::{Attempt, Occasion, Offence, Route};
+use serde_json::Map;
+
+use super::{Attempt, Occasion, Offence, ReleaseStep, Route, side_doors};
 use crate::{
-    object::{Change, FieldPath, FieldSet, Object, ObjectRef},
+    object::{Change, FieldPath, FieldSet, Object, ObjectRef, Step},
     stack::{Allowance, Extent, Mode, Operation, Ownership, Stack, Via},
-    tools,
+    tools::{self, helm::guard},
 };
+
+/// How many managers that update the API server lists, before it merges the oldest.
+const MAX_UPDATE_MANAGERS: usize = 10;
 
 #[derive(Debug, PartialEq)]
 pub enum Verdict {
@@ -66,6 +71,29 @@ pub fn verdict_on_contents<'a>(
     )
 }
 
+/// The verdict on starting an operation on a Helm release that holds owned objects. It is given up
+/// front, since Helm would record the operation and only then be refused its objects.
+pub fn verdict_on_release(stack: &Stack, attempt: &Attempt, occasion: Occasion) -> Verdict {
+    let Some(ReleaseStep::Starts { release, operation }) = &attempt.release_step else {
+        return Verdict::Pass;
+    };
+    let allows_it_all = |rule: &Allowance| {
+        let removes = *operation == ReleaseStep::UNINSTALLING;
+        rule.is_for_all_kinds()
+            && rule.applies_to(&attempt.identity, &attempt.stored.id)
+            && if removes || attempt.operation == Operation::Delete {
+                rule.permits_delete()
+            } else {
+                rule.permits_every_update()
+            }
+    };
+    if attempt.is_by_deployer(stack) || occasion.has_grant || stack.allow.iter().any(allows_it_all)
+    {
+        return Verdict::Pass;
+    }
+    in_mode(stack, Verdict::Refuse(Offence::Release { release: release.clone(), operation }))
+}
+
 /// Whether a refused write is refused whatever later webhooks and the API server make of it, so that
 /// it need not be sent again. They may undo a change, and what is left may be within its writer's
 /// rights. But a person who has none, and has taken a field, is refused for that alone.
@@ -91,6 +119,9 @@ fn in_mode(stack: &Stack, verdict: Verdict) -> Verdict {
 }
 
 fn judge(stack: &Stack, ownership: &Ownership, attempt: &Attempt, occasion: Occasion) -> Verdict {
+    if let Some(offence) = side_doors::reassignment(stack, ownership, attempt, occasion) {
+        return Verdict::Refuse(offence);
+    }
     if !attempt.is_change() {
         let offence = tampering(stack, ownership, attempt, occasion);
         return offence.map_or(Verdict::Pass, Verdict::Refuse);
@@ -99,12 +130,14 @@ fn judge(stack: &Stack, ownership: &Ownership, attempt: &Attempt, occasion: Occa
         // A grant does not make the rest of someone else's object the stack's concern.
         Some(Verdict::Record(Via::BreakGlass))
             if ownership.extent == Extent::Part
-                && by_rule(stack, ownership, attempt) == Verdict::Pass =>
+                && by_rule(stack, ownership, attempt, occasion) == Verdict::Pass =>
         {
             Verdict::Pass
         }
+        Some(verdict @ Verdict::Record(_)) => verdict,
+        _ if is_left_to_the_writer(stack, ownership, attempt) => Verdict::Record(Via::Allowed),
         Some(verdict) => verdict,
-        None => by_rule(stack, ownership, attempt),
+        None => by_rule(stack, ownership, attempt, occasion),
     }
 }
 
@@ -119,8 +152,24 @@ fn by_right(stack: &Stack, attempt: &Attempt, occasion: Occasion) -> Option<Verd
     attempt.is_deploy(stack).then_some(Verdict::Refuse(Offence::NoRun))
 }
 
+/// Helm never updates its hooks or `crds/`, so no deploy can do this for the writer. A deployer may
+/// change those by any means, and anyone may delete a hook that runs once.
+fn is_left_to_the_writer(stack: &Stack, ownership: &Ownership, attempt: &Attempt) -> bool {
+    let stored = &attempt.stored;
+    let is_disposable = || {
+        let declared = ownership.declared.fields();
+        tools::is_disposable(stored)
+            && tools::HOOKS.iter().any(|name| declared.overlaps(&FieldPath::annotation(name)))
+    };
+    (attempt.operation == Operation::Delete && is_disposable())
+        || (attempt.is_by_deployer(stack)
+            && attempt.operation == Operation::Update
+            && !attempt.is_deploy(stack)
+            && guard::is_unmanaged(stack, stored))
+}
+
 /// The verdict on anyone else's change.
-fn by_rule(stack: &Stack, ownership: &Ownership, attempt: &Attempt) -> Verdict {
+fn by_rule(stack: &Stack, ownership: &Ownership, attempt: &Attempt, occasion: Occasion) -> Verdict {
     if attempt.operation == Operation::Delete {
         return if may_delete(stack, attempt, &attempt.stored.id, ownership) {
             Verdict::Record(Via::Allowed)
@@ -134,11 +183,18 @@ fn by_rule(stack: &Stack, ownership: &Ownership, attempt: &Attempt) -> Verdict {
 
     let applies = |rule: &&Allowance| rule.applies_to(&attempt.identity, &attempt.stored.id);
     let rules: Vec<_> = stack.allow.iter().filter(applies).collect();
-    let is_operator = !attempt.is_by_hand();
+    let is_operator = !occasion.is_by_hand(attempt);
     let mut declared = ownership.declared.fields();
     declared.add(&tools::held_fields(stack, &attempt.stored));
     let taken = taken_from_tool(stack, attempt, updated);
     let is_declared = |path: &FieldPath| declared.overlaps(path) || taken.overlaps(path);
+
+    let permitted = |path: &FieldPath| rules.iter().any(|rule| rule.permits_update_of(path));
+    let mut disposals = side_doors::disposals(attempt, occasion);
+    disposals.retain(|path| !permitted(path));
+    if !disposals.is_empty() && !may_delete(stack, attempt, &attempt.stored.id, ownership) {
+        return Verdict::Refuse(Offence::Disposal(disposals));
+    }
 
     let mut guarded: Vec<_> = attempt.changes.iter().collect();
     if ownership.extent == Extent::Part {
@@ -149,8 +205,10 @@ fn by_rule(stack: &Stack, ownership: &Ownership, attempt: &Attempt) -> Verdict {
     }
     let offending: Vec<_> = guarded
         .into_iter()
-        .filter(|change| !rules.iter().any(|rule| rule.permits_update_of(&change.path)))
-        .filter(|change| !is_operator || is_declared(&change.path))
+        .filter(|change| !permitted(&change.path))
+        .filter(|change| {
+            !(is_operator || injects_authority(attempt, change)) || is_declared(&change.path)
+        })
         .filter(|change| !is_routine(change, &attempt.stored))
         .map(|change| change.path.clone())
         .collect();
@@ -163,11 +221,16 @@ fn by_rule(stack: &Stack, ownership: &Ownership, attempt: &Attempt) -> Verdict {
     let accounted_for = |leaf: &FieldPath| {
         attempt.changes.iter().any(|change| change.path.covers(leaf) || leaf.covers(&change.path))
     };
-    let permitted = |leaf: &FieldPath| rules.iter().any(|rule| rule.permits_update_of(leaf));
     if !taken.leaves().iter().all(|leaf| accounted_for(leaf) || permitted(leaf)) {
         return Verdict::Refuse(Offence::ManagedFields);
     }
     Verdict::Record(Via::Allowed)
+}
+
+/// Whether a service account sets a `caBundle`, which charts' Jobs commonly do with kubectl.
+fn injects_authority(attempt: &Attempt, change: &Change) -> bool {
+    attempt.identity.is_service_account()
+        && matches!(change.path.0.last(), Some(Step::Field(name)) if name == "caBundle")
 }
 
 /// Whether someone who is no deployer may delete `object`.
@@ -205,7 +268,7 @@ fn tampering(
     let mut altered = new.managed.altered(&old.managed);
     let is_forbidden = if attempt.is_by_deployer(stack) || occasion.has_grant {
         new.managed.is_empty() && altered.next().is_some() && !is_tool_at_work(stack, attempt)
-    } else if attempt.is_by_hand() && is_whole {
+    } else if occasion.is_by_hand(attempt) && is_whole {
         altered.next().is_some()
     } else {
         // Applying values that are already there makes an operator their co-owner, harmlessly.
@@ -221,16 +284,28 @@ fn is_tool_at_work(stack: &Stack, attempt: &Attempt) -> bool {
 
 /// The fields that the tool holds before the write and not after it.
 fn taken_from_tool(stack: &Stack, attempt: &Attempt, updated: &Object) -> FieldSet {
-    // Past ten managers, the API server merges the oldest under this name of its own accord.
-    if updated.managed.iter().any(|entry| entry.name == "ancient-changes") {
+    // The API server merges the oldest updates under this name of its own accord. Any writer can
+    // take the name too, so it counts only where the API server would have merged.
+    let is_merged = updated.managed.iter().any(|entry| entry.name == "ancient-changes")
+        && updated.managed.iter().filter(|entry| !entry.applies).count() >= MAX_UPDATE_MANAGERS
+        && !attempt.stored.managed.iter().any(|e| e.applies && tools::is_tool(stack, &e.name));
+    if is_merged {
         return FieldSet::default();
     }
     let fields = |object: &Object| tools::listed_fields(stack, object, None);
     let (before, after) = (fields(&attempt.stored), fields(updated));
+    // A map that the tool left empty or null is not its own, if the keys in it are held one by one.
+    let held = updated.managed.fields_of(|_| true).leaves();
+    let is_filled = |leaf: &FieldPath| {
+        let value = leaf.find(&attempt.stored.content);
+        value.is_none_or(|value| value.is_null() || value.as_object().is_some_and(Map::is_empty))
+            && matches!(leaf.0.last(), Some(Step::Field(_)))
+            && held.iter().any(|inner| inner.0.len() > leaf.0.len() && leaf.covers(inner))
+    };
     let mut taken = FieldSet::default();
     for leaf in before.leaves().iter().filter(|leaf| !after.overlaps(leaf)) {
         // The stamp is not content, and is put right whoever holds it.
-        if !super::stamp::is_stamp(leaf) {
+        if !super::stamp::is_stamp(leaf) && !is_filled(leaf) {
             taken.insert(leaf);
         }
     }
@@ -251,8 +326,9 @@ pub fn is_restart(path: &FieldPath) -> bool {
 
 /// A restart, or removing a finalizer from an object that is being deleted.
 fn is_routine(change: &Change, stored: &Object) -> bool {
-    match change.after {
-        Some(_) => is_restart(&change.path),
-        None => stored.deleting && FieldPath::of(&["metadata", "finalizers"]).covers(&change.path),
+    if change.after.is_some() {
+        return is_restart(&change.path);
     }
+    let is_in = |section| FieldPath::of(&[section, "finalizers"]).covers(&change.path);
+    stored.deleting && (is_in("metadata") || (stored.id.is_namespace() && is_in("spec")))
 }

@@ -9,9 +9,10 @@ use super::{Phase, Reach};
 use crate::{
     object::{Glob, Stamp},
     stack::{
-        OWN_CRD_SUFFIX, OWN_LABEL, OWN_NAME, Stack, Subject, UNGUARDED_CORE_KINDS, UNGUARDED_GROUPS,
+        OWN_CRD_SUFFIX, OWN_GROUPS, OWN_LABEL, OWN_NAME, Stack, Subject, UNGUARDED_CORE_KINDS,
+        UNGUARDED_GROUPS,
     },
-    tools,
+    tools::{self, helm::guard},
 };
 
 const LONGEST_EXPRESSION: usize = 100_000;
@@ -20,6 +21,10 @@ const OBJECT: &str = "(oldObject != null ? oldObject : object)";
 const IS_SCALE: &str = "(has(request.subResource) && request.subResource == 'scale')";
 const IS_NAMESPACE: &str = "(request.kind.kind == 'Namespace' && request.kind.group == '')";
 const IS_CRD: &str = "request.kind.group == 'apiextensions.k8s.io'";
+const IS_CREATE: &str = "request.operation == 'CREATE'";
+/// `request.name` is absent when a collection is deleted, and the object's when it is generated.
+const NAME: &str = "(oldObject != null ? oldObject.metadata.name : \
+                    has(object.metadata.name) ? object.metadata.name : '')";
 const NAMESPACE: &str = "(has(request.namespace) ? request.namespace : '')";
 
 /// A CEL string literal.
@@ -96,6 +101,12 @@ fn has_entry(object: &str, field: &str, key: &str, value: &str) -> String {
     format!("(has({map}) && {key} in {map} && {map}[{key}] == {})", string(value))
 }
 
+/// The value of `key` in the map `field` of the new object's metadata, or an empty string.
+fn new_entry(field: &str, key: &str) -> String {
+    let (map, key) = (format!("object.metadata.{field}"), string(key));
+    format!("(has({map}) && {key} in {map} ? {map}[{key}] : '')")
+}
+
 /// The conditions of one stack's webhook, by name. All must hold for it to be called.
 pub(super) fn conditions(
     stack: &Stack,
@@ -116,11 +127,15 @@ pub(super) fn conditions(
         }
     };
     let or_contents = |condition: String| any([takes_contents.clone(), condition]);
+    let on_release = (phase == Phase::Validate && !reach.releases.is_empty())
+        .then(|| operates_on_release(stack, reach));
     let conditions = [
-        ("may-be-owned", or_contents(may_be_owned(stack, reach))),
-        ("in-scope", or_contents(in_scope(stack))),
+        (
+            "may-be-owned",
+            or_contents(any([may_be_owned(stack, reach)].into_iter().chain(on_release))),
+        ),
+        ("in-scope", or_contents(in_scope(stack, reach))),
         ("not-the-control-plane", format!("!{}", is_subject(system))),
-        ("not-a-tools-record", format!("!{} && !{}", is_bookkeeping(), is_driftgates())),
         ("more-than-status", more_than_status()),
     ];
     // The API server evaluates every condition, and within one stops at the first term that fails.
@@ -139,15 +154,58 @@ fn may_be_owned(stack: &Stack, reach: &Reach) -> String {
          oldObject.metadata.managedFields.exists(m, has(m.manager) && {is_tool}))"
     );
     let is_stamped = has_entry("oldObject", "annotations", Stamp::STACK, &stack.name);
-    let is_pinned = (!reach.pins.is_empty())
-        .then(|| format!("oldObject.metadata.uid in {}", list(&reach.pins)));
-    let stored = any([is_managed, is_stamped].into_iter().chain(is_pinned));
+    // Someone who rolls back under a grant restores objects as the tool.
+    let restores = (stack.spec.rollback.is_some() && !stack.break_glass.is_empty()).then(|| {
+        format!(
+            "({IS_CREATE} && {} && has(request.options.fieldManager) && {})",
+            is_subject(&stack.break_glass),
+            is_among("request.options.fieldManager", tools::managers(stack)),
+        )
+    });
     // A Scale has none of its parent's marks.
-    any([
+    let signs = [
         is_subject(&stack.deployers),
         IS_SCALE.to_owned(),
-        format!("(oldObject != null && {stored})"),
-    ])
+        format!("(oldObject != null && ({is_managed} || {is_stamped}))"),
+    ];
+    let shows_a_sign = format!(
+        "({} && !{} && !{} && !{})",
+        any(signs.into_iter().chain(restores)),
+        is_release_record(),
+        is_terraform_state(),
+        is_driftgates(),
+    );
+    // No exemption outweighs a pin, since a writer can set the labels that they read.
+    let is_pinned = (!reach.pins.is_empty())
+        .then(|| format!("(oldObject != null && oldObject.metadata.uid in {})", list(&reach.pins)));
+    any([shows_a_sign].into_iter().chain(is_pinned))
+}
+
+/// Whether someone who is no deployer writes the record of a guarded Helm release, creates what may
+/// be one of its pre-delete hooks, or may be creating one of its objects under a grant.
+fn operates_on_release(stack: &Stack, reach: &Reach) -> String {
+    let (is_record, is_hook) = (is_release_record(), creates_pre_delete_hook());
+    let may_hold_grant = (!stack.break_glass.is_empty())
+        .then(|| format!("({IS_CREATE} && {})", is_subject(&stack.break_glass)));
+    let [namespace, name] = guard::RELEASE_ANNOTATIONS.map(|key| new_entry("annotations", key));
+    let recreates = may_hold_grant.map(|may| format!("({may} && {name} != '')"));
+    let mut condition = format!(
+        "({} && !{}",
+        any([is_record.clone(), is_hook.clone()].into_iter().chain(recreates)),
+        is_subject(&stack.deployers),
+    );
+    if reach.lists_releases() {
+        let instance = new_entry("labels", guard::INSTANCE_LABEL);
+        let _ = write!(
+            condition,
+            " && {}.exists(r, {is_record} ? \
+             ({NAMESPACE} + '/' + {NAME}.substring({})).startsWith(r + '.v') : {is_hook} ? \
+             r.startsWith({NAMESPACE} + '/' + {instance}) : r == {namespace} + '/' + {name})",
+            list(&reach.releases),
+            tools::RELEASE_PREFIX.len(),
+        );
+    }
+    condition + ")"
 }
 
 fn in_namespaces(stack: &Stack, name: &str) -> String {
@@ -158,11 +216,10 @@ fn in_namespaces(stack: &Stack, name: &str) -> String {
     )
 }
 
-fn in_scope(stack: &Stack) -> String {
-    let name = format!("(has({OBJECT}.metadata.name) ? {OBJECT}.metadata.name : '')");
+fn in_scope(stack: &Stack, reach: &Reach) -> String {
     let placed = format!(
         "({IS_NAMESPACE} ? {} : ({NAMESPACE} == '' ? {} : {}))",
-        in_namespaces(stack, &name),
+        in_namespaces(stack, NAME),
         stack.spec.cluster_scoped,
         in_namespaces(stack, "request.namespace"),
     );
@@ -180,23 +237,40 @@ fn in_scope(stack: &Stack) -> String {
                 .map(|group| format!(" && request.kind.group == {}", string(group)));
             format!("(request.kind.kind == {}{})", string(&name.kind), group.unwrap_or_default())
         });
-        let _ = write!(condition, " && {}", any([IS_SCALE.to_owned()].into_iter().chain(kinds)));
+        let mut whatever_the_kinds = vec![IS_SCALE.to_owned()];
+        if !reach.releases.is_empty() {
+            whatever_the_kinds.extend([is_release_record(), creates_pre_delete_hook()]);
+        }
+        let _ = write!(condition, " && {}", any(whatever_the_kinds.into_iter().chain(kinds)));
     }
     condition + ")"
 }
 
-fn is_bookkeeping() -> String {
+fn is_release_record() -> String {
     format!(
-        "(request.kind.group == '' && ((has({OBJECT}.metadata.name) && {OBJECT}.metadata.name.startsWith({})) || \
-         (request.kind.kind == 'Secret' && {})))",
+        "(request.kind.group == '' && request.kind.kind in {} && {NAME}.startsWith({}))",
+        list(guard::RECORD_KINDS),
         string(tools::RELEASE_PREFIX),
+    )
+}
+
+fn creates_pre_delete_hook() -> String {
+    let events = new_entry("annotations", guard::HOOK);
+    format!("({IS_CREATE} && {events}.contains({}))", string(guard::PRE_DELETE))
+}
+
+fn is_terraform_state() -> String {
+    format!(
+        "(request.kind.group == '' && request.kind.kind == 'Secret' && {NAME}.startsWith({}) && {})",
+        string(tools::STATE_PREFIX),
         has_entry(OBJECT, "labels", tools::STATE_LABEL, "true"),
     )
 }
 
 fn is_driftgates() -> String {
     format!(
-        "(has(request.name) && (request.name.startsWith({}) || request.name.endsWith({})) && {})",
+        "(request.kind.group in {} && ({NAME}.startsWith({}) || {NAME}.endsWith({})) && {})",
+        list(OWN_GROUPS),
         string(OWN_NAME),
         string(OWN_CRD_SUFFIX),
         has_entry(OBJECT, "labels", OWN_LABEL, OWN_NAME),

@@ -74,6 +74,17 @@ impl Configuration {
         String::from_utf8(bytes).unwrap_or_default()
     }
 
+    pub fn webhook_of(&self, stack: &str) -> Option<&Value> {
+        let name = webhook_name(stack);
+        self.webhooks.iter().find(|webhook| webhook["name"] == *name)
+    }
+
+    fn names(&self, stack: &str, text: &str) -> bool {
+        let webhook = self.webhook_of(stack);
+        let condition = webhook.and_then(|it| it["matchConditions"][0]["expression"].as_str());
+        condition.is_none_or(|condition| condition.contains(&cel::string(text)))
+    }
+
     pub fn disabled(&self) -> BTreeSet<String> {
         let names =
             self.metadata.annotations.as_ref().and_then(|annotations| annotations.get(DISABLED));
@@ -136,16 +147,22 @@ impl Registered {
         self.until(trusts_it, Duration::from_secs(15), Duration::from_secs(1)).await;
     }
 
-    /// Waits a short while for the stack's conditions to name a uid or a custom kind.
-    pub async fn until_it_names(&self, stack: &str, text: &str) {
-        let (name, literal) = (webhook_name(stack), cel::string(text));
-        let names_it = |configuration: &Arc<Configuration>| {
-            let webhook = configuration.webhooks.iter().find(|webhook| webhook["name"] == *name);
-            let condition =
-                webhook.and_then(|webhook| webhook["matchConditions"][0]["expression"].as_str());
-            condition.is_none_or(|condition| condition.contains(&literal))
-        };
-        self.until(names_it, Duration::from_secs(2), Duration::from_millis(25)).await;
+    /// Whether the stack's conditions name a uid, a custom kind or a release. A stack that has no
+    /// webhook lacks nothing.
+    pub fn names(&self, stack: &str, text: &str) -> bool {
+        self.0.borrow().names(stack, text)
+    }
+
+    /// Waits until they do, and returns whether they came to.
+    pub async fn until_it_names(&self, stack: &str, text: &str, patience: Duration) -> bool {
+        self.until(|it| it.names(stack, text), patience, Duration::from_millis(25)).await
+    }
+
+    /// Whether this revision of the stack is known to make writes wait when the gate gives no answer.
+    pub fn fails_closed(&self, stack: &str, revision: i64) -> bool {
+        self.0.borrow().webhook_of(stack).is_some_and(|webhook| {
+            webhook["failurePolicy"] == "Fail" && revision_in(webhook) == revision.to_string()
+        })
     }
 
     /// The API server learns of a change from a watch, just as this replica does, so it gets `grace`.
@@ -154,11 +171,22 @@ impl Registered {
         holds: impl Fn(&Arc<Configuration>) -> bool,
         patience: Duration,
         grace: Duration,
-    ) {
+    ) -> bool {
         let mut registered = self.0.clone();
-        if !holds(&registered.borrow()) {
-            drop(tokio::time::timeout(patience, registered.wait_for(holds)).await);
-            tokio::time::sleep(grace).await;
+        if holds(&registered.borrow()) {
+            return true;
         }
+        let came = tokio::time::timeout(patience, registered.wait_for(holds))
+            .await
+            .is_ok_and(|it| it.is_ok());
+        tokio::time::sleep(grace).await;
+        came
     }
+}
+
+/// The last step of the path that a webhook is called on.
+pub(super) fn revision_in(webhook: &Value) -> &str {
+    let client = &webhook["clientConfig"];
+    let path = client["url"].as_str().or(client["service"]["path"].as_str()).unwrap_or_default();
+    path.rsplit('/').next().unwrap_or_default()
 }

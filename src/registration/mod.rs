@@ -16,7 +16,7 @@ pub use self::{
     certificate::{Certifier, Credentials, TlsOptions, TrustSecret},
     configuration::{Phase, Registered},
     proof::{Disproof, Proof, prove},
-    registrar::{Loss, Registrar, Registration},
+    registrar::{Loss, Registrar, Registration, reach_of},
     rules::{Endpoint, MOST_PINS, Reach},
     switch::{SwitchError, disable, enable},
 };

@@ -8,8 +8,8 @@ use tokio::time::{Instant, sleep};
 use super::{
     Phase,
     canary::{self, Silence, Vitals},
-    configuration::{ALL_STACKS, Configuration},
-    rules::{CANARY, webhook_name},
+    configuration::{ALL_STACKS, Configuration, revision_in},
+    rules::CANARY,
 };
 use crate::cluster::{Api, ApiError};
 
@@ -45,7 +45,7 @@ impl Proof {
     }
 
     pub fn covers(&self, stack: &str) -> bool {
-        self.configuration.webhooks.iter().any(|webhook| webhook["name"] == webhook_name(stack))
+        self.configuration.webhook_of(stack).is_some()
     }
 }
 
@@ -71,9 +71,7 @@ async fn attempt(api: &Api, namespace: &str) -> Result<Proof, Disproof> {
         return Err(Disproof::Disabled);
     }
     let webhook = configuration.webhooks.iter().find(|webhook| webhook["name"] == CANARY);
-    let client = &webhook.ok_or(Disproof::Empty)?["clientConfig"];
-    let path = client["url"].as_str().or(client["service"]["path"].as_str()).unwrap_or_default();
-    match canary::probe(api, namespace, path.rsplit('/').next().unwrap_or_default()).await {
+    match canary::probe(api, namespace, revision_in(webhook.ok_or(Disproof::Empty)?)).await {
         Ok(vitals) => Ok(Proof { vitals, configuration }),
         Err(Silence::Failed(error)) if error.is(StatusCode::FORBIDDEN) => {
             Err(Disproof::Forbidden(error))

@@ -247,6 +247,12 @@ impl Registrar {
     }
 }
 
+/// What one stack's conditions are to name, given the room that the others leave.
+pub fn reach_of(roster: &Roster, stack: &str) -> Reach {
+    let own = reaches(roster).into_iter().find(|(other, _)| other.name == stack);
+    own.map(|(_, reach)| reach).unwrap_or_default()
+}
+
 fn reaches(roster: &Roster) -> Stacks {
     let mut room = MOST_PINS_IN_ALL;
     let reach = |guarded: &Guarded| {

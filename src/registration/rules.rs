@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::{Credentials, Phase, canary, cel, namespaces::Namespaces};
 use crate::{
+    inventory,
     ledger::State,
     stack::{Stack, Subject},
     tools,
@@ -15,6 +16,8 @@ use crate::{
 
 /// Beyond this many in one stack, objects that need a pin are observed only.
 pub const MOST_PINS: usize = 1000;
+/// Beyond this many Helm releases in one stack, its conditions match those of its namespaces alike.
+const MAX_RELEASES: usize = 200;
 pub(super) const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 pub(super) const CANARY: &str = "canary.driftgate.dev";
 const TIMEOUT_SECONDS: u64 = 10;
@@ -45,6 +48,8 @@ pub struct Reach {
     pub is_full: bool,
     /// As `Kind.group`, so that deleting their CRDs is judged.
     pub custom_kinds: BTreeSet<String>,
+    /// The Helm releases that hold owned objects, so that operations on them are judged.
+    pub releases: BTreeSet<String>,
 }
 
 impl Reach {
@@ -56,7 +61,17 @@ impl Reach {
             is_full: pins.len() >= room,
             pins: pins.into_iter().take(room).map(|uid| uid.as_str().to_owned()).collect(),
             custom_kinds: kinds.map(|kind| kind.to_string()).collect(),
+            releases: inventory::releases(state).into_iter().map(str::to_owned).collect(),
         }
+    }
+
+    /// Whether it has the kinds and releases of `other`.
+    pub fn takes_in(&self, other: &Self) -> bool {
+        other.custom_kinds.is_subset(&self.custom_kinds) && other.releases.is_subset(&self.releases)
+    }
+
+    pub fn lists_releases(&self) -> bool {
+        self.releases.len() <= MAX_RELEASES
     }
 
     /// Says how many objects that need a pin there is no room for, if any.
@@ -82,17 +97,20 @@ impl Rules<'_> {
     pub fn for_stack(&self, phase: Phase, stack: &Stack, reach: &Reach) -> Option<Value> {
         let (operations, subresources): (&[&str], &[&str]) = match phase {
             Phase::Mutate if !tools::stamps(stack) => return None,
-            Phase::Mutate => (&["CREATE", "UPDATE"], &["*/status"]),
-            Phase::Validate => (
-                &["CREATE", "UPDATE", "DELETE"],
-                &["*/status", "*/scale", "pods/ephemeralcontainers", "pods/resize"],
-            ),
+            Phase::Mutate => (&["CREATE", "UPDATE"], &["*/status", "namespaces/finalize"]),
+            // Every subresource, known or not: one that takes an update can carry an edit.
+            Phase::Validate => (&["CREATE", "UPDATE", "DELETE"], &["*/*"]),
         };
         let scope = if stack.spec.cluster_scoped { "*" } else { "Namespaced" };
         let mut rules =
             vec![rule("*", &["*"], operations, scope), rule("*", subresources, &["UPDATE"], scope)];
         if !stack.spec.cluster_scoped {
-            rules.push(rule("", &["namespaces", "namespaces/status"], operations, "Cluster"));
+            rules.push(rule(
+                "",
+                &["namespaces", "namespaces/status", "namespaces/finalize"],
+                operations,
+                "Cluster",
+            ));
             if phase == Phase::Validate && !reach.custom_kinds.is_empty() {
                 rules.push(rule(
                     "apiextensions.k8s.io",

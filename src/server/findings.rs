@@ -47,6 +47,11 @@ fn ready(
             "The gate is off for this stack. Run `driftgate enable`.".to_owned(),
         );
     }
+    if let Some(cause) = &stack.invalid {
+        let message =
+            format!("The last valid spec stays in force, since this one is invalid: {cause}");
+        return Finding::Bad("InvalidSpec", message);
+    }
     if let Some(error) = &registration.error {
         return Finding::Bad("NotRegistered", error.clone());
     }
@@ -67,9 +72,7 @@ fn ready(
         return Finding::Open;
     };
     let state = ledger.state();
-    if report.compared != Some(stack.scope_id())
-        || !Reach::of(&state, 0).custom_kinds.is_subset(&reach.custom_kinds)
-    {
+    if report.compared != Some(stack.scope_id()) || !reach.takes_in(&Reach::of(&state, 0)) {
         return Finding::Open;
     }
 

@@ -75,6 +75,7 @@ impl StatusWriter {
                 seq,
                 acknowledged,
                 unacknowledged,
+                last_valid_spec: Some(guarded.stack.spec_text()),
                 ..<_>::default()
             }
         };

@@ -10,17 +10,18 @@ mod subject;
 mod words;
 
 use jiff::SignedDuration;
+use kube::api::ObjectMeta;
 
 pub use self::{
     grant::{BreakGlass, BreakGlassSpec},
-    ownership::{Extent, Ownership},
+    ownership::{Declared, Extent, Ownership},
     request::{
         Answer, ImagesWanted, MOST_TARGETS, Resolution, StackRequest, StackRequestSpec, Target,
         Verb,
     },
     resource::{
-        AllowRule, Condition, FailurePolicy, GuardedStack, GuardedStackSpec, GuardedStackStatus,
-        Mode, StateIdentity, SubjectKind, SubjectSpec, Tool,
+        AllowRule, Condition, DryRuns, FailurePolicy, GuardedStack, GuardedStackSpec,
+        GuardedStackStatus, Mode, StateIdentity, SubjectKind, SubjectSpec, Tool,
     },
     runner::Runner,
     subject::{Identity, Subject},
@@ -50,7 +51,16 @@ pub const OWN_LABEL: &str = "app.kubernetes.io/name";
 pub const OWN_NAME: &str = "driftgate";
 pub const OWN_CRD_SUFFIX: &str = ".driftgate.dev";
 
-/// Whether an object of the install may have this name. Those are never guarded, so that the gate
+/// The groups of the install's objects outside its own namespace.
+pub const OWN_GROUPS: [&str; 5] = [
+    "admissionregistration.k8s.io",
+    "apiextensions.k8s.io",
+    "flowcontrol.apiserver.k8s.io",
+    "rbac.authorization.k8s.io",
+    "scheduling.k8s.io",
+];
+
+/// Whether an object of the install may have this name. Those never become owned, so that the gate
 /// can be upgraded while it is down.
 pub fn is_own_name(name: &str) -> bool {
     name.starts_with(OWN_NAME) || name.ends_with(OWN_CRD_SUFFIX)
@@ -118,6 +128,10 @@ impl Allowance {
         self.fields.iter().any(|field| field.covers(path))
     }
 
+    pub fn permits_every_update(&self) -> bool {
+        self.permits_update_of(&FieldPath::default())
+    }
+
     pub fn permits_delete(&self) -> bool {
         self.operations.contains(&Operation::Delete)
             || (self.operations.is_empty() && self.fields.is_empty())
@@ -143,11 +157,29 @@ pub struct Stack {
     pub redact: Vec<FieldPath>,
     /// Never in scope, whatever the patterns say.
     pub ledger_namespace: String,
+    /// Why the resource's own spec cannot be used. `spec` is then the last one that could.
+    pub invalid: Option<String>,
 }
 
 impl Stack {
+    /// A spec that cannot be used gives way to the last valid one, if the status holds it.
     pub fn new(resource: GuardedStack, ledger_namespace: &str) -> Result<Self, StackError> {
-        let GuardedStack { metadata, spec, .. } = resource;
+        let GuardedStack { metadata, spec, status } = resource;
+        Self::compile(&metadata, spec, ledger_namespace).or_else(|error| {
+            let spec =
+                status.and_then(|status| serde_json::from_str(&status.last_valid_spec?).ok());
+            match spec.map(|spec| Self::compile(&metadata, spec, ledger_namespace)) {
+                Some(Ok(stack)) => Ok(Self { invalid: Some(error.to_string()), ..stack }),
+                _ => Err(error),
+            }
+        })
+    }
+
+    fn compile(
+        metadata: &ObjectMeta,
+        spec: GuardedStackSpec,
+        ledger_namespace: &str,
+    ) -> Result<Self, StackError> {
         if spec.namespaces.iter().any(|name| name == ledger_namespace) {
             return Err(StackError::LedgerNamespace(ledger_namespace.to_owned()));
         }
@@ -172,8 +204,8 @@ impl Stack {
         let longest_grant = glass.and_then(|glass| glass.max_duration.as_deref());
         let longest_grant = longest_grant.map_or(Ok(DEFAULT_LONGEST_GRANT), str::parse);
         Ok(Self {
-            name: metadata.name.unwrap_or_default(),
-            uid: metadata.uid.unwrap_or_default().into(),
+            name: metadata.name.clone().unwrap_or_default(),
+            uid: metadata.uid.clone().unwrap_or_default().into(),
             revision: metadata.generation.unwrap_or_default(),
             namespaces: spec.namespaces.iter().map(Glob::new).collect(),
             kinds: kinds(&spec.kinds),
@@ -184,8 +216,14 @@ impl Stack {
             field_managers: spec.field_managers.iter().map(Glob::new).collect(),
             redact: paths("redact", &spec.redact)?,
             ledger_namespace: ledger_namespace.to_owned(),
+            invalid: None,
             spec,
         })
+    }
+
+    /// The spec that is in force, as `status.lastValidSpec` holds it.
+    pub fn spec_text(&self) -> String {
+        serde_json::json!(self.spec).to_string()
     }
 
     /// Whether its namespaces cannot all be named.

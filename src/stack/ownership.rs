@@ -26,6 +26,9 @@ pub struct Ownership {
     /// The release or application that the tool's own marks on the object name.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mark: Option<String>,
+    /// The Helm release that holds it, as `NAMESPACE/NAME`, whichever tool runs Helm.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub release: Option<String>,
     /// Another stack has an equal claim.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub ambiguous: bool,
@@ -61,6 +64,7 @@ impl Declared {
 /// Folding only ever widens the set, so a large one guards more, never less.
 impl From<FieldSet> for Declared {
     fn from(fields: FieldSet) -> Self {
+        let fields = fields.without_secrets();
         let at = |depth| serde_json::to_string(&fields.to_depth(depth)).unwrap_or_default();
         let fitting = (2..=DEEPEST_DECLARED).rev().map(at).find(|t| t.len() <= LARGEST_DECLARED);
         Self(fitting.unwrap_or_else(|| at(1)).into())

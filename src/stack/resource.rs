@@ -58,6 +58,11 @@ pub struct GuardedStackSpec {
     #[serde(default)]
     pub mode: Mode,
 
+    /// What becomes of a dry run of a write that would be refused: `refuse` fails it, and `warn`
+    /// lets it pass with a warning, so that `kubectl diff` and previews work for anyone.
+    #[serde(default)]
+    pub dry_runs: DryRuns,
+
     /// Other writers, and what is theirs to change.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 100))]
@@ -87,7 +92,7 @@ pub struct GuardedStackSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stamp: Option<bool>,
 
-    /// Field paths to show only as keyed digests, as Secret data and env values always are.
+    /// Field paths to show only as keyed digests, as secrets always are. `*` alone hides every value.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 100), inner(length(max = 512), regex(pattern = PATH)))]
     pub redact: Vec<String>,
@@ -138,6 +143,14 @@ pub enum Mode {
     Enforce,
     Warn,
     Audit,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum DryRuns {
+    #[default]
+    Refuse,
+    Warn,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -271,6 +284,9 @@ pub struct GuardedStackStatus {
     pub acknowledged: u64,
     /// How many objects have later changes that count.
     pub unacknowledged: u64,
+    /// The spec that is in force, as JSON. It stays in force if an edit makes `spec` invalid.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_valid_spec: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

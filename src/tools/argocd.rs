@@ -6,6 +6,8 @@ use std::sync::LazyLock;
 use super::{Keeping, Profile, globs};
 use crate::object::{Object, shell_word};
 
+pub const HOOK: &str = "argocd.argoproj.io/hook";
+
 pub static PROFILE: Profile = Profile {
     title: "Argo CD",
     managers: LazyLock::new(|| globs(&["argocd-controller", "argocd-application-controller"])),

@@ -20,10 +20,16 @@ use self::{
 };
 use crate::{
     object::{FieldPath, FieldSet, Glob, Manager, Object},
-    stack::{OWN_LABEL, OWN_NAME, Stack, Tool, is_own_name},
+    stack::{OWN_GROUPS, OWN_LABEL, OWN_NAME, Stack, Tool, is_own_name},
 };
 
 pub use self::{helm::RELEASE_PREFIX, terraform::STATE_LABEL};
+
+/// How the names of the Secrets begin in which Terraform's `kubernetes` backend keeps states.
+pub const STATE_PREFIX: &str = "tfstate-";
+
+/// The annotations that make an object a hook.
+pub const HOOKS: [&str; 2] = [helm::guard::HOOK, argocd::HOOK];
 
 pub struct Profile {
     /// As people write it.
@@ -96,7 +102,7 @@ pub fn listed_fields(stack: &Stack, object: &Object, writer: Option<&str>) -> Fi
     let is_own =
         |entry: &Manager| is_tool(stack, &entry.name) || Some(entry.name.as_str()) == writer;
     let mut fields = object.managed.fields_of(is_own);
-    if object.managed.iter().any(|entry| Some(entry.name.as_str()) == profile(stack).echoes) {
+    if echoes(stack, object) {
         let shared =
             object.managed.fields_of(|entry| !is_own(entry) && !Manager::is_by_hand(&entry.name));
         let metadata = FieldPath::of(&["metadata"]);
@@ -108,6 +114,11 @@ pub fn listed_fields(stack: &Stack, object: &Object, writer: Option<&str>) -> Fi
     fields
 }
 
+/// Whether the tool applies this object's live labels and annotations back, whoever set them.
+pub fn echoes(stack: &Stack, object: &Object) -> bool {
+    object.managed.iter().any(|entry| Some(entry.name.as_str()) == profile(stack).echoes)
+}
+
 /// Those of the tool's listed fields that exist.
 pub fn held_fields(stack: &Stack, object: &Object) -> FieldSet {
     object.existing(&listed_fields(stack, object, None))
@@ -115,6 +126,27 @@ pub fn held_fields(stack: &Stack, object: &Object) -> FieldSet {
 
 pub fn is_from_elsewhere(stack: &Stack, object: &Object) -> bool {
     (profile(stack).is_from_elsewhere)(stack, object)
+        || ((helm::PROFILE.is_from_elsewhere)(stack, object)
+            && helm::guard::is_written_by_helm(stack, object))
+}
+
+/// The release or application that the object's marks name, or a Helm hook's labels.
+pub fn origin(stack: &Stack, object: &Object) -> Option<String> {
+    let of_hook = || helm::guard::release_of_hook(object).filter(|_| stack.spec.tool == Tool::Helm);
+    (profile(stack).mark)(object).or_else(of_hook)
+}
+
+/// Whether Helm made the object with nothing on it that ties it to this stack, so that it may as
+/// well be a neighbour's. `is_contested` says that another stack of the tool covers it too.
+pub fn is_untraceable(stack: &Stack, object: &Object, is_contested: bool) -> bool {
+    let is_unlike_the_stack = || match (origin(stack, object), stack.mark()) {
+        (Some(release), Some(name)) => !mark_names(&release, name),
+        (Some(_), None) => false,
+        (None, name) => name.is_some() || is_contested,
+    };
+    helm::guard::is_unmanaged(stack, object)
+        && (object.id.namespace.is_none()
+            || (stack.spec.tool == Tool::Helm && is_unlike_the_stack()))
 }
 
 pub fn stamps(stack: &Stack) -> bool {
@@ -127,12 +159,22 @@ pub fn may_stamp(stack: &Stack, object: &Object, writer: Option<&str>) -> bool {
     stamps(stack) && !names.any(|name| profile(stack).never_stamped.contains(&name))
 }
 
-/// Whether the object is some tool's own record, or a part of driftgate itself. Any tool may embed
-/// Helm, so all are checked.
+/// Whether the object looks like some tool's own record, or a part of driftgate itself. Any tool may
+/// embed Helm, so all are checked. A writer can add a label, so this only keeps an object from
+/// becoming owned, and never ends ownership.
 pub fn is_bookkeeping(object: &Object) -> bool {
-    helm::is_release_record(object)
-        || terraform::is_state(object)
-        || (object.label(OWN_LABEL) == Some(OWN_NAME) && is_own_name(&object.id.name))
+    let id = &object.id;
+    (helm::is_release_record(object) && helm::guard::RECORD_KINDS.contains(&id.kind.as_str()))
+        || (terraform::is_state(object) && id.name.starts_with(STATE_PREFIX))
+        || (OWN_GROUPS.contains(&id.group())
+            && is_own_name(&id.name)
+            && object.label(OWN_LABEL) == Some(OWN_NAME))
+}
+
+/// Whether the object is a hook that runs once, or a part of a test. Its tool makes it afresh each time.
+pub fn is_disposable(object: &Object) -> bool {
+    (object.id.runs_once() && HOOKS.iter().any(|name| object.annotation(name).is_some()))
+        || helm::guard::is_test(object)
 }
 
 /// Whether `mark` is the release or application `name`, which may leave out the namespace.

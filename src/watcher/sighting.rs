@@ -80,7 +80,9 @@ impl Sighting<'_> {
         if is_same_content
             && is_same_fields
             && known.as_ref().is_some_and(|known| {
-                known.deleting == object.deleting && known.ownership() == Some(&ownership)
+                known.deleting == object.deleting
+                    && known.ownership() == Some(&ownership)
+                    && known.pinned == inventory::needs_pin(stack, object)
             })
             && !self.settled.any_committed
         {

@@ -8,8 +8,8 @@ use super::Kinds;
 use crate::{
     cli::{Error, output},
     cluster::{Api, Resource},
-    object::ObjectRef,
-    stack::{Extent, Stack},
+    object::{ObjectRef, printable},
+    stack::{Extent, Stack, Tool},
     tools::{
         self, helm,
         state::{Recorded, Role, ToolState},
@@ -45,6 +45,19 @@ pub async fn objects(
             "warning: left out {doubted} resources that have no uid and may be in another \
              cluster. Name this cluster's with --provider: {}",
             names.join(", ")
+        ));
+    }
+
+    // Once it was owned, the tool's own next apply would be refused as a hand edit.
+    let has_other_manager = |resource: &mut Recorded| {
+        let manager = resource.manager.as_deref().filter(|_| stack.spec.tool == Tool::Terraform);
+        manager.is_some_and(|manager| !tools::is_tool(stack, manager))
+    };
+    for Recorded { id, manager, .. } in resources.extract_if(.., has_other_manager) {
+        output::note(&format!(
+            "warning: left out {id}, which is applied as the field manager {}. Add that to \
+             spec.fieldManagers, or set field_manager = \"Terraform\"",
+            printable(&manager.unwrap_or_default())
         ));
     }
 

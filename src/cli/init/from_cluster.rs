@@ -91,6 +91,7 @@ async fn look(api: &Api, from: &Collection, probes: &[Stack]) -> Result<Vec<Foun
                 probe.covers(&object.id)
                     && tools::manages(probe, &object)
                     && !tools::is_from_elsewhere(probe, &object)
+                    && !tools::is_untraceable(probe, &object, false)
             };
             found.extend(probes.iter().filter(owns).map(|probe| Found {
                 tool: probe.spec.tool,

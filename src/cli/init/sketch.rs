@@ -91,6 +91,8 @@ impl Sketch {
                 .into(),
             format!("  #   driftgate suggest --stack {name}"),
             "  mode: audit".into(),
+            "  # Under enforce, anyone's `kubectl diff` or preview gets a warning, not an error.".into(),
+            "  dryRuns: warn".into(),
         ]);
         lines.join("\n") + "\n"
     }

@@ -40,7 +40,6 @@ impl OpenRun {
 
     /// Whether a deployer's write may be this run's, given the releases that its object names
     /// before and after it.
-    #[allow(dead_code)]
     pub fn addresses(&self, marks: &[String]) -> bool {
         self.release.as_ref().is_none_or(|own| marks.is_empty() || marks.contains(own))
     }

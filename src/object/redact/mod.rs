@@ -204,7 +204,6 @@ fn quotes_a_secret(setting: Setting, step: &Step) -> bool {
 
 impl FieldSet {
     /// The set with each list as one field whose items it would name by a secret.
-    #[allow(dead_code)]
     pub fn without_secrets(&self) -> Self {
         fold(self, Setting::Plain)
     }

@@ -4,6 +4,7 @@ mod advice;
 mod amend;
 mod command;
 mod drive;
+pub mod guard;
 mod history;
 mod label;
 mod manifest;

@@ -6,6 +6,7 @@ mod follow;
 mod format;
 mod key;
 mod kinds;
+mod lapses;
 mod limits;
 mod outage;
 mod recreated;

@@ -1,7 +1,9 @@
 //! The verdict, the stamp and the record, case by case.
 
 mod allow;
+mod charts;
 mod controllers;
+mod dead_ends;
 mod deletes;
 mod deploys;
 mod hand_edits;
@@ -17,6 +19,7 @@ mod protection;
 mod redaction;
 mod refusals;
 mod reviews;
+mod side_doors;
 mod stacks;
 mod stamp;
 mod tampering;

@@ -31,6 +31,7 @@ fn a_stack_is_worked_out_from_the_cluster_once_the_tool_is_beyond_doubt() {
         "deployers": [{"kind": "ServiceAccount", "namespace": "ci", "name": "deploy"}],
         "state": {"name": "sketched/web"},
         "mode": "audit",
+        "dryRuns": "warn",
         "failurePolicy": "Fail",
     });
     assert_eq!(applied(&stage, &yaml)["spec"], wanted);
@@ -61,6 +62,7 @@ fn a_stack_is_worked_out_from_a_state_with_or_without_a_cluster() {
         "deployers": [{"kind": "Group", "name": "oidc:on"}, {"kind": "User", "name": "no"}],
         "state": {"project": "Shop", "stack": "prod"},
         "mode": "audit",
+        "dryRuns": "warn",
         "failurePolicy": "Fail",
     });
     assert_eq!(stack["spec"], wanted);

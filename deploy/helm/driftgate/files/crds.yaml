@@ -209,6 +209,15 @@ spec:
                 maxItems: 50
                 minItems: 1
                 type: array
+              dryRuns:
+                default: refuse
+                description: |-
+                  What becomes of a dry run of a write that would be refused: `refuse` fails it, and `warn`
+                  lets it pass with a warning, so that `kubectl diff` and previews work for anyone.
+                enum:
+                - refuse
+                - warn
+                type: string
               failurePolicy:
                 default: Fail
                 description: |-
@@ -256,8 +265,8 @@ spec:
                 type: array
               redact:
                 description: >-
-                  Field paths to show only as keyed digests, as Secret data and env values always
-                  are.
+                  Field paths to show only as keyed digests, as secrets always are. `*` alone
+                  hides every value.
                 items:
                   maxLength: 512
                   pattern: >-
@@ -400,6 +409,12 @@ spec:
                 format: uint64
                 minimum: 0.0
                 type: integer
+              lastValidSpec:
+                description: >-
+                  The spec that is in force, as JSON. It stays in force if an edit makes `spec`
+                  invalid.
+                nullable: true
+                type: string
               objects:
                 default: 0
                 description: How many objects the stack owns.

@@ -1,0 +1,56 @@
+//! Writes that touch nothing that the tool declared, and would yet take an object out of the gate.
+
+use super::{Attempt, Occasion, Offence, stamp};
+use crate::{
+    object::{FieldPath, Stamp},
+    stack::{Extent, Ownership, Stack},
+    tools,
+};
+
+/// The fields of an update by which a controller, or anyone, could then delete the object.
+pub(super) fn disposals(attempt: &Attempt, occasion: Occasion) -> Vec<FieldPath> {
+    let mut fields = Vec::from(tools::HOOKS.map(FieldPath::annotation));
+    if !occasion.adds_only_guarded_owners {
+        fields.push(FieldPath::of(&["metadata", "ownerReferences"]));
+    }
+    if attempt.stored.id.is("batch", "Job") {
+        fields.push(FieldPath::of(&["spec", "ttlSecondsAfterFinished"]));
+    }
+    let set = attempt.changes.iter().filter(|change| change.after.is_some());
+    let paths = set.map(|change| &change.path);
+    paths.filter(|path| fields.iter().any(|field| field.covers(path))).cloned().collect()
+}
+
+/// What is wrong with an update that would hand the object to another stack, or to none.
+pub(super) fn reassignment(
+    stack: &Stack,
+    ownership: &Ownership,
+    attempt: &Attempt,
+    occasion: Occasion,
+) -> Option<Offence> {
+    let (old, new) = (&attempt.stored, attempt.updated.as_ref()?);
+    if attempt.is_by_deployer(stack) || occasion.has_grant {
+        return None;
+    }
+    // Until a deploy confirms whose it is, its marks and its stamp decide that.
+    let is_in_doubt = !ownership.is_certain();
+    let is_untraceable = |object| tools::is_untraceable(stack, object, occasion.is_contested);
+    if is_in_doubt
+        && (tools::origin(stack, old) != tools::origin(stack, new)
+            || is_untraceable(old) != is_untraceable(new))
+    {
+        return Some(Offence::Marks(attempt.changes.iter().map(|c| c.path.clone()).collect()));
+    }
+    let names_a_rival = is_in_doubt
+        && occasion.is_contested
+        && ownership.extent == Extent::Whole
+        && new.stamp.stack.is_some()
+        && !new.stamp.names(&stack.name);
+    // The stamp may be all that brings the object to the gate, with nothing to put it back.
+    let loses_its_last_sign = old.stamp.names(&stack.name)
+        && !tools::manages(stack, new)
+        && !attempt.is_change()
+        && !stamp::applies(stack, ownership, attempt);
+    (old.stamp.stack != new.stamp.stack && (names_a_rival || loses_its_last_sign))
+        .then(|| Offence::Marks(vec![FieldPath::annotation(Stamp::STACK)]))
+}
