@@ -141,7 +141,7 @@ impl Driver for Pulumi {
     }
 
     /// It takes all three: an `up` of this stack failed as the object was created, no other stack
-    /// holds it, and the program would create it again.
+    /// holds it, and the program would create it again just as it is.
     fn claim(
         &self,
         shell: &dyn Shell,
@@ -157,7 +157,9 @@ impl Driver for Pulumi {
         if strays.is_empty() {
             return Ok(());
         }
-        let (named, indices) = preview::name(state, &strays, &self.preview(shell)?)?;
+        let steps = self.preview(shell)?;
+        strays.retain(|object| preview::would_repeat(&steps, object));
+        let (named, indices) = preview::name(state, &strays, &steps)?;
         if indices.iter().any(Option::is_some) {
             let claimed = Claimed { before: self.as_read(state), after: named.text.clone() };
             self.claimed.replace(Some(claimed));

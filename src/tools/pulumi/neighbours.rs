@@ -14,8 +14,8 @@ use crate::tools::{
     state::Role,
 };
 
-/// Pulumi and the API server note times to the second, each by its own clock.
-const SKEW: SignedDuration = SignedDuration::from_secs(5);
+/// Pulumi and the API server note times to the second. More would take in a neighbour's next job.
+const SKEW: SignedDuration = SignedDuration::from_secs(1);
 
 fn created(object: &Value) -> Option<Timestamp> {
     object["metadata"]["creationTimestamp"].as_str()?.parse().ok()

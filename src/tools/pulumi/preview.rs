@@ -121,6 +121,32 @@ fn fits(urn: &str, new: &Value, live: &Value) -> bool {
         && own["namespace"].as_str().is_none_or(|own| own == namespace)
 }
 
+/// Whether a step of `preview` would create `live` again, with the very values that it has.
+pub fn would_repeat(preview: &Value, live: &Value) -> bool {
+    let steps = preview["steps"].as_array().into_iter().flatten();
+    steps.map(|step| &step["newState"]).any(|new| {
+        let mut inputs = new["inputs"].clone();
+        for pointer in ["/metadata/name", "/stringData"] {
+            inputs.pointer_mut(pointer).map(Value::take);
+        }
+        fits(new["urn"].as_str().unwrap_or_default(), new, live) && is_within(&inputs, live)
+    })
+}
+
+/// The API server adds defaults, and drops what is empty, false or zero.
+fn is_within(inputs: &Value, live: &Value) -> bool {
+    match inputs {
+        Value::Object(fields) => fields
+            .iter()
+            .all(|(name, own)| is_within(own, &live[secrets::kubernetes_spelling(name)])),
+        Value::Array(items) => items.iter().enumerate().all(|(at, own)| is_within(own, &live[at])),
+        Value::String(text) if text == SECRET || text == UNKNOWN => true,
+        Value::Null => true,
+        _ if live.is_null() => [json!(""), json!(false), json!(0)].contains(inputs),
+        _ => inputs == live,
+    }
+}
+
 /// The resource of the pending create that made `live`.
 fn pending(new: &Value, live: &Value, urns: &HashSet<&str>) -> Value {
     let mut inputs = new["inputs"].clone();

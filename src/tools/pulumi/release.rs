@@ -62,9 +62,10 @@ pub fn catch_up(
         let (status, secrets) = Secrets::open(outputs["status"].take());
         let mut status =
             if status.is_object() { status } else { json!({"name": name, "namespace": namespace}) };
-        status["status"] = latest(lag, "status").map_or("deployed".into(), Value::clone);
-        if let Some(revision) = latest(lag, "revision") {
-            status["revision"] = revision.clone();
+        for field in ["revision", "status"] {
+            if let Some(value) = latest(lag, field) {
+                status[field] = value.clone();
+            }
         }
         outputs["description"] =
             format!("Revision {} was not made by this stack's last update", status["revision"])

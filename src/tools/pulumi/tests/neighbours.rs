@@ -38,6 +38,8 @@ fn a_create_cancelled_in_flight_is_claimed_and_a_neighbours_lookalike_is_not() {
         (history("update", "failed", 0), export.to_string(), holding(&live));
     let mut twin = live.clone();
     twin["metadata"]["name"] = "worker-0123abcd".into();
+    let mut other = vec![live.clone()];
+    other[0]["spec"]["template"]["spec"]["containers"][0]["image"] = "theirs:1".into();
     let (one, two) = (vec![live.clone()], vec![live.clone(), twin]);
 
     for (history, neighbour, steps, strays, is_ours) in [
@@ -45,6 +47,7 @@ fn a_create_cancelled_in_flight_is_claimed_and_a_neighbours_lookalike_is_not() {
         (failed.clone(), &theirs, &steps, &one, false),
         (failed.clone(), &own, r#"{"steps": []}"#, &one, false),
         (failed.clone(), &own, &steps, &two, false),
+        (failed.clone(), &own, &steps, &other, false),
         (history("update", "succeeded", 0), &own, &steps, &one, false),
         (history("refresh", "failed", 0), &own, &steps, &one, false),
         (history("update", "failed", 2), &own, &steps, &one, false),
@@ -69,7 +72,7 @@ fn a_create_cancelled_in_flight_is_claimed_and_a_neighbours_lookalike_is_not() {
             let preview = "preview --json --config=a=1 --config=b.c=2 --config-path";
             assert_eq!(script.lines().last().unwrap(), preview);
             let lags = &[lag(&current.state, "worker", LagKind::Orphan, Some(&live))];
-            let orphan = Repair { current: &current, lags, spared: &[], earlier: None };
+            let orphan = Repair { current: &current, lags, earlier: None };
             assert_eq!(up.repair(&script, &orphan).unwrap().len(), 1);
             let id = resource(&mut script.imported().unwrap(), "worker")["id"].take();
             assert_eq!(id, "shop/worker-34c3bdf5");
