@@ -184,6 +184,20 @@ fn after_a_kill_the_next_plain_run_undoes_what_was_changed_or_added() {
 }
 
 #[test]
+fn what_no_pending_create_names_is_reported_but_called_no_orphan() {
+    let stage = stack("pulumi-lag-unnamed", "enforce");
+    let mut state = Recording::deploy(&stage, "killed-create");
+    // A neighbour with the same program and identity, which no stack declares.
+    create(&stage, &state.pending_inputs());
+    state.export["deployment"]["pending_operations"].take();
+
+    let report = state.assert_findings(&[]);
+
+    assert_eq!(headlines(&report["notices"]), ["untracked Deployment/worker-34c3bdf5"]);
+    assert_mentions(text(&report["notices"][0]["fix"]), &["driftgate release"]);
+}
+
+#[test]
 fn a_killed_create_is_adopted_and_not_made_again() {
     let stage = stack("pulumi-lag-create", "enforce");
     let mut state = Recording::deploy(&stage, "killed-create");

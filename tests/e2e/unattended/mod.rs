@@ -14,6 +14,10 @@ mod opentofu_rollback;
 mod opentofu_state;
 mod opentofu_steps;
 mod pulumi_real;
+mod pulumi_real_commands;
+mod pulumi_real_histories;
+mod pulumi_real_neighbours;
+mod pulumi_real_releases;
 mod pulumi_real_rollback;
 mod terraform_locks;
 

@@ -104,9 +104,9 @@ impl Deployer for Shop<'_> {
         let adapt = |object: &Value| {
             let name = text(&object["metadata"]["name"]);
             let name = (name != "settings" && !name.contains('-')).then_some(name);
-            // No Pod is behind these Services.
-            let skips =
-                (object["kind"] == "Service").then(|| json!({"pulumi.com/skipAwait": "true"}));
+            // No Pod is behind these Services, and no Job ends by itself.
+            let skips = matches!(text(&object["kind"]), "Service" | "Job")
+                .then(|| json!({"pulumi.com/skipAwait": "true"}));
             merged(object, &json!({"metadata": {"name": name, "annotations": skips}}))
         };
         self.pulumi.write(&json!({"objects": objects.iter().map(adapt).collect::<Value>()}));
