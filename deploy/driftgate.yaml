@@ -620,6 +620,14 @@ spec:
                     maxLength: 320
                     nullable: true
                     type: string
+                  revision:
+                    description: >-
+                      That release's latest revision before its command, if that is to install or
+                      upgrade it.
+                    format: uint32
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
                   shared:
                     description: The stack owns objects that are not in its command's state.
                     type: boolean

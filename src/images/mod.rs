@@ -4,6 +4,7 @@
 //! may read those: the namespace also holds the server's keys and other stacks' images. The server
 //! hands a stack's own over through a request, in an `envelope` that only the requester can open.
 
+pub mod contents;
 mod envelope;
 mod store;
 

@@ -323,8 +323,8 @@ pub struct Run {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub until: Option<Timestamp>,
     /// What an expired run had seen of its tool.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub tools: Vec<ToolProcess>,
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    pub tools: Box<[ToolProcess]>,
 }
 
 /// A process of the tool that a run started. The times are by the runner's clock.
@@ -333,6 +333,9 @@ pub struct ToolProcess {
     pub pid: u32,
     /// What it does to the state, in its driver's words.
     pub operation: String,
+    /// Its command line has Helm label the revision with the run's id.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub labelled: bool,
     /// It started no earlier.
     pub started: Timestamp,
     /// When it was last noted as alive or, once it has ended, found gone.

@@ -50,7 +50,8 @@ fn hint(form: Form, error: &ApiError) -> &'static str {
     if error.is(StatusCode::FORBIDDEN) && form == Form::BreakGlass {
         ". Whoever is on call needs a binding to the Role driftgate-on-call there"
     } else if error.is(StatusCode::FORBIDDEN) {
-        ". A deployer needs a binding to the Role driftgate-deployer there"
+        ". A deployer needs a binding to the Role driftgate-deployer there, and someone on call \
+         one to driftgate-on-call"
     } else if error.is_not_found() {
         ". Has this version's `driftgate manifests` been applied?"
     } else {

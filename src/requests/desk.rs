@@ -18,8 +18,8 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::{debug, info, warn};
 
 use super::{
-    Action, Form, Mailboxes, Task, Wish, end_lapsed_grant, handover::hand_over, petition::Petition,
-    tally,
+    Action, Form, Mailboxes, Task, Wish, end_lapsed_grant, handover::hand_over, on_call,
+    petition::Petition, tally,
 };
 use crate::{
     cluster::{Api, ApiError, Event, Metadata, Named, Resource, back_off, follow},
@@ -131,11 +131,16 @@ impl Desk {
         persist("remove", || self.api.delete(&path)).await;
     }
 
-    /// Whether the user's grant is still the one that ends at `until`.
+    /// Whether the user's grant is still the one that ends at `until`, or may be. To remove its
+    /// `BreakGlass` would end it.
     async fn is_granted(&self, stack: &str, user: &str, until: Timestamp) -> bool {
-        let guarded = self.roster.borrow().guarded.get(stack).cloned();
-        let Some(Guarded { ledger, .. }) = guarded else { return false };
-        ledger.opened().await;
+        let (roster, is_early) = (self.roster.borrow().clone(), Timestamp::now() < until);
+        let Some(Guarded { ledger, .. }) = roster.guarded.get(stack) else {
+            return is_early && (!roster.is_complete || roster.has(stack));
+        };
+        if ledger.sync().await.is_err() {
+            return is_early;
+        }
         ledger
             .state()
             .summary
@@ -181,7 +186,9 @@ impl Desk {
         })?;
         let revoked = end_lapsed_grant(&self.api, guarded, &petition.requester.username).await;
         revoked.map_err(|error| Answer::failed(format!("failed to check your grant: {error}")))?;
-        petition.authorize(&guarded.stack).map_err(Answer::refused)?;
+        if let Some(answer) = on_call::admit(self, guarded, &petition).await? {
+            return Ok(answer);
+        }
         if let Wish::Images(wanted) = &petition.wish {
             return hand_over(&Store::new(&self.api, &self.namespace), name, wanted).await;
         }

@@ -12,6 +12,7 @@ mod grants;
 mod handover;
 mod lease;
 mod mailboxes;
+mod on_call;
 mod petition;
 mod tenure;
 

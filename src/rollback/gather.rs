@@ -3,12 +3,16 @@
 use std::{collections::HashMap, time::Duration};
 
 use futures::{StreamExt as _, TryStreamExt as _, stream};
+use http::StatusCode;
+use jiff::Timestamp;
+use serde_json::Value;
 use tokio::time::Instant;
 
 use super::{
     Options, Plan, RollbackError,
     plan::{Case, make},
     raw::Raw,
+    revisions,
     scope::{Aim, Scope, may_have_written},
     trail::Trail,
 };
@@ -23,6 +27,7 @@ use crate::{
     requests,
     stack::{Deploy, Runner, Seq, Stack},
     survey::settled_ledger,
+    tools::helm::secret,
 };
 
 /// An intent that stays open for longer has most likely failed, and is taken as one that may have
@@ -40,7 +45,7 @@ pub async fn plan(
 ) -> Result<Plan, RollbackError> {
     let pieces = async { Ok(requests::images(api, namespace, &stack.name, deploy).await?) };
     let shelf = ConfigMaps::new(api.clone(), namespace, &stack.name);
-    Box::pin(gather(api, &shelf, pieces, stack, deploy, options)).await
+    Box::pin(gather((api, api), &shelf, pieces, stack, deploy, options)).await
 }
 
 /// The server's plan. It reads the ledger and the images as itself, and objects as `account`.
@@ -66,12 +71,15 @@ pub async fn plan_as(
         return Err(RollbackError::NeverRan { stack: stack.name.clone(), deploy });
     }
     let release = end.and_then(|run| run.runner.as_ref()?.release.clone());
-    let options = Options { aim: release.map_or(Aim::Unknown, Aim::Release), include: Vec::new() };
-    gather(account, &shelf, pieces, stack, deploy, &options).await
+    let seen = end.map(|run| run.tools.to_vec()).unwrap_or_default();
+    let options =
+        Options { aim: release.map_or(Aim::Unknown, Aim::Release), seen, include: Vec::new() };
+    gather((account, server), &shelf, pieces, stack, deploy, &options).await
 }
 
+/// Objects are read as `api`, and Helm's records as `auditor`.
 async fn gather(
-    api: &Api,
+    (api, auditor): (&Api, &Api),
     shelf: &ConfigMaps,
     pieces: impl Future<Output = Result<Pieces, RollbackError>>,
     stack: &Stack,
@@ -122,7 +130,43 @@ async fn gather(
         cases.push(Case { trail, image, live, is_owned, is_contested });
     }
     let scope = Scope::of(stack, deploy, opener(&runs), &options.aim, (&state, &cases))?;
+    if let (Scope::Release(release), Some(runner)) = (&scope, opener(&runs)) {
+        let since = runs.iter().rev().take_while(|run| run.event != RunEvent::Opened);
+        let ended = since.last().map_or(Timestamp::MAX, |run| run.time);
+        let secrets = release_records(auditor, release).await?;
+        let records =
+            secrets.as_ref().map(|all| all.iter().map(secret::Record).collect::<Vec<_>>());
+        if let Some(why) =
+            records.and_then(|it| revisions::rival(&it, runner, ended, &options.seen))
+        {
+            return Err(RollbackError::Rival {
+                stack: name,
+                deploy,
+                release: (*release).to_owned(),
+                why,
+            });
+        }
+    }
     Ok(make(stack, deploy, &history, cases, &scope, options))
+}
+
+/// The metadata of a release's Secrets, oldest first. `None` for a person who may not list them.
+async fn release_records(api: &Api, release: &str) -> Result<Option<Vec<Value>>, RollbackError> {
+    let (namespace, name) = release.split_once('/').unwrap_or(("default", release));
+    let mut secrets = Vec::new();
+    let note = |found: Value| {
+        if secret::Record(&found).label("name") == Some(name) {
+            secrets.push(found);
+        }
+        true
+    };
+    let all = Resource::SECRET.within(Some(namespace)).labelled("owner=helm");
+    match api.each_metadata(&all, note).await {
+        Err(error) if error.is(StatusCode::FORBIDDEN) => return Ok(None),
+        listed => listed.map_err(|source| unreadable("the release's revisions", source))?,
+    }
+    secrets.sort_by_key(|found| secret::Record(found).revision());
+    Ok(Some(secrets))
 }
 
 /// All the entries, and the bounds of `deploy` and of its rollbacks.

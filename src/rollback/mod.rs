@@ -15,6 +15,7 @@ mod plan;
 mod raw;
 mod rebirth;
 mod report;
+mod revisions;
 mod scope;
 mod trail;
 mod undo;
@@ -26,7 +27,10 @@ pub use self::{
     scope::{Aim, Names, may_have_written},
 };
 use crate::{
-    cluster::ApiError, images::KEPT_DEPLOYS, ledger::LedgerError, requests::RequestError,
+    cluster::ApiError,
+    images::KEPT_DEPLOYS,
+    ledger::{LedgerError, ToolProcess},
+    requests::RequestError,
     stack::Deploy,
 };
 
@@ -47,6 +51,8 @@ pub enum Hazard {
 pub struct Options {
     pub include: Vec<Hazard>,
     pub aim: Aim,
+    /// The processes of the deploy's tool, where they are known.
+    pub seen: Vec<ToolProcess>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -82,6 +88,12 @@ pub enum RollbackError {
          else's; `driftgate log --stack {stack} --deploy {deploy}` shows them"
     )]
     NeverRan { stack: String, deploy: Deploy },
+    #[error(
+        "someone else may have changed release {release} during deploy {deploy}, or be changing \
+         it: {why}. To undo the deploy all the same: driftgate rollback --stack {stack} --deploy \
+         {deploy} --everything"
+    )]
+    Rival { stack: String, deploy: Deploy, release: String, why: String },
     #[error("failed to read the ledger: {0}")]
     Ledger(#[from] LedgerError),
     #[error("failed to get the before-images: {0}")]

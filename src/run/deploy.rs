@@ -16,7 +16,10 @@ use crate::{
     requests::{RequestError, Tenure},
     rollback::{self, Aim, RollbackError},
     stack::Runner,
-    tools::driver::{Command, DriverError, Snapshot},
+    tools::{
+        driver::{Command, DriverError, Snapshot},
+        helm,
+    },
 };
 
 pub struct Wishes {
@@ -73,7 +76,8 @@ impl<'a> Deployment<'a> {
     /// Returns whether the state is in step.
     async fn deploy(&mut self, command: &Command) -> Result<bool, RunError> {
         let stop = self.steward.supervisor.interrupts.stop();
-        let (is_ready, earlier) = until(&stop, self.prepare()).await?;
+        let marked = self.steward.toolkit.marked(command, &self.tenure.runner().id);
+        let (is_ready, earlier) = until(&stop, self.prepare(marked != *command)).await?;
         if !is_ready {
             self.say("The command was not run.");
             return Ok(false);
@@ -86,7 +90,6 @@ impl<'a> Deployment<'a> {
 
         self.say(&format!("Deploy {deploy} of stack {} begins.", steward.stack.name));
         let (driver, is_wrapper) = (steward.toolkit.driver.as_deref(), steward.toolkit.is_wrapper);
-        let marked = steward.toolkit.marked(command, &self.tenure.runner().id);
         let ending = steward.supervisor.attend(&marked, is_wrapper, driver).await;
         let ending = *self.ending.insert(ending.map_err(not_started(command))?);
         let own = self.as_dead();
@@ -106,8 +109,9 @@ impl<'a> Deployment<'a> {
         DeadRun { deploy, id, host, from, until: Timestamp::now(), tools, release }
     }
 
-    /// Returns whether the tool may run, and its state.
-    async fn prepare(&mut self) -> Result<(bool, Option<Snapshot>), RunError> {
+    /// Returns whether the tool may run, and its state. `is_marked` says whether what the command
+    /// leaves will name this run.
+    async fn prepare(&mut self, is_marked: bool) -> Result<(bool, Option<Snapshot>), RunError> {
         let (steward, repair) = (&self.steward, self.wishes.repair);
         let (reading, locks) = steward.lift_dead_locks(steward.read().await?, None, repair).await?;
         let leave = match self.wishes {
@@ -123,6 +127,12 @@ impl<'a> Deployment<'a> {
             runner.wrapped = steward.toolkit.is_wrapper && steward.toolkit.driver.is_some();
             if let Some(state) = state.as_ref().filter(|_| steward.stack.spec.rollback.is_some()) {
                 runner.shared = steward.has_siblings(state).await?;
+            }
+            let deploys = steward.toolkit.helm.as_ref().is_some_and(helm::Invocation::deploys);
+            if deploys && runner.release.is_some() && (is_marked || runner.wrapped) {
+                let held = state.iter().flat_map(|it| &it.state.resources);
+                let latest = held.map(|it| helm::History::of(it).latest).max();
+                runner.revision = latest.unwrap_or(0).try_into().ok();
             }
             self.tenure.begin(runner).await?;
         }
@@ -231,10 +241,10 @@ impl<'a> Deployment<'a> {
         let aim = reading.map_or(Aim::Unknown, |it| self.steward.aim_by(it, deploy, earlier));
         self.steward.shell().ensure_uninterrupted()?;
         self.tenure.roll_back().await?;
-        let options = rollback::Options { aim, ..rollback::Options::default() };
+        let options = rollback::Options { aim, seen: seen.to_vec(), include: Vec::new() };
         let plan = Box::pin(rollback::plan(api, &stack.ledger_namespace, stack, deploy, &options));
         let plan = match plan.await {
-            Err(error @ RollbackError::Shared { .. }) => {
+            Err(error @ (RollbackError::Shared { .. } | RollbackError::Rival { .. })) => {
                 self.say(&format!("Nothing is rolled back: {error}."));
                 return Ok(None);
             }

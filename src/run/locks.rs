@@ -81,6 +81,7 @@ mod tests {
         ToolProcess {
             pid: 42,
             operation: "apply".into(),
+            labelled: false,
             started: at(12_500),
             seen: at(18_000),
             working: Some(at(14_000)),

@@ -9,12 +9,13 @@ use super::Supervisor;
 use crate::{
     cluster::{Api, Resource},
     object::ObjectRef,
-    tools::driver::{Command, DriverError, Output, Shell},
+    tools::driver::{Command, Driver, DriverError, Output, Shell},
 };
 
 pub(super) struct Supervised<'a> {
     pub supervisor: &'a Supervisor,
     pub api: &'a Api,
+    pub driver: Option<&'a dyn Driver>,
 }
 
 impl Supervised<'_> {
@@ -34,7 +35,7 @@ impl Supervised<'_> {
 
 impl Shell for Supervised<'_> {
     fn output(&self, command: &Command) -> Result<Output, DriverError> {
-        self.wait(self.supervisor.capture(command))?.map_err(not_started(command))
+        self.wait(self.supervisor.capture(command, self.driver))?.map_err(not_started(command))
     }
 
     fn patch_secret(

@@ -36,6 +36,9 @@ pub struct Runner {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 320))]
     pub release: Option<String>,
+    /// That release's latest revision before its command, if that is to install or upgrade it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revision: Option<u32>,
     /// The stack owns objects that are not in its command's state.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub shared: bool,
@@ -56,6 +59,7 @@ impl Runner {
             link: None,
             checking: false,
             release: None,
+            revision: None,
             shared: false,
             wrapped: false,
         }

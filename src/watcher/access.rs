@@ -112,7 +112,7 @@ impl Caller<'_> {
             user,
             runner,
             until: None,
-            tools: Vec::new(),
+            tools: Box::default(),
         })
     }
 }
@@ -164,8 +164,11 @@ pub fn expire(stack: &Stack, run: &OpenRun, last: Holding, now: Timestamp) -> Ve
         .runner
         .as_ref()
         .and_then(|runner| last.renewed.unwrap_or(runner.started).checked_add(runner.lease()).ok());
-    let mut records =
-        vec![Record::Run(Run { until, tools: last.tools, ..run.record(RunEvent::Expired, now) })];
+    let mut records = vec![Record::Run(Run {
+        until,
+        tools: last.tools.into(),
+        ..run.record(RunEvent::Expired, now)
+    })];
     let has_work = run.rolling_back || (run.wrote && !run.is_checking());
     if let Some(user) = stack.rollback_user().filter(|_| has_work) {
         let servers = OpenRun { user, runner: None, ..run.clone() };

@@ -76,7 +76,7 @@ pub async fn run(cluster: &Cluster, options: &Options) -> Result<Exit, Error> {
     } else {
         release.map_or(Aim::Unknown, Aim::Release)
     };
-    let mut scope = rollback::Options { include: options.include.clone(), aim };
+    let mut scope = rollback::Options { include: options.include.clone(), aim, seen: Vec::new() };
 
     let (mut plan, mut listening) =
         (rollback::plan(&api, namespace, &stack, deploy, &scope).await, None);

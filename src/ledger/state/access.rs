@@ -51,7 +51,7 @@ impl OpenRun {
     /// The record of what becomes of it.
     pub fn record(&self, event: RunEvent, time: Timestamp) -> Run {
         let (user, runner) = (self.user.clone(), self.runner.clone());
-        Run { deploy: self.deploy, event, time, user, runner, until: None, tools: Vec::new() }
+        Run { deploy: self.deploy, event, time, user, runner, until: None, tools: Box::default() }
     }
 }
 
@@ -86,7 +86,15 @@ impl Summary {
             RunEvent::Expired => {
                 let dead =
                     runner.zip(until).map(|(Runner { id, host, started, release, .. }, until)| {
-                        DeadRun { deploy, id, host, from: started, until, tools, release }
+                        DeadRun {
+                            deploy,
+                            id,
+                            host,
+                            from: started,
+                            until,
+                            tools: tools.into(),
+                            release,
+                        }
                     });
                 self.dead.extend(dead);
                 self.dead.drain(..self.dead.len().saturating_sub(MOST_DEAD));

@@ -132,12 +132,8 @@ impl Supervisor {
         Job::start(self, prepare(command), reach, is_on_terminal).await?.finish(witness).await
     }
 
-    pub async fn capture(&self, command: &Command) -> io::Result<Output> {
-        self.capture_watched(command, None).await
-    }
-
     /// Runs `command` for what it prints. A step of a repair can leave a lock, as the deploy can.
-    pub async fn capture_watched(
+    pub async fn capture(
         &self,
         command: &Command,
         driver: Option<&dyn Driver>,

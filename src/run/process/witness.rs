@@ -16,7 +16,10 @@ use super::{
 };
 use crate::{
     ledger::{ToolEnd, ToolProcess},
-    tools::driver::{Command, Driver},
+    tools::{
+        driver::{Command, Driver},
+        helm::secret::RUN_LABEL,
+    },
 };
 
 /// How often it is noted that a tool which shows no other sign of work is still there.
@@ -80,7 +83,7 @@ impl<'a> Witness<'a> {
         let mut known: HashSet<_> = self.running().map(|tool| tool.pid).collect();
         for (pid, command) in &members {
             if let Some(operation) = self.driver.operation(command).filter(|_| known.insert(*pid)) {
-                self.tools.push(Watched::new(*pid, operation, self.looked));
+                self.tools.push(Watched::new(*pid, command, operation, self.looked));
             }
         }
         let providers: Vec<_> = members
@@ -140,10 +143,11 @@ impl<'a> Witness<'a> {
 }
 
 impl Watched {
-    fn new(pid: Pid, operation: String, started: Timestamp) -> Self {
+    fn new(pid: Pid, command: &Command, operation: String, started: Timestamp) -> Self {
         let process = ToolProcess {
             pid: pid.as_raw().unsigned_abs(),
             operation,
+            labelled: command.args.iter().any(|word| word.to_string_lossy().contains(RUN_LABEL)),
             started,
             seen: Timestamp::now(),
             working: None,

@@ -66,7 +66,11 @@ impl Steward<'_> {
     }
 
     pub(super) fn shell(&self) -> Supervised<'_> {
-        Supervised { supervisor: &self.supervisor, api: self.api }
+        Supervised {
+            supervisor: &self.supervisor,
+            api: self.api,
+            driver: self.toolkit.driver.as_deref(),
+        }
     }
 
     fn shelf(&self) -> ConfigMaps {

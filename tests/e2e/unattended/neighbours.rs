@@ -1,7 +1,7 @@
 //! A run unlocks and rolls back what its own tool did, while the same account works beside it.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
 use serde_json::{Value, json};
@@ -95,7 +95,8 @@ struct Wrapped {
 impl Wrapped {
     fn start(stage: &Stage, flags: &[&str], tool: &Command, then: &str) -> Self {
         let dir = stage.world.cluster.scratch_dir().unwrap();
-        let words = std::iter::once(tool.get_program()).chain(tool.get_args());
+        let program = Path::new(tool.get_program());
+        let words = std::iter::once(program.file_name().unwrap()).chain(tool.get_args());
         let line = words.map(|word| word.to_str().unwrap()).collect::<Vec<_>>().join(" ");
         let script = format!(
             "touch {dir}/started; until [ -e {dir}/go ]; do sleep 0.05; done; {}",
@@ -105,6 +106,8 @@ impl Wrapped {
         let mut wrapper = stage.world.deployer.command("/bin/sh");
         wrapper.args(["-c", &script]).current_dir(tool.get_current_dir().unwrap_or(&dir));
         wrapper.envs(tool.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        let search = format!("{}:/usr/bin:/bin", program.parent().unwrap().display());
+        wrapper.env("PATH", search);
         let flags = [flags, &["--tool-command", &line]].concat();
         let mut running = Running::start(stage, &flags, &wrapper);
         eventually("the wrapper to start", || {
@@ -144,6 +147,10 @@ fn only_the_release_of_a_failed_run_is_rolled_back() {
     assert_mentions(&told, &["was rolled back."]);
     let levels = || [&own, &closed, &updated].map(|preview| level(preview).unwrap_or_default());
     assert_eq!(levels(), ["1", "", "2"], "{told}");
+    let entries = stack.committed();
+    let deploy = &entries.last().unwrap()["deploy"];
+    let mut in_the_run = entries.iter().filter(|entry| entry["deploy"] == *deploy);
+    assert!(in_the_run.all(|entry| entry["object"]["namespace"] == own.name), "{entries:#?}");
 
     // The same holds for the server, when the runner dies.
     let running = Running::start(&stack, &["--repair"], &upgrade(&own, "3", &["--wait"]));
@@ -157,7 +164,7 @@ fn only_the_release_of_a_failed_run_is_rolled_back() {
 
 #[test]
 fn a_later_rollback_of_a_run_is_confined_to_its_release_too() {
-    let (stack, [own, updated, _]) = previews("own-release-later", "helm");
+    let (stack, [own, updated, _]) = previews("later-release", "helm");
     for preview in [&own, &updated] {
         succeed(upgrade(preview, "1", &[]));
     }
@@ -183,7 +190,14 @@ fn a_wrapper_that_fails_before_its_tool_leaves_anothers_upgrade_alone() {
     assert_mentions(&wrapped.fails(), &["did not see its tool at work"]);
     assert_eq!(level(&stage).unwrap(), "2");
 
-    // This time its Helm does start, and gives up at the other's lock.
+    // This time its Helm does start, and fails before it makes a revision.
+    let mistyped = upgrade(&stage, "own", &["--values", "missing.yaml"]);
+    let wrapped = Wrapped::start(&stage, &flags, &mistyped, "TOOL");
+    succeed(upgrade(&stage, "other", &[]));
+    assert_mentions(&wrapped.fails(), &["Nothing is rolled back"]);
+    assert_eq!(level(&stage).unwrap(), "other");
+
+    // And now it gives up at the other's lock.
     let wrapped = Wrapped::start(&stage, &flags, &own, "TOOL");
     let _other = Beside::start(upgrade(&stage, "3", &["--wait"]));
     await_level(&stage, "3");
@@ -213,31 +227,19 @@ fn where_states_share_a_stack_only_what_the_runs_own_state_names_is_rolled_back(
     let [tofu, updater, opener] = [&own, &updated, &opened].map(|it| Tofu::init(it, &kubernetes()));
     apply(&updater, &program(&updated, "1", false));
     tofu.write(&program(&own, "1", false));
-    let provider = ["--provider", "kubernetes"];
     run(&stack, &[], &updater.apply_command()).ok();
-    run(&stack, &provider, &tofu.apply_command()).ok();
+    run(&stack, &[], &tofu.apply_command()).ok();
 
-    let extra = json!({"kubernetes_config_map_v1": {"extra": typed_config(&own, "extra", "2")}});
-    let has_extra = || own.by_hand("get configmap/extra").succeeded();
-    tofu.write(&merged(&program(&own, "2", true), &extra));
-    let running = Running::start(&stack, &[ROLL_BACK], &tofu.apply_command());
-    eventually("the creation", || has_extra().then_some(()));
-    await_level(&own, "2");
-    apply(&updater, &program(&updated, "2", false));
-    apply(&opener, &program(&opened, "2", false));
-    let told = running.kill(Victim::Tool);
-    assert_mentions(&told, &["it is not in this deploy's state", "nor its plan names it"]);
-    let levels = || [&own, &updated, &opened].map(|preview| level(preview).unwrap());
-    assert_eq!((levels(), has_extra()), (["1", "2", "2"].map(String::from), false), "{told}");
+    let levels = || [&own, &updated, &opened].map(|preview| level(preview).unwrap_or_default());
 
     // The server has no state, so it stops. A person names the state.
-    tofu.write(&program(&own, "3", true));
-    let running = Running::start(&stack, &["--repair"], &tofu.apply_command());
-    await_level(&own, "3");
-    apply(&updater, &program(&updated, "3", false));
+    tofu.write(&program(&own, "2", true));
+    let running = Running::start(&stack, &[], &tofu.apply_command());
+    await_level(&own, "2");
+    apply(&updater, &program(&updated, "2", false));
     running.lose_the_machine();
     assert_mentions(&await_event(&stack, "RollbackIncomplete"), &["may share stack", "-- CMD"]);
-    assert_eq!(levels(), ["3", "3", "2"]);
+    assert_eq!(levels(), ["2", "2", ""]);
 
     let deploy = stack.committed().pop().unwrap()["deploy"].to_string();
     let line = ["rollback", "--stack", &stack.name, "--deploy", &deploy, "--dry-run"];
@@ -247,7 +249,22 @@ fn where_states_share_a_stack_only_what_the_runs_own_state_names_is_rolled_back(
     assert_mentions(&ask(&["--everything"]).ok(), &["revert   ConfigMap own-state-2/settings"]);
     let flags = ["--deploy", &deploy, "--yes"];
     succeed(around_tool("rollback", &stack, &flags, &tofu.apply_command()));
-    assert_eq!(levels(), ["1", "3", "2"]);
+    assert_eq!(levels(), ["1", "2", ""]);
+
+    // A run that outlives its tool has the state, and a plan for what the tool did not record.
+    let extra = json!({"kubernetes_config_map_v1": {"extra": typed_config(&own, "extra", "3")}});
+    let has_extra = || own.by_hand("get configmap/extra").succeeded();
+    tofu.write(&merged(&program(&own, "3", true), &extra));
+    let before = stack.committed().len();
+    let mut running = Running::start(&stack, &[ROLL_BACK], &tofu.apply_command());
+    running.await_changes(&stack, before + 3);
+    assert!(has_extra());
+    apply(&updater, &program(&updated, "3", false));
+    apply(&opener, &program(&opened, "3", false));
+    let told = running.kill(Victim::Tool);
+    println!("{told}");
+    assert_mentions(&told, &["it is not in this deploy's state", "nor its plan names it"]);
+    assert_eq!((levels(), has_extra()), (["1", "3", "3"].map(String::from), false), "{told}");
 }
 
 #[test]
