@@ -19,6 +19,8 @@ use crate::{
     },
 };
 
+const TAKEN: &str = "is to be created, but the name is taken by an object that is not this stack's";
+
 pub(super) fn find(
     evidence: &Evidence<'_>,
     state: &ToolState,
@@ -32,17 +34,19 @@ pub(super) fn find(
         subjects.iter().partition(|s| s.recorded.role == Role::Creating);
     let mut accounted: HashSet<_> = held.iter().map(|subject| subject.recorded.id.key()).collect();
 
+    // A pending create was begun. A plan says only what the program wants, whoever has the name.
+    let is_planned = state.keeping().add_plan.is_some();
+
     for &&subject in &creating {
-        let is_new = |id: &ObjectRef| {
-            !accounted.contains(&id.key())
-                && creation(id).is_some_and(|entry| {
-                    evidence.is_by_tool(entry) && evidence.is_unacknowledged(entry)
-                })
-        };
+        let is_new = |id: &ObjectRef| !accounted.contains(&id.key()) && is_new(evidence, id);
         let id =
             generated(evidence, subject, &creating, live, is_new).unwrap_or(&subject.recorded.id);
         if subject.recorded.is_release() {
-            assessment.find_release(evidence, live, subject);
+            if is_planned && is_anothers_release(evidence, live, id) {
+                assessment.notice(subject, NoticeKind::Remark, TAKEN);
+            } else {
+                assessment.find_release(evidence, live, subject);
+            }
             continue;
         }
         let Some(object) =
@@ -62,17 +66,14 @@ pub(super) fn find(
         let is_anothers = object.stamp.stack.as_ref().is_some_and(|name| *name != stack.name);
         let is_own =
             is_owned || (tools::manages(stack, &object) && !is_anothers && !stack.covers(id));
+        let is_own = is_own && !(is_planned && predates_the_state(evidence, &object));
         // Every release writes as Helm, and only its marks tell whose an object is.
         if is_own && (is_marked || !state.keeping().is_releases) {
             let lag = Lag { live: live.value(id), ..subject.lag(LagKind::Orphan, &object.id) };
             assessment.found(lag, Some(subject), Vec::new(), creation(&object.id).as_slice());
         } else {
             assessment.tolerated.insert(subject.index, subject.lag(LagKind::Ghost, &object.id));
-            assessment.notice(
-                subject,
-                NoticeKind::Remark,
-                "is to be created, but the name is taken by an object that is not this stack's",
-            );
+            assessment.notice(subject, NoticeKind::Remark, TAKEN);
         }
     }
     find_unnamed(evidence, state, subjects, live, &accounted, assessment);
@@ -80,6 +81,32 @@ pub(super) fn find(
 
 fn creation<'a>(evidence: &Evidence<'a>, id: &ObjectRef) -> Option<&'a Entry> {
     evidence.of_uid(id).into_iter().find(|entry| is(entry, Operation::Create))
+}
+
+/// Whether the tool has created it since the state was last found in step.
+fn is_new(evidence: &Evidence<'_>, id: &ObjectRef) -> bool {
+    creation(evidence, id)
+        .is_some_and(|it| evidence.is_by_tool(it) && evidence.is_unacknowledged(it))
+}
+
+/// Whether it existed when the state was last found in step, so that no lost apply made it.
+fn predates_the_state(evidence: &Evidence<'_>, object: &Object) -> bool {
+    if evidence.stack.covers(&object.id) {
+        return !is_new(evidence, &object.id);
+    }
+    // The ledger has no entry for it. A creation time is cut to the second.
+    let acknowledged = evidence.ledger.summary.acknowledged;
+    let mut settled = evidence.by_name.values().flatten().filter(|it| it.seq <= acknowledged);
+    object.created.is_none_or(|at| settled.any(|entry| at.as_second() < entry.time.as_second()))
+}
+
+/// Whether a release of this name was installed whole, and no object of it is new.
+fn is_anothers_release(evidence: &Evidence<'_>, live: &Live, release: &ObjectRef) -> bool {
+    let namespace = release.namespace.as_deref().unwrap_or("default");
+    let mark = Some(format!("{namespace}/{}", release.name));
+    let is_its = |id| live.object(id).is_some_and(|object| (helm::PROFILE.mark)(&object) == mark);
+    live.release(namespace, &release.name).is_some_and(|latest| latest.was_installed)
+        && !evidence.ledger.owned().any(|(id, _)| is_new(evidence, id) && is_its(id))
 }
 
 /// The owned objects that the state neither holds nor means to create.
@@ -140,8 +167,7 @@ fn find_unnamed(
             };
             assessment.found(lag, None, Vec::new(), &[entry]);
         } else if !state.keeping().is_releases || is_of_the_state {
-            let is_new = |it: &Entry| evidence.is_by_tool(it) && evidence.is_unacknowledged(it);
-            if creation(id).is_some_and(is_new) && !state.keeping().is_releases {
+            if is_new(evidence, id) && !state.keeping().is_releases {
                 assessment.strays.extend(live.value(id));
             }
             let message = "is guarded, but is not in the state; it may be another stack's, or have \

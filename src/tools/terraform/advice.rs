@@ -2,10 +2,10 @@
 
 use super::remedy::{Holdings, Remedy, in_order, type_of};
 use crate::{
-    object::shell_word,
+    object::{printable, shell_word},
     tools::{
         helm::distinct,
-        state::{Advice, Lag, ToolState},
+        state::{Advice, Lag, Recorded, Role, ToolState},
     },
 };
 
@@ -18,13 +18,25 @@ pub fn advise(state: &ToolState, lags: &[Lag], program: &str) -> Advice {
         let Some(resource) = lag.resource.and_then(|index| state.resources.get(index)) else {
             notes.push(format!(
                 "Only a plan can give an orphan its address. Run `{program} plan -out=plan.bin` and \
-                `{program} show -json plan.bin > plan.json`, and pass --plan plan.json. If the program \
-                no longer has the object, delete it as a deployer."
+                `{program} show -json plan.bin > plan.json`, and pass --plan plan.json. An object \
+                that the plan does not name is left alone, since it may be another root module's. If it \
+                is, let it go with `driftgate release` and give that module a stack. If it is this \
+                module's, put it back in the program until it is imported."
             ));
             fixes.push(None);
             continue;
         };
         let remedies = holdings.remedies(lag, resource);
+        if resource.role == Role::Stuck && holdings.deposed.contains(resource.address.as_str()) {
+            notes.push(format!(
+                "No command corrects the identity of {} and keeps its deposed object. `driftgate run \
+                --repair` does.",
+                printable(&resource.address)
+            ));
+            fixes.push(None);
+            continue;
+        }
+        notes.extend(caveat(resource, &remedies));
         fixes.push(Some(commands(&program, &remedies).join(" && ")));
         all.extend(remedies);
     }
@@ -42,10 +54,32 @@ pub fn advise(state: &ToolState, lags: &[Lag], program: &str) -> Advice {
     Advice { fixes, commands: commands(&program, &all), notes: distinct(notes) }
 }
 
+/// Where the commands do less than `run --repair`, which edits the state.
+fn caveat(resource: &Recorded, remedies: &[Remedy]) -> Option<String> {
+    let address = printable(&resource.address);
+    match remedies {
+        [Remedy::Identify { .. }] => Some(format!(
+            "{address} is removed from the state and imported again, so the program must still have it."
+        )),
+        [Remedy::Refresh(_)] if resource.is_release() => Some(format!(
+            "The provider upgrades {address} only if its last revision failed or an argument differs \
+            from the state's. If the next plan leaves it out, add a comment to its values. If it has \
+            write-only values, raise its set_wo_revision."
+        )),
+        _ => None,
+    }
+}
+
 fn commands(program: &str, remedies: &[Remedy]) -> Vec<String> {
     let [mut first, mut forgotten, mut imports, mut targets] = [const { Vec::new() }; 4];
     for remedy in in_order(remedies.to_vec()) {
         match remedy {
+            Remedy::Identify { address, id, is_tainted } => {
+                let address = shell_word(&address);
+                imports.push(format!("{program} import {address} {}", shell_word(&id)));
+                imports.extend(is_tainted.then(|| format!("{program} taint {address}")));
+                forgotten.push(address);
+            }
             // No command deposes an object, but an apply deletes one that the program lacks.
             Remedy::SetAside(address) => {
                 let name = address.replace(|c: char| !c.is_ascii_alphanumeric(), "_");

@@ -1,6 +1,6 @@
 //! A state as a list of instances, for the few corrections that no command makes.
 //!
-//! An instance moves whole, since only its provider knows its schema, and only a `manifest` is ever
+//! An instance moves whole, since only its provider knows its schema, and few attributes are ever
 //! edited. The rest stays as text, so that no number loses a digit.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -11,14 +11,20 @@ use serde_json::{
     value::{RawValue, to_raw_value},
 };
 
-use super::{additions, resource::MANIFEST, state::address};
-use crate::tools::state::{Lag, StateError};
+use super::{
+    amend::amend,
+    state::{address, is_blank},
+};
+use crate::tools::{
+    driver::DriverError,
+    state::{Lag, StateError},
+};
 
 #[derive(Clone, Default, Deserialize, Serialize)]
-struct Fields(BTreeMap<String, Box<RawValue>>);
+pub struct Fields(BTreeMap<String, Box<RawValue>>);
 
 impl Fields {
-    fn get<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
+    pub fn get<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
         serde_json::from_str(self.0.get(name)?.get()).ok()
     }
 
@@ -26,7 +32,7 @@ impl Fields {
         self.get(name).unwrap_or_default()
     }
 
-    fn set(&mut self, name: &str, value: &impl Serialize) -> Result<(), StateError> {
+    pub fn set(&mut self, name: &str, value: &impl Serialize) -> Result<(), StateError> {
         self.0.insert(name.to_owned(), to_raw_value(value)?);
         Ok(())
     }
@@ -118,18 +124,35 @@ impl Document {
         found.try_for_each(|old| old.own.set("deposed", &format!("{:08x}", fastrand::u32(..))))
     }
 
-    /// Has the next apply remove what a manifest's object has gained. Says whether there is any.
-    pub fn declare_additions(&mut self, address: &str, lag: &Lag) -> Result<bool, StateError> {
-        let is_it =
-            |it: &&mut Instance| it.is_current(address) && it.resource.text("type") == MANIFEST;
-        let Some(instance) = self.instances.iter_mut().find(is_it) else { return Ok(false) };
-        let mut attributes: Fields = instance.own.get("attributes").unwrap_or_default();
-        let mut manifest = attributes.get("manifest").unwrap_or_default();
-        if !additions::declare(&mut manifest, lag) {
+    /// Has the next apply set right what `lag` says of `address`, if a refresh would not. Returns
+    /// whether that took an edit.
+    pub fn amend(&mut self, address: &str, lag: &Lag) -> Result<bool, DriverError> {
+        let Some(instance) = self.instances.iter_mut().find(|it| it.is_current(address)) else {
             return Ok(false);
+        };
+        let mut attributes: Fields = instance.own.get("attributes").unwrap_or_default();
+        let is_edited = amend(&instance.resource.text("type"), &mut attributes, lag)?;
+        instance.own.set("attributes", &attributes)?;
+        Ok(is_edited)
+    }
+
+    /// With no identity at all, the provider fills it in when it next reads the object.
+    pub fn drop_blank_identity(&mut self, address: &str) {
+        for Instance { own, .. } in self.instances.iter_mut().filter(|it| it.address == address) {
+            if is_blank(&own.get("identity").unwrap_or_default()) {
+                own.0.remove("identity");
+            }
         }
-        attributes.set("manifest", &manifest)?;
-        instance.own.set("attributes", &attributes).map(|()| true)
+    }
+
+    /// The addresses whose objects `other` does not hold.
+    pub fn lacking_in<'a>(&'a self, other: &Self) -> impl Iterator<Item = &'a str> + use<'a> {
+        let key = |instance: &Instance| (instance.address.clone(), instance.id().to_string());
+        let held: HashSet<_> =
+            other.instances.iter().filter(|it| it.is_managed()).map(key).collect();
+        let own =
+            self.instances.iter().filter(move |it| it.is_managed() && !held.contains(&key(it)));
+        own.map(|instance| instance.address.as_str())
     }
 
     /// Gives `address` the instance that it had in `earlier`, which is then no longer deposed.

@@ -4,6 +4,7 @@ use std::{collections::HashSet, ffi::OsString, sync::OnceLock};
 
 use super::{
     cli::{Cli, Version},
+    errored,
     invocation::Invocation,
     local::{Local, Torn},
     plan::add_plan,
@@ -109,6 +110,12 @@ impl Driver for Terraform {
             Err(DriverError::Failed { .. }) if earlier.is_some() => Ok(()),
             Err(error) => Err(error),
         }
+    }
+
+    fn is_untidy(&self, current: &Snapshot, _: Option<&Snapshot>) -> bool {
+        // The repair says why a file cannot be read.
+        serde_json::from_str(&current.text)
+            .is_ok_and(|edition| !matches!(errored::later(&self.invocation, &edition), Ok(None)))
     }
 
     fn repair(&self, shell: &dyn Shell, repair: &Repair<'_>) -> Result<Vec<String>, DriverError> {

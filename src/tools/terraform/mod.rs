@@ -1,16 +1,20 @@
 //! Terraform and OpenTofu. Typed resources write as `HashiCorp`, `kubernetes_manifest` and the
 //! patching resources as `Terraform`, and `helm_release` under the file name of its plugin.
+//! `kubectl_manifest` writes as `HashiCorp` too, but applies server-side as `kubectl` by default.
 //!
 //! A stamp shows in every plan of a typed resource unless the provider ignores it, and fails an
 //! apply of a `kubernetes_manifest` whatever is ignored.
 
 mod additions;
 mod advice;
+mod amend;
 mod cli;
 mod document;
 mod driver;
+mod errored;
 mod invocation;
 mod kinds;
+mod kubectl;
 mod local;
 mod lock;
 mod plan;

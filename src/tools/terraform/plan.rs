@@ -59,6 +59,10 @@ pub fn add_plan(state: &mut ToolState, text: &str) -> Result<(), StateError> {
         if !change.actions.iter().any(|action| action == "create") || !is_kubernetes(&type_name) {
             continue;
         }
+        // An import gives it other YAML than the program's, for which the next apply would replace it.
+        if change.after["force_new"] == true {
+            continue;
+        }
         let provider = providers.get(&without_keys(&address)).map_or("", String::as_str);
         let prefix = change.after["metadata"][0]["generate_name"].as_str().map(str::to_owned);
         let found = recorded(&type_name, address, provider, change.after);

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{plan::without_keys, resource::MANIFEST};
+use super::{kubectl, plan::without_keys, resource::MANIFEST};
 use crate::{
     object::ObjectRef,
     tools::state::{Lag, LagKind, Recorded, Role, ToolState},
@@ -11,6 +11,12 @@ use crate::{
 /// In the order in which they are taken. An address must be free before an import takes it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Remedy {
+    /// Drops an identity that is blank. It comes first, since nothing can be read until then.
+    Identify {
+        address: String,
+        id: String,
+        is_tainted: bool,
+    },
     /// Frees an address whose object is replaced, and leaves that for the next apply to delete.
     SetAside(String),
     Forget(String),
@@ -24,7 +30,7 @@ pub enum Remedy {
 /// What the state holds at each address.
 pub struct Holdings<'a> {
     pub current: HashMap<&'a str, &'a Recorded>,
-    deposed: HashSet<&'a str>,
+    pub deposed: HashSet<&'a str>,
     /// The addresses whose current object no longer exists.
     pub gone: HashSet<&'a str>,
 }
@@ -38,7 +44,8 @@ impl<'a> Holdings<'a> {
         let ghosts = lags.iter().filter(|lag| lag.kind == LagKind::Ghost && lag.live.is_none());
         let ghosts = ghosts.filter_map(|lag| state.resources.get(lag.resource?));
         Self {
-            current: with(|role| !matches!(role, Role::Creating | Role::Leaving)).collect(),
+            current: with(|role| !matches!(role, Role::Creating | Role::Leaving | Role::Stuck))
+                .collect(),
             deposed: with(|role| role == Role::Leaving).map(|(address, _)| address).collect(),
             gone: ghosts.map(|resource| resource.address.as_str()).collect(),
         }
@@ -51,8 +58,13 @@ impl<'a> Holdings<'a> {
 
     pub fn remedies(&self, lag: &Lag, resource: &Recorded) -> Vec<Remedy> {
         let address = resource.address.clone();
-        if resource.is_release() && lag.kind != LagKind::Ghost {
-            return release_remedies(resource);
+        if resource.role == Role::Stuck {
+            if self.may_forget(&address) {
+                return vec![Remedy::Forget(address)];
+            }
+            let (id, is_tainted) =
+                (import_id(&address, &lag.object), resource.held["tainted"] == true);
+            return vec![Remedy::Identify { address, id, is_tainted }];
         }
         match lag.kind {
             LagKind::Orphan => {
@@ -74,28 +86,20 @@ pub fn in_order(mut remedies: Vec<Remedy>) -> Vec<Remedy> {
     remedies
 }
 
-/// The release's own record is corrected first, by a revision that the state then catches up with.
-fn release_remedies(resource: &Recorded) -> Vec<Remedy> {
-    let (address, id) = (resource.address.clone(), &resource.id);
-    if resource.role == Role::Creating {
-        let namespace = id.namespace.as_deref().unwrap_or("default");
-        return vec![Remedy::Import { address, id: format!("{namespace}/{}", id.name) }];
-    }
-    vec![Remedy::Refresh(address)]
-}
-
 pub fn type_of(address: &str) -> String {
     without_keys(address).rsplit('.').nth(1).unwrap_or_default().to_owned()
 }
 
 fn import_id(address: &str, object: &ObjectRef) -> String {
     let ObjectRef { api_version, kind, namespace, name, .. } = object;
-    match (type_of(address) == MANIFEST, namespace) {
-        (true, Some(namespace)) => {
+    match (type_of(address).as_str(), namespace) {
+        (kubectl::TYPE, Some(namespace)) => format!("{api_version}//{kind}//{name}//{namespace}"),
+        (kubectl::TYPE, None) => format!("{api_version}//{kind}//{name}"),
+        (MANIFEST, Some(namespace)) => {
             format!("apiVersion={api_version},kind={kind},namespace={namespace},name={name}")
         }
-        (true, None) => format!("apiVersion={api_version},kind={kind},name={name}"),
-        (false, Some(namespace)) => format!("{namespace}/{name}"),
-        (false, None) => name.clone(),
+        (MANIFEST, None) => format!("apiVersion={api_version},kind={kind},name={name}"),
+        (_, Some(namespace)) => format!("{namespace}/{name}"),
+        (_, None) => name.clone(),
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{kinds, typed};
+use super::{kinds, kubectl, typed};
 use crate::{
     object::{FieldPath, Object, ObjectRef, ResourceVersion, Stamp},
     stack::Generation,
@@ -13,6 +13,7 @@ use crate::{
 };
 
 pub const MANIFEST: &str = "kubernetes_manifest";
+pub const RELEASE: &str = "helm_release";
 
 /// What the provider applies as, unless it is told otherwise.
 const MANAGER: &str = "Terraform";
@@ -31,11 +32,16 @@ pub fn recorded(
     provider: &str,
     attributes: Value,
 ) -> Option<Recorded> {
-    let plugin = if type_name == "helm_release" { "helm" } else { "kubernetes" };
+    let plugin = match type_name {
+        RELEASE => "helm",
+        kubectl::TYPE => "kubectl",
+        _ => "kubernetes",
+    };
     let provider = provider_of(plugin, provider);
     let new = |id, role| Recorded::new(address, provider, id, role);
     match type_name {
-        "helm_release" => release(&attributes, new),
+        RELEASE => release(&attributes, new),
+        kubectl::TYPE => kubectl::recorded(&attributes, new),
         MANIFEST => manifest(&attributes, new),
         "kubernetes_labels"
         | "kubernetes_annotations"

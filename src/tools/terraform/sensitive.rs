@@ -27,6 +27,10 @@ impl AttributeStep {
 }
 
 pub fn fields(kind_of_resource: &str, paths: &[Vec<AttributeStep>]) -> Vec<FieldPath> {
+    if kind_of_resource == super::kubectl::TYPE {
+        // The provider takes the whole of its YAML for sensitive.
+        return vec![FieldPath::default()];
+    }
     let mut fields = Vec::new();
     for path in paths {
         let Some((first, rest)) = path.split_first() else { continue };

@@ -1,7 +1,7 @@
 //! The state file, version 4, which Terraform has written since 0.12 and OpenTofu always.
 
 use serde::Deserialize;
-use serde_json::{Value, value::RawValue};
+use serde_json::{Value, json, value::RawValue};
 
 use super::{
     resource::{is_kubernetes, recorded},
@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     stack::{StateIdentity, Tool},
-    tools::state::{Role, StateError, ToolState},
+    tools::state::{Recorded, Role, StateError, ToolState},
 };
 
 #[derive(Deserialize)]
@@ -27,7 +27,7 @@ struct File<'a> {
 #[derive(Deserialize)]
 struct Resource<'a> {
     module: Option<String>,
-    mode: String,
+    mode: Mode,
     #[serde(rename = "type")]
     type_name: String,
     name: String,
@@ -35,6 +35,14 @@ struct Resource<'a> {
     provider: String,
     #[serde(default, borrow)]
     instances: Vec<Instance<'a>>,
+}
+
+#[derive(Deserialize, PartialEq)]
+#[serde(rename_all = "lowercase")]
+enum Mode {
+    Managed,
+    Data,
+    Ephemeral,
 }
 
 #[derive(Deserialize)]
@@ -48,6 +56,8 @@ struct Instance<'a> {
     #[serde(borrow)]
     attributes: Option<&'a RawValue>,
     sensitive_attributes: Option<Vec<Vec<AttributeStep>>>,
+    #[serde(default)]
+    identity: Value,
 }
 
 pub fn read(text: &str) -> Result<ToolState, StateError> {
@@ -71,7 +81,7 @@ pub fn read(text: &str) -> Result<ToolState, StateError> {
         remarks: Vec::new(),
     };
     for resource in &file.resources {
-        if resource.mode == "managed" && is_kubernetes(&resource.type_name) {
+        if resource.mode == Mode::Managed && is_kubernetes(&resource.type_name) {
             for instance in &resource.instances {
                 add_instance(&mut state, resource, instance);
             }
@@ -99,13 +109,37 @@ fn add_instance(state: &mut ToolState, resource: &Resource, instance: &Instance)
     if !matches!(found.role, Role::Release { .. }) {
         found.secret = sensitive::fields(&resource.type_name, paths);
     }
+    let is_tainted = instance.status.as_deref() == Some("tainted");
+    if is_blank(&instance.identity) {
+        let Recorded { provider, id, .. } = found.clone();
+        let stuck = Recorded::new(address.clone(), provider, id, Role::Stuck);
+        let status = "its identity is blank, on which a plan fails with Unexpected Identity Change";
+        let held = json!({"status": status, "tainted": is_tainted});
+        state.resources.push(Recorded { held, ..stuck });
+    }
+    let is_tool = |name: &&str| super::PROFILE.managers.iter().any(|tool| tool.matches(name));
+    if let Some(manager) = found.manager.as_deref().filter(|name| !is_tool(name)) {
+        let remark = format!(
+            "it applies as the field manager {manager:?}, so it is unguarded unless the stack's \
+            fieldManagers name that; applied as \"Terraform\", it needs no such setting"
+        );
+        state.remarks.push((address.clone(), remark));
+    }
     if instance.deposed.is_some() {
         found.role = Role::Leaving;
-    } else if instance.status.as_deref() == Some("tainted") {
+    } else if is_tainted {
         let remark = "it is tainted, so the next apply replaces it; `untaint` keeps it";
         state.remarks.push((address, remark.to_owned()));
     }
     state.resources.push(found);
+}
+
+/// A create that fails can leave an identity with nothing in it. Terraform keeps that from 1.12 on,
+/// and the provider then refuses to read the object, since its real identity is another.
+pub fn is_blank(identity: &Value) -> bool {
+    identity
+        .as_object()
+        .is_some_and(|parts| !parts.is_empty() && parts.values().all(Value::is_null))
 }
 
 /// `module` is empty for the root module.

@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use super::{advice::advise, plan::add_plan, read};
+use super::{advice::advise, document::Document, plan::add_plan, read};
 use crate::{
     examples::path,
     object::{Change, Object, diff},
@@ -64,8 +64,12 @@ fn every_instance_has_its_address_its_provider_and_its_role() {
     let mut data = resource("kubernetes_secret", &json!([{"attributes": named()}]));
     data["mode"] = "data".into();
     let one = json!([{"attributes": {}}]);
-    let state =
-        state(&[counted, data, resource("aws_vpc", &one), resource("kubectl_manifest", &one)]);
+    let state = state(&[
+        counted,
+        data,
+        resource("aws_vpc", &one),
+        resource("kustomization_resource", &one),
+    ]);
 
     let [first, second] = &state.resources[..] else { panic!("{state:?}") };
     assert_eq!(first.address, "module.app[1].kubernetes_cron_job_v1.web[0]");
@@ -76,7 +80,7 @@ fn every_instance_has_its_address_its_provider_and_its_role() {
         ["kubernetes.east", "batch/v1", "CronJob"]
     );
     let remarked: Vec<_> = state.remarks.iter().map(|(address, _)| address).collect();
-    assert_eq!(remarked, [&first.address, "kubectl_manifest.web"]);
+    assert_eq!(remarked, [&first.address, "kustomization_resource.web"]);
 }
 
 #[test]
@@ -211,4 +215,51 @@ fn a_release_is_refreshed_even_if_it_is_stuck() {
         advise(&state, &lags, "tofu").commands,
         ["tofu apply -refresh-only -auto-approve -target=helm_release.web"]
     );
+}
+
+#[test]
+fn a_release_is_marked_for_an_upgrade_once_and_never_at_the_cost_of_its_write_only_values() {
+    let amended = |write_only: u64| {
+        let attributes = json!({"name": "db", "values": ["a: 1"], "set_wo_revision": write_only});
+        let resources = [resource("helm_release", &json!([{"attributes": attributes}]))];
+        let lag = lag(&state(&resources), 0, LagKind::Behind);
+        let text = json!({"resources": resources}).to_string();
+        let mut document = Document::parse(text.as_bytes()).unwrap();
+        let mut amend = || document.amend("helm_release.web", &lag).map_err(|it| it.to_string());
+        assert!(amend()? && !amend()?);
+        let written: Value = serde_json::from_slice(&document.successor().unwrap()).unwrap();
+        let attributes = &written["resources"][0]["instances"][0]["attributes"];
+        assert!(attributes["values"][0] == "a: 1" && attributes["values"][1].is_string());
+        Ok::<_, String>(attributes["set_wo_revision"].as_u64().unwrap())
+    };
+    assert_eq!([amended(0), amended(3)], [Ok(0), Ok(2)]);
+    assert!(amended(1).unwrap_err().contains("Raise its set_wo_revision"));
+}
+
+#[test]
+fn a_resource_of_an_unknown_mode_is_not_passed_over() {
+    let mut odd = resource("kubernetes_pod_v1", &json!([{"attributes": named()}]));
+    odd["mode"] = "Managed".into();
+    let error = read(&json!({"version": 4, "lineage": "l", "resources": [odd]}).to_string());
+    assert!(error.unwrap_err().to_string().contains("unexpected value"));
+}
+
+#[test]
+fn a_blank_identity_is_corrected_by_no_command_that_forgets_a_deposed_object() {
+    let blank = json!({"status": "tainted", "attributes": named(), "identity": {"name": null}});
+    let advice = |instances: Value| {
+        let state = state(&[resource("kubernetes_pod_v1", &instances)]);
+        assert_eq!(state.resources[0].role, Role::Stuck);
+        advise(&state, &[lag(&state, 0, LagKind::Behind)], "terraform").commands
+    };
+    assert_eq!(
+        advice(json!([blank])),
+        [
+            "state rm kubernetes_pod_v1.web",
+            "import kubernetes_pod_v1.web shop/web",
+            "taint kubernetes_pod_v1.web"
+        ]
+        .map(|line| format!("terraform {line}"))
+    );
+    assert_eq!(advice(json!([blank, {"deposed": "00000001", "attributes": named()}])), [""; 0]);
 }

@@ -5,38 +5,47 @@ use std::collections::BTreeSet;
 use super::{
     cli::Cli,
     document::{Document, Edition},
-    local,
+    errored,
     remedy::{Holdings, Remedy, in_order},
 };
 use crate::{
     object::printable,
     tools::{
         driver::{DriverError, Repair},
-        state::{Recorded, Role},
+        state::{Lag, LagKind, Recorded, Role},
     },
 };
-
-/// Where the tool leaves a state that its backend would not take.
-const ERRORED: &str = "errored.tfstate";
 
 pub fn carry_out(cli: &Cli<'_>, repair: &Repair<'_>) -> Result<Vec<String>, DriverError> {
     let mut document = Document::parse(repair.current.text.as_bytes())?;
     let earlier = repair.earlier.map(|earlier| Document::parse(earlier.text.as_bytes()));
     let earlier = earlier.transpose()?;
     let (reinstated, remedies) = choose(repair);
-    if remedies.is_empty() {
+    let errored = errored::later(cli.invocation, &document.edition)?;
+    if remedies.is_empty() && errored.is_none() {
         return Ok(Vec::new());
     }
     check(cli, &document.edition, earlier.as_ref().map(|earlier| &earlier.edition))?;
+    // What lags is worked out again from the state that is pushed.
+    if let Some(text) = errored {
+        let gone = Holdings::of(&repair.current.state, repair.lags).gone;
+        return Ok(vec![printable(&errored::push(cli, text, &document, &gone)?).to_string()]);
+    }
     let inputs = cli.inputs()?;
 
     let mut done = Vec::new();
-    let [mut aside, mut forgotten, mut targets] = [const { Vec::new() }; 3];
-    let mut imports = Vec::new();
+    let [mut forgotten, mut targets] = [const { Vec::new() }; 2];
+    let (mut imports, mut is_edited) = (Vec::new(), !reinstated.is_empty());
     for remedy in &remedies {
         done.push(match remedy {
+            Remedy::Identify { address, .. } => {
+                document.drop_blank_identity(address);
+                is_edited = true;
+                format!("dropped the blank identity of {address}")
+            }
             Remedy::SetAside(address) => {
-                aside.push(address.as_str());
+                document.depose(address)?;
+                is_edited = true;
                 format!("deposed the object that {address} replaces")
             }
             Remedy::Forget(address) => {
@@ -55,16 +64,14 @@ pub fn carry_out(cli: &Cli<'_>, repair: &Repair<'_>) -> Result<Vec<String>, Driv
         });
     }
 
-    let mut is_edited = !aside.is_empty() || !reinstated.is_empty();
-    for lag in repair.lags {
-        if let Some(resource) =
-            lag.resource.and_then(|index| repair.current.state.resources.get(index))
-        {
-            is_edited |= document.declare_additions(&resource.address, lag)?;
-        }
-    }
+    let resources = &repair.current.state.resources;
+    let lags = repair.lags.iter().filter_map(|lag| Some((resources.get(lag.resource?)?, lag)));
+    let (orphans, lags): (Vec<_>, Vec<_>) = lags
+        .filter(|(resource, lag)| resource.role != Role::Stuck && lag.kind != LagKind::Ghost)
+        .filter(|(resource, _)| !reinstated.contains(resource.address.as_str()))
+        .partition(|(_, lag)| lag.kind == LagKind::Orphan);
+    is_edited |= amend(&mut document, &lags, &mut done)?;
     if is_edited {
-        aside.iter().try_for_each(|address| document.depose(address))?;
         if let Some(earlier) = &earlier {
             for address in &reinstated {
                 document.reinstate(address, earlier);
@@ -76,10 +83,15 @@ pub fn carry_out(cli: &Cli<'_>, repair: &Repair<'_>) -> Result<Vec<String>, Driv
         cli.forget(&forgotten)?;
     }
     imports.iter().try_for_each(|(address, id)| cli.import(&inputs, address, id))?;
+    if !(forgotten.is_empty() && imports.is_empty()) {
+        document = Document::parse(&cli.pull()?)?;
+    }
+    // An imported release may match a program that sets no values, whatever its objects are.
+    let releases: Vec<_> = orphans.into_iter().filter(|(it, _)| it.is_release()).collect();
+    if amend(&mut document, &releases, &mut done)? {
+        cli.push(document.successor()?)?;
+    }
     if !targets.is_empty() {
-        if !(aside.is_empty() && forgotten.is_empty() && imports.is_empty()) {
-            document = Document::parse(&cli.pull()?)?;
-        }
         // `-target` also refreshes all that a target depends on, whichever provider that is of.
         cli.refresh(&inputs, &targets)?;
         let mut refreshed = Document::parse(&cli.pull()?)?;
@@ -97,6 +109,22 @@ pub fn carry_out(cli: &Cli<'_>, repair: &Repair<'_>) -> Result<Vec<String>, Driv
         ));
     }
     Ok(done.iter().map(|line| printable(line).to_string()).collect())
+}
+
+/// Returns whether it edited the document.
+fn amend(
+    document: &mut Document,
+    lags: &[(&Recorded, &Lag)],
+    done: &mut Vec<String>,
+) -> Result<bool, DriverError> {
+    let mut is_edited = false;
+    for (Recorded { address, .. }, lag) in lags {
+        if document.amend(address, lag)? {
+            is_edited = true;
+            done.push(format!("marked {address} for the next apply to update"));
+        }
+    }
+    Ok(is_edited)
 }
 
 /// The addresses that get their instances of the earlier state back, and all remedies.
@@ -127,7 +155,7 @@ fn choose<'a>(repair: &Repair<'a>) -> (BTreeSet<&'a str>, Vec<Remedy>) {
         let Some(resource) = lag.resource.and_then(|index| state.resources.get(index)) else {
             continue;
         };
-        if is_back(resource) {
+        if resource.role != Role::Stuck && is_back(resource) {
             reinstated.insert(resource.address.as_str());
             remedies.push(Remedy::Refresh(resource.address.clone()));
         } else {
@@ -144,17 +172,6 @@ fn check(cli: &Cli<'_>, read: &Edition, earlier: Option<&Edition>) -> Result<(),
         return refuse(
             "the earlier state is of another lineage, so nothing was repaired".to_owned(),
         );
-    }
-    let path = cli.invocation.root.join(ERRORED);
-    let errored = serde_json::from_slice::<Edition>(&local::read(&path)?);
-    if errored.is_ok_and(|errored| errored.lineage == read.lineage && errored.serial > read.serial)
-    {
-        return refuse(format!(
-            "{} is a later state than the backend has, and a repair would lose what only it holds. \
-            Run `{}`, or delete the file, and then run again",
-            path.display(),
-            cli.invocation.base.with(["state", "push", ERRORED]),
-        ));
     }
     let now = Document::parse(&cli.pull()?)?.edition;
     if now != *read {

@@ -26,7 +26,9 @@ impl Shell for Backend {
             let stdout = br#"{"terraform_version": "1.14.9"}"#.to_vec();
             return Ok(Output { succeeded: true, stdout, stderr: String::new() });
         }
-        self.asked.borrow_mut().push(command.to_string());
+        let words = [&command.program].into_iter().chain(&command.args);
+        let words: Vec<_> = words.map(|word| word.to_str().unwrap()).collect();
+        self.asked.borrow_mut().push(words.join(" "));
         let succeeded = command.args.iter().any(|arg| arg == "pull");
         Ok(Output { succeeded, stdout: self.state.clone().into(), stderr: "no".to_owned() })
     }
@@ -80,7 +82,8 @@ fn nothing_is_written_unless_the_state_is_the_latest_of_its_lineage() {
     assert_stops(state("a", 8), None, "from serial 7 to 8");
     assert_stops(state("b", 7), None, "has moved");
     assert_stops(state("a", 7), Some(state("b", 6)), "another lineage");
-    fs::write(root.path().join("errored.tfstate"), state("a", 8)).unwrap();
+    let forked = state("a", 9).replace(r#""name":"web""#, r#""name":"api""#);
+    fs::write(root.path().join("errored.tfstate"), forked).unwrap();
     assert_stops(state("a", 7), None, "terraform state push errored.tfstate");
 }
 

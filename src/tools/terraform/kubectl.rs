@@ -1,0 +1,78 @@
+//! `kubectl_manifest`, of the providers `alekc/kubectl` and `gavinbunney/kubectl`.
+//!
+//! Its state holds the YAML that was applied, which a refresh never changes, and two digests of
+//! the declared fields: as they were applied, and as they were last read. It applies again when
+//! those differ.
+
+use serde_json::Value;
+
+use crate::{
+    object::{FieldPath, Object, ObjectRef, Redactor, ResourceVersion, diff},
+    tools::state::{
+        Recorded, Role, View,
+        align::{align, content_of},
+    },
+};
+
+pub const TYPE: &str = "kubectl_manifest";
+
+/// The attribute with the digest as applied.
+pub const APPLIED: &str = "yaml_incluster";
+
+/// A repair puts this in [`APPLIED`], followed by the version of the object that it saw. It equals
+/// no digest, and unlike a change to the YAML it never has the object replaced.
+pub const STALE_SINCE: &str = "driftgate:";
+
+pub fn recorded(
+    attributes: &Value,
+    new: impl FnOnce(ObjectRef, Role) -> Recorded,
+) -> Option<Recorded> {
+    let text = |name: &str| attributes[name].as_str().filter(|text| !text.is_empty());
+    let id = ObjectRef {
+        api_version: text("api_version")?.to_owned(),
+        kind: text("kind")?.to_owned(),
+        namespace: text("namespace").map(str::to_owned),
+        name: text("name")?.to_owned(),
+        uid: text("live_uid").unwrap_or_default().into(),
+    };
+    let applies = attributes["server_side_apply"] == true;
+    let ignored = attributes["ignore_fields"].as_array().into_iter().flatten();
+    let body = text("yaml_body").and_then(parse);
+    let content = body.map(|body| content_of(&id, body)).unwrap_or_default();
+    let mut recorded = Recorded {
+        declared: content.clone(),
+        // Client-side, `view` has set aside every addition that could be a default.
+        has_defaults: !applies,
+        ignored: ignored.filter_map(|path| path.as_str()?.parse().ok()).collect(),
+        manager: applies.then(|| text("field_manager").unwrap_or("kubectl").to_owned()),
+        ..new(id, Role::Whole)
+    };
+    if let Some(version) = text(APPLIED).and_then(|digest| digest.strip_prefix(STALE_SINCE)) {
+        recorded.version = Some(ResourceVersion::parse(version));
+    } else if text(APPLIED) == text("live_manifest_incluster") && !content.is_null() {
+        (recorded.held, recorded.view) = (content, view);
+    }
+    Some(recorded)
+}
+
+/// As Kubernetes reads YAML.
+fn parse(text: &str) -> Option<Value> {
+    let options = serde_saphyr::options! {
+        duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins,
+        legacy_octal_numbers: true,
+    };
+    serde_saphyr::from_str_with_options(text, options).ok().filter(Value::is_object)
+}
+
+/// A client-side apply removes only what an earlier one set, so no other addition is its lag.
+fn view(recorded: &Recorded, live: &Object) -> View {
+    let mut view = align(&recorded.held, live);
+    if recorded.manager.is_none() {
+        let applied = live.annotation(Redactor::LAST_APPLIED).unwrap_or_default();
+        let applied = content_of(&live.id, serde_json::from_str(applied).unwrap_or_default());
+        let changes = diff(&view.content, &live.content, &live.managed.sets()).into_iter();
+        let added = changes.filter(|change| change.before.is_none()).map(|change| change.path);
+        view.opaque.extend(added.filter(|path: &FieldPath| path.find(&applied).is_none()));
+    }
+    view
+}
