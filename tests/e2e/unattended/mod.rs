@@ -19,7 +19,12 @@ mod pulumi_real_histories;
 mod pulumi_real_neighbours;
 mod pulumi_real_releases;
 mod pulumi_real_rollback;
+mod terraform_histories;
+mod terraform_kubectl;
 mod terraform_locks;
+mod terraform_neighbours;
+mod terraform_releases;
+mod terraform_stuck;
 
 use std::fs::{self, File};
 use std::path::PathBuf;

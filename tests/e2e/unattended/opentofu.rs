@@ -4,13 +4,13 @@ use serde_json::{Value, json};
 use testbed::eventually;
 
 use super::opentofu_steps::{
-    assert_nothing_to_do, attributes, container, deploy, die_after, kubernetes, manifest, metadata,
-    stack, start, typed_config, typed_deployment, waiting, with_container,
+    assert_nothing_to_do, attributes, container, deploy, die_after, kubernetes, manifest, stack,
+    start, typed_config, typed_deployment, waiting, with_container,
 };
 use super::{Victim, run};
 use crate::objects::{deployment, merged};
 use crate::steps::{assert_mentions, headline, items, level};
-use crate::tools::drivers::{Tofu, fixture};
+use crate::tools::drivers::Tofu;
 
 #[test]
 fn an_update_whose_runner_dies_is_put_back_and_its_creates_are_made_once() {
@@ -232,22 +232,4 @@ fn a_repair_leaves_the_drift_of_another_provider_out_of_the_state() {
         attributes(&tofu, "kubernetes_manifest", "db")["object"]["value"]["data"]["level"],
         "1"
     );
-}
-
-#[test]
-fn helm_releases_that_a_kill_left_pending_are_freed() {
-    let stage = stack("run-tofu-release", &json!({}));
-    let tofu = Tofu::init(&stage, &json!({"helm": {}}));
-    let release = |name: &str, image: &str, waits: bool| {
-        let values = json!({"image": image}).to_string();
-        let rest = json!({"chart": fixture("chart"), "values": [values], "wait": waits});
-        merged(&metadata(&stage, name), &rest)
-    };
-    deploy(&stage, &tofu, &[], &json!({"helm_release": {"db": release("db", "db:1", false)}}));
-    let program = |waits| json!({"helm_release": {"db": release("db", "db:2", waits), "web": release("web", "web:1", waits)}});
-    die_after(&stage, &tofu, &program(true), 6);
-
-    let output = deploy(&stage, &tofu, &["--repair"], &program(false));
-    assert_mentions(&output, &["sh.helm.release.v1.db.v2", "sh.helm.release.v1.web.v1"]);
-    tofu.assert_plan_is_empty();
 }

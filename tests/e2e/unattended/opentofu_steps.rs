@@ -1,11 +1,13 @@
 //! Programs and observations for the scenarios with OpenTofu.
 
+use std::fs;
+
 use serde_json::{Value, json};
 
 use super::{Running, Victim, run};
 use crate::objects::{deployment, merged};
 use crate::steps::items;
-use crate::tools::drivers::Tofu;
+use crate::tools::drivers::{Tofu, fixture};
 use crate::world::{Stage, World};
 
 pub fn stack(name: &str, overrides: &Value) -> Stage<'static> {
@@ -50,6 +52,24 @@ pub fn with_container(deployment: &Value, fields: &Value) -> Value {
 
 pub fn manifest(stage: &Stage, object: &Value) -> Value {
     json!({"manifest": merged(object, &json!({"metadata": {"namespace": stage.name}}))})
+}
+
+/// Of the chart in the fixtures, which has five objects.
+pub fn release(stage: &Stage, name: &str, image: &str, waits: bool) -> Value {
+    let values = json!({"image": image}).to_string();
+    let rest = json!({"chart": fixture("chart"), "values": [values], "wait": waits});
+    merged(&metadata(stage, name), &rest)
+}
+
+/// A release of just these objects, from a chart that it writes into the root module.
+pub fn release_of(stage: &Stage, tofu: &Tofu, name: &str, objects: &[Value]) -> Value {
+    let chart = tofu.dir().join("chart");
+    fs::create_dir_all(chart.join("templates")).unwrap();
+    fs::write(chart.join("Chart.yaml"), "{apiVersion: v2, name: objects, version: 1.0.0}").unwrap();
+    let template = "{{ range .Values.objects }}\n---\n{{ toYaml . }}\n{{ end }}";
+    fs::write(chart.join("templates/all.yaml"), template).unwrap();
+    let values = json!({"objects": objects}).to_string();
+    merged(&metadata(stage, name), &json!({"chart": chart, "values": [values], "wait": false}))
 }
 
 /// Applies `resources` under `run FLAGS`, asserts success, and returns all that was printed.
