@@ -102,7 +102,7 @@ fn a_person_who_runs_helm_is_no_deployer() {
 
     let rollback = stage.world.alice.helm(&["rollback", "web", "1", "--namespace", &stage.name]);
 
-    assert!(rollback.refused().contains("data.greeting"), "{rollback}");
+    assert!(rollback.refused().contains("alice is not a deployer"), "{rollback}");
     assert_eq!(get(&stage, "ConfigMap/web")["data"]["greeting"], "hi");
     ledger.gained(&[each("create", &RELEASE), each("update", &["ConfigMap/web"])].concat());
 }
