@@ -106,12 +106,9 @@ impl Assessment {
                 Role::Release { revision } => self.check_release(evidence, live, subject, revision),
                 Role::Stuck => {
                     let change = field("status", None, recorded.held["status"].clone());
-                    self.found(
-                        subject.lag(LagKind::Behind, &recorded.id),
-                        Some(subject),
-                        vec![change],
-                        &[],
-                    );
+                    let lag = subject.lag(LagKind::Behind, &recorded.id);
+                    let lag = Lag { changes: vec![change.clone()], ..lag };
+                    self.found(lag, Some(subject), vec![change], &[]);
                 }
                 Role::Leaving if is_last_copy(state, live, recorded) => {
                     self.check_object(evidence, state, live, subject, &[]);

@@ -182,6 +182,8 @@ impl Steward<'_> {
                 ));
             } else if leave == Leave::Report {
                 self.reporter.say("A run with --repair corrects the state.");
+            } else if leave == Leave::Locked {
+                self.name_the_way_out(&check);
             }
             return Ok((false, check.state));
         }

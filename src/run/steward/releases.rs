@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::Steward;
 use crate::{
     ledger::State,
+    object::shell_word,
     run::RunError,
     stack::Via,
     survey::{self, Check},
@@ -57,10 +58,26 @@ impl Steward<'_> {
         }
         Err(DriverError::Unable(format!(
             "something other than this stack's tool is at work on release {lagging}, or was when it \
-             died. If you know that it is gone: driftgate repair --stack {} --record {lagging}",
-            self.stack.name
+             died. {}",
+            self.if_it_is_gone(lagging)
         ))
         .into())
+    }
+
+    /// Helm has no command that frees a release.
+    pub(super) fn name_the_way_out(&self, Check { state, assessment, .. }: &Check) {
+        let held = assessment.lags.iter().filter(|lag| helm::is_held(lag));
+        let state = state.as_ref().map(|it| &it.state).filter(|it| it.keeping().is_releases);
+        for release in held.filter_map(|lag| Lagging::of(state?, lag)) {
+            self.reporter.say(&self.if_it_is_gone(&release));
+        }
+    }
+
+    fn if_it_is_gone(&self, release: &Lagging) -> String {
+        let (stack, release) = (&self.stack.name, shell_word(&release.to_string()));
+        format!(
+            "If you know that no Helm is running: driftgate repair --stack {stack} --record {release}"
+        )
     }
 
     /// If the run's own `helm upgrade` has failed, has Helm go back to what was live when the run

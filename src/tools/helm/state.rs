@@ -182,10 +182,34 @@ pub(super) fn with_marks(revision: &Revision, mut object: Value) -> Value {
 fn recorded(revision: &Revision, role: Role, listed: Listed<'_>) -> Recorded {
     let Listed { id, object, is_recorded } = listed;
     let object = if is_recorded { object.clone() } else { with_marks(revision, object.clone()) };
+    let mut declared = content_of(&id, object.clone());
+    for (name, written) in object.as_object().into_iter().flatten() {
+        if let Some(content) = declared.get_mut(name).filter(|_| name != "metadata") {
+            keep_blanks(written, content);
+        }
+    }
     Recorded {
         view: |recorded, live| align(&recorded.declared, live),
-        declared: content_of(&id, object),
+        declared,
         manager: revision.is_server_side().then(|| "helm".to_owned()),
         ..Recorded::new(revision.address(), provider(), id, role)
+    }
+}
+
+/// Puts back the nulls and empty lists that content leaves out. Helm is credited with whatever the
+/// API server makes of them.
+fn keep_blanks(written: &Value, content: &mut Value) {
+    match (written, content) {
+        (Value::Object(written), Value::Object(content)) => {
+            for (name, written) in written {
+                keep_blanks(written, content.entry(name).or_insert_with(|| written.clone()));
+            }
+        }
+        (Value::Array(written), Value::Array(content)) => {
+            for (written, content) in written.iter().zip(content) {
+                keep_blanks(written, content);
+            }
+        }
+        _ => {}
     }
 }

@@ -27,7 +27,16 @@ fn await_hook(stage: &Stage) {
 #[test]
 fn what_a_hook_has_set_is_no_lag_and_survives_repairs_and_upgrades() {
     let stage = World::shared().stack("helm-hook-ca", &json!({}));
-    let (helm, operator) = (Release::new(&stage), stage.operator());
+    let helm = Release::new(&stage);
+    let account =
+        json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "operator"}});
+    let user = "system:serviceaccount:helm-hook-ca:operator";
+    stage
+        .by_hand(&format!(
+            "create clusterrolebinding helm-hook-ca --clusterrole=cluster-admin --user={user}"
+        ))
+        .ok();
+    let as_hook = |line: &str| stage.by_hand(&format!("{line} --as={user}")).ok();
     let webhook = json!({
         "name": "check.example.com",
         "admissionReviewVersions": ["v1"],
@@ -41,14 +50,16 @@ fn what_a_hook_has_set_is_no_lag_and_survives_repairs_and_upgrades() {
         "metadata": {"name": "helm-hook-ca"},
         "webhooks": [webhook],
     });
-    let chart = |image| [configuration.clone(), settings("info"), web(image), hook("post-install")];
+    let chart = |image| {
+        [account.clone(), configuration.clone(), settings("info"), web(image), hook("post-install")]
+    };
     helm.write(&chart("web:1"));
     let running = Running::start(&stage, &["--repair"], &helm.command());
     await_hook(&stage);
     let patch = r#"[{"op":"add","path":"/webhooks/0/clientConfig/caBundle","value":"Q0E="}]"#;
     let line = format!("patch validatingwebhookconfiguration/helm-hook-ca --type=json -p {patch}");
-    stage.kubectl_line(&operator, &line).ok();
-    stage.kubectl_line(&operator, r#"patch configmap/settings -p {"data":{"ca":"CA"}}"#).ok();
+    as_hook(&line);
+    as_hook(r#"patch configmap/settings -p {"data":{"ca":"CA"}}"#);
     finish_jobs(&stage);
     let (status, told) = running.wait();
     assert!(status.success() && !told.contains("Repair"), "{told}");

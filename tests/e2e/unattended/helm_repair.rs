@@ -17,7 +17,7 @@ use crate::world::{Stage, World};
 fn images(stage: &Stage) -> Vec<String> {
     let entries = stage.committed();
     let changes = entries.iter().filter_map(|entry| entry["changes"].as_array()).flatten();
-    let changes = changes.filter(|change| text(&change["path"]).ends_with(".image"));
+    let changes = changes.filter(|change| text(&change["path"]).ends_with("].image"));
     changes.map(|change| text(&change["after"]).to_owned()).collect()
 }
 
