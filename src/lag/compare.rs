@@ -144,7 +144,7 @@ impl<'a> Comparison<'a> {
                     || (before.is_some() && self.is_declared(path))
             }
             // What the tool has restored or tried to deploy is no default, whoever holds it.
-            (false, _) if is_drift || latest.is_some_and(|it| it.via == Via::Rollback) => true,
+            (false, _) if is_drift || self.was_restored(path) => true,
             (false, None) if self.was_attempted(path) => true,
             (false, before) if self.answers_an_empty_value(path) => {
                 before.as_ref().is_some_and(|before| !is_zero(before)) || self.was_attempted(path)
@@ -155,6 +155,12 @@ impl<'a> Comparison<'a> {
                 holders.any(|entry| entry.is_edit() || (entry.applies && self.is_tool(entry)))
             }
         }
+    }
+
+    /// Whether a rollback has given the tool the field back.
+    fn was_restored(&self, path: &FieldPath) -> bool {
+        self.latest(path).is_some_and(|entry| entry.via == Via::Rollback)
+            && self.holders(path).any(|entry| self.is_tool(entry))
     }
 
     /// Whether an unfinished run of the tool declared the field.

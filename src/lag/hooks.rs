@@ -33,7 +33,9 @@ impl Comparison<'_> {
         if hooks.users.is_empty() {
             return ByHook::No;
         }
-        if let Some(entry) = self.latest(path).filter(|entry| entry.user.is_some()) {
+        // A rollback puts back what was there, whoever had set it.
+        let latest = self.latest(path).filter(|it| it.user.is_some() && it.via != Via::Rollback);
+        if let Some(entry) = latest {
             return if made(recorded, entry) { ByHook::Yes } else { ByHook::No };
         }
 

@@ -12,7 +12,7 @@ use crate::{
     tools::{
         self,
         helm::{
-            Lagging, Release,
+            self, Lagging, Release,
             secret::{self, Draft, Record},
         },
         state::Lag,
@@ -55,7 +55,8 @@ impl Survey<'_> {
     }
 
     /// Appends the revision that corrects `lags`, and moves `lagging` on to it. Returns a line for
-    /// each write. A stuck revision is marked as failed, so its Helm must be known to be dead.
+    /// each write. A revision that `lags` show as stuck is marked as failed, so its Helm must be
+    /// known to be dead.
     pub async fn record(
         &self,
         lagging: &mut Lagging,
@@ -71,6 +72,9 @@ impl Survey<'_> {
         let is_helm = |entry: &Manager| tools::is_tool(self.stack, &entry.name);
         let (manifest, is_changed) = release.live_manifest(lags, &is_helm)?;
         let as_failed = secret::as_failed(latest.0);
+        if as_failed.is_some() != lags.iter().any(|lag| helm::is_held(lag)) {
+            return Err(SurveyError::ReleaseMoved(address));
+        }
         if !is_changed && as_failed.is_none() {
             return Ok(Vec::new());
         }

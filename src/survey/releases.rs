@@ -123,10 +123,18 @@ pub async fn helm_state(
         }
     };
 
+    // An install that is stuck in its hooks has made nothing else, and they name no release.
+    let unseen = ledger.lagging().map(|known| &known.tracking).filter(|_| stack.mark().is_none());
+    let hooks = unseen.filter(|it| it.ownership().is_some_and(|it| it.mark.is_none()));
+    let hooked: BTreeSet<_> = hooks.filter_map(|it| it.object.namespace.as_deref()).collect();
+
     let mut secrets = Vec::new();
-    for namespace in marked.chain(literal).collect::<BTreeSet<_>>() {
+    for namespace in marked.chain(literal).chain(hooked.iter().copied()).collect::<BTreeSet<_>>() {
         for (name, mut release) in list(api, namespace).await.map_err(failed(namespace))? {
-            if is_own(&format!("{namespace}/{name}")) {
+            let is_installing = release.latest().is_some_and(|it| it.status() == "pending-install");
+            if is_own(&format!("{namespace}/{name}"))
+                || (is_installing && hooked.contains(namespace))
+            {
                 complete(api, namespace, &mut release, None).await?;
                 secrets.append(&mut release.secrets);
             }

@@ -140,7 +140,7 @@ impl Steward<'_> {
 
     /// An acknowledgement is of the whole stack. Whether the releases that the run does not address
     /// are in step too, if one of them may have changed.
-    async fn are_neighbours_in_step(&self, Check { ledger, state, .. }: &Check) -> bool {
+    async fn are_neighbours_in_step(&self, Check { ledger, state, assessment }: &Check) -> bool {
         let resources = state.iter().flat_map(|it| &it.state.resources);
         let own: HashSet<_> = resources.map(|resource| resource.id.key()).collect();
         let is_all_own = ledger.lagging().all(|known| own.contains(&known.tracking.object.key()));
@@ -151,7 +151,8 @@ impl Steward<'_> {
         let shelf = self.shelf();
         let found =
             self.survey(&shelf, ledger, None).assess(Some(&mut all.state), Trust::All).await;
-        found.is_ok_and(|it| it.findings.is_empty() && it.fixes.is_empty())
+        let is_own = |fix: &Finding| assessment.fixes.iter().any(|it| it.object == fix.object);
+        found.is_ok_and(|it| it.findings.is_empty() && it.fixes.iter().all(is_own))
     }
 
     /// Checks the state, repairs it as far as `leave` goes, acknowledges it if it is in step, and

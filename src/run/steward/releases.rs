@@ -12,7 +12,10 @@ use crate::{
     tools::{
         self,
         driver::{DriverError, Shell as _, Snapshot},
-        helm::{self, History, Lagging, Undo, secret},
+        helm::{
+            self, History, Lagging, Undo,
+            secret::{self, Record},
+        },
         state::{Lag, LagKind, ToolState},
     },
 };
@@ -35,29 +38,37 @@ impl Steward<'_> {
         let survey = self.survey(&shelf, ledger, None);
         for (mut release, lags) in releases {
             self.shell().ensure_uninterrupted()?;
-            if state.keeping().is_releases {
-                steps.extend(survey.record(&mut release, &lags).await?);
-                continue;
-            }
             if lags.iter().any(|lag| helm::is_held(lag)) {
-                self.ensure_abandoned(&release).await?;
+                self.ensure_abandoned(state, &release).await?;
             }
-            steps.extend(survey.repair_release(&release).await?.steps);
+            steps.extend(if state.keeping().is_releases {
+                survey.record(&mut release, &lags).await?
+            } else {
+                survey.repair_release(&release).await?.steps
+            });
         }
         Ok(steps)
     }
 
-    /// The tool works on a release of its state only while it holds that state's lock, which nobody
-    /// does. So a stuck revision that the tool wrote is a dead run's. One that Helm wrote may not be.
-    async fn ensure_abandoned(&self, lagging: &Lagging) -> Result<(), RunError> {
+    /// Fails unless a stuck revision may be marked as failed.
+    async fn ensure_abandoned(&self, state: &ToolState, lagging: &Lagging) -> Result<(), RunError> {
         let release = survey::release(self.api, &lagging.address()).await?;
-        let writer =
-            release.latest().and_then(|it| it.writers().find(|(_, set_status)| *set_status));
-        if writer.is_some_and(|(name, _)| tools::is_tool(self.stack, name)) {
+        let is_abandoned = |latest: Record<'_>| match &self.toolkit.helm {
+            // A dead run's locks have been lifted, so this one was taken since.
+            Some(helm) => !helm.heeds(latest.status()),
+            // The tool works on a release of its state only while it holds that state's lock, which
+            // nobody does. What Helm itself has begun may still be going.
+            None => {
+                let mut writers = latest.writers().filter(|(_, has_set_status)| *has_set_status);
+                !state.keeping().is_releases
+                    && writers.any(|(name, _)| tools::is_tool(self.stack, name))
+            }
+        };
+        if release.latest().is_some_and(is_abandoned) {
             return Ok(());
         }
         Err(DriverError::Unable(format!(
-            "something other than this stack's tool is at work on release {lagging}, or was when it \
+            "something other than this run's tool is at work on release {lagging}, or was when it \
              died. {}",
             self.if_it_is_gone(lagging)
         ))

@@ -20,6 +20,13 @@ pub fn driver(command: &Command) -> Result<Option<Box<dyn Driver>>, DriverError>
     }
 }
 
+impl Invocation {
+    /// Whether a stuck release is in its way. An uninstall takes up where another left off.
+    pub fn heeds(&self, status: &str) -> bool {
+        self.verb != "uninstall" || status != UNINSTALLING
+    }
+}
+
 impl Driver for Invocation {
     fn state(&self, _: &dyn Shell) -> Result<Option<Vec<u8>>, DriverError> {
         Ok(None)
@@ -49,11 +56,7 @@ impl Driver for Invocation {
     fn locks(&self, _: &dyn Shell, state: Option<&Snapshot>) -> Result<Vec<Lock>, DriverError> {
         let resources = state.iter().flat_map(|snapshot| &snapshot.state.resources);
         let stuck = resources.filter(|resource| resource.role == Role::Stuck);
-        // Helm itself takes up an uninstall where another left off.
-        let is_in_the_way = |stuck: &&Recorded| {
-            self.verb != "uninstall" || History::of(stuck).status != UNINSTALLING
-        };
-        Ok(stuck.filter(is_in_the_way).map(lock).collect())
+        Ok(stuck.filter(|it| self.heeds(&History::of(it).status)).map(lock).collect())
     }
 
     /// Does what Helm does when it is interrupted. The record stays, so what it created is known.

@@ -131,6 +131,21 @@ fn a_release_left_uninstalling_by_a_kill_is_seen_and_got_past() {
 }
 
 #[test]
+fn a_first_install_that_is_killed_in_its_hook_is_seen_and_got_past() {
+    let stage = World::shared().stack("helm-hook-install", &json!({}));
+    let (helm, _account) = (Release::new(&stage), stage.operator());
+    helm.write(&[web("web:1"), hook("pre-install")]);
+    crate::lag::kill_after(&stage, 1, &mut helm.command());
+
+    assert_mentions(&helm.driftgate("status").stdout, &["--record helm-hook-install/app@1"]);
+    let stopped = run(&stage, &["--repair"], &helm.command());
+    assert_mentions(&stopped.fails(), &["--record helm-hook-install/app@1"]);
+    helm.driftgate("repair --record helm-hook-install/app@1").ok();
+    helm.deploy(&[], &[web("web:1")]);
+    assert_eq!(helm.image(), "web:1");
+}
+
+#[test]
 fn a_manifest_in_a_version_that_is_no_longer_served_is_recorded_in_the_one_that_is() {
     let (world, gizmo) = (World::shared(), custom("Relic", "one", &json!({"size": 1})));
     let stage = world.stack("helm-removed-api", &json!({}));
