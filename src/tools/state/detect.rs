@@ -46,6 +46,9 @@ pub fn read(text: &str) -> Result<ToolState, StateError> {
         Some(_) if text.starts_with("apiVersion:") => {
             return unusable("YAML", "use `-o json` in place of `-o yaml`");
         }
+        Some('[') if serde_json::from_str::<IgnoredAny>(text).is_ok() => {
+            return unusable("a JSON list, as `helm list` prints, and not a state", any_state);
+        }
         Some(_) => return stray_text(text).map_or(unusable("not a JSON object", any_state), Err),
     }
     let keys: Keys = serde_json::from_str(text)
@@ -76,7 +79,8 @@ fn stray_text(text: &str) -> Option<StateError> {
     let line = |at: usize| text[..at].matches('\n').count() + 1;
     let starts = std::iter::once(0).chain(text.match_indices("\n{").map(|(at, _)| at + 1));
     let (start, end) = starts.take(MAX_STRAY_OBJECTS).find_map(|start| {
-        let mut values = serde_json::Deserializer::from_str(&text[start..]).into_iter::<Keys>();
+        let rest = Some(&text[start..]).filter(|rest| rest.trim_start().starts_with('{'))?;
+        let mut values = serde_json::Deserializer::from_str(rest).into_iter::<Keys>();
         let keys = values.next()?.ok()?;
         let is_state = [keys.deployment, keys.checkpoint, keys.lineage, keys.manifest, keys.kind];
         is_state.iter().any(|key| key.0).then(|| (start, start + values.byte_offset()))

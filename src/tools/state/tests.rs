@@ -56,6 +56,7 @@ fn what_is_no_state_gets_an_error_that_says_what_it_is() {
         (b"error: no stack selected".to_vec(), "not a JSON object"),
         (text(json!({"format_version": "1.2", "planned_values": {}})), "a Terraform plan"),
         (b"apiVersion: v1\nitems: []".to_vec(), "use `-o json`"),
+        (text(json!([{"name": "web", "revision": "1"}])), "as `helm list` prints"),
         (text(json!({"steps": []})), "a Pulumi preview or plan"),
         (text(json!({"lineage": "a", "encrypted_data": "b"})), "encrypted"),
         (text(json!({"version": 99, "deployment": {}})), "99"),
