@@ -130,7 +130,9 @@ impl History {
     }
 
     fn runner_of(&self, deploy: Option<Deploy>) -> Option<&Runner> {
-        self.run.as_ref().filter(|run| Some(run.deploy) == deploy)?.runner.as_ref()
+        let run = self.run.as_ref().filter(|run| Some(run.deploy) == deploy)?;
+        // A run that was only checking reserved a number, which another deploy may have got.
+        run.runner.as_ref().filter(|runner| !runner.checking)
     }
 
     fn of_write(&self, write: Write) -> Entry {
