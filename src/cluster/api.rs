@@ -140,23 +140,22 @@ impl Api {
         self.call(method, path, &headers, serde_json::to_vec(body)?).await
     }
 
-    /// Creates an object, and returns the `Warning` headers of the answer.
+    /// Creates an object, and returns the `Warning` headers of the answer. Quotas are checked after
+    /// the last webhook has answered, so a full one still leaves every warning there.
     pub async fn warnings_on_create(
         &self,
         path: &str,
         body: &impl Serialize,
     ) -> Result<Vec<String>, ApiError> {
-        let sent = self.send(
-            Method::POST,
-            path,
-            &[(header::CONTENT_TYPE, JSON)],
-            serde_json::to_vec(body)?,
-        );
-        let response = self.in_time(sent).await?;
+        let (headers, body) = ([(header::CONTENT_TYPE, JSON)], serde_json::to_vec(body)?);
+        let response = self.in_time(self.exchange(Method::POST, path, &headers, body)).await?;
         let warnings = response.headers().get_all(header::WARNING).iter();
         let warnings = warnings.filter_map(|text| text.to_str().ok().map(str::to_owned)).collect();
         // Only a connection that was read to the end is used again.
-        self.in_time(self.read(response)).await.map(|_| warnings)
+        match self.in_time(async { self.read(self.accepted(response).await?).await }).await {
+            Err(error) if !error.is_over_quota() => Err(error),
+            _ => Ok(warnings),
+        }
     }
 
     pub async fn merge(&self, path: &str, patch: &impl Serialize) -> Result<Named, ApiError> {
@@ -208,6 +207,17 @@ impl Api {
         headers: &[(header::HeaderName, &str)],
         body: Vec<u8>,
     ) -> Result<Response<Body>, ApiError> {
+        self.accepted(self.exchange(method, path, headers, body).await?).await
+    }
+
+    /// The response, whatever its status.
+    async fn exchange(
+        &self,
+        method: Method,
+        path: &str,
+        headers: &[(header::HeaderName, &str)],
+        body: Vec<u8>,
+    ) -> Result<Response<Body>, ApiError> {
         let mut request = Request::builder();
         for (name, value) in headers {
             request = request.header(name, *value);
@@ -222,7 +232,10 @@ impl Api {
             .header(header::USER_AGENT, concat!("driftgate/", env!("CARGO_PKG_VERSION")))
             .body(Body::from(body))
             .map_err(|error| self.unreachable(&error))?;
-        let response = self.client.send(request).await.map_err(|error| self.unreachable(&error))?;
+        self.client.send(request).await.map_err(|error| self.unreachable(&error))
+    }
+
+    async fn accepted(&self, response: Response<Body>) -> Result<Response<Body>, ApiError> {
         if response.status().is_success() {
             return Ok(response);
         }

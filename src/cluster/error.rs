@@ -29,6 +29,20 @@ impl ApiError {
         self.is(StatusCode::CONFLICT)
     }
 
+    /// A `ResourceQuota` has no room, or has yet to be counted.
+    pub fn is_over_quota(&self) -> bool {
+        self.is_forbidden_by(&["exceeded quota", "status unknown for quota"])
+    }
+
+    /// RBAC said no, rather than a quota, a policy or a webhook.
+    pub fn is_for_lack_of_rights(&self) -> bool {
+        self.is_forbidden_by(&["\" cannot "])
+    }
+
+    fn is_forbidden_by(&self, words: &[&str]) -> bool {
+        matches!(self, Self::Refused { code: 403, message } if words.iter().any(|it| message.contains(it)))
+    }
+
     pub(super) fn from_status(code: u16, body: &[u8]) -> Self {
         #[derive(Deserialize)]
         struct Status {

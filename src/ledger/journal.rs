@@ -18,8 +18,22 @@ use crate::stack::Seq;
 const HEAD_SIZE: usize = 6 * 1024;
 /// A head above this size is sealed before anything is added, to stay under a ConfigMap's 1 MiB.
 const LARGEST_HEAD: usize = 384 * 1024;
+/// While no segment can be stored, all records stay in the head, and each write rewrites them all.
+/// Intents are refused from the first size on, which leaves room to settle those that were taken.
+const FULL_FOR_INTENTS: usize = 64 * 1024;
+const FULL_FOR_ALL: usize = 96 * 1024;
 const MOST_TRIES: u32 = 40;
 const MOST_FAILURES: u32 = 3;
+
+/// What a quota leaves a ledger for new intents.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Room {
+    #[default]
+    Enough,
+    /// No segment can be stored, and the head takes a few dozen more.
+    InTheHead,
+    None,
+}
 
 pub struct Journal<S> {
     shelf: S,
@@ -37,6 +51,8 @@ pub struct Journal<S> {
     reloads: u64,
     /// Whether a missing head is to be created.
     may_found: bool,
+    /// Whether a quota refused the latest segment.
+    was_over_quota: bool,
 }
 
 impl<S: Shelf> Journal<S> {
@@ -53,6 +69,7 @@ impl<S: Shelf> Journal<S> {
             awaited: None,
             reloads: 0,
             may_found: true,
+            was_over_quota: false,
         }
     }
 
@@ -137,6 +154,8 @@ impl<S: Shelf> Journal<S> {
     }
 
     async fn advance(&mut self, head: &Head) -> Result<(), LedgerError> {
+        // Another replica has stored a segment.
+        self.was_over_quota &= head.header.sealed == self.head.header.sealed;
         let Self { shelf, cursor, state, damage, losing, awaited, .. } = self;
         let mut fold = |item| match item {
             Item::Record(Record::Batch(id)) => drop(awaited.take_if(|awaited| *awaited == id)),
@@ -161,11 +180,27 @@ impl<S: Shelf> Journal<S> {
 
     /// The head, if it is large enough to be sealed and has not been.
     pub fn due_for_sealing(&self) -> Option<Head> {
-        (self.head.records.len() > HEAD_SIZE && !self.has_trim()).then(|| self.head.clone())
+        self.is_above(HEAD_SIZE).then(|| self.head.clone())
+    }
+
+    fn is_above(&self, size: usize) -> bool {
+        self.head.records.len() > size && !self.has_trim()
     }
 
     pub fn offer(&mut self, sealed: Sealed) {
-        self.sealed = Some(sealed);
+        (self.sealed, self.was_over_quota) = (Some(sealed), false);
+    }
+
+    pub(super) fn note_full_quota(&mut self) {
+        self.was_over_quota = true;
+    }
+
+    pub(super) fn room(&self) -> Room {
+        match self.was_over_quota {
+            true if self.is_above(FULL_FOR_INTENTS) => Room::None,
+            true if self.is_above(HEAD_SIZE) => Room::InTheHead,
+            _ => Room::Enough,
+        }
     }
 
     /// Whether the next write would make the head smaller.
@@ -183,8 +218,8 @@ impl<S: Shelf> Journal<S> {
         self.awaited = Some(batch.clone());
         let mut failures = 0;
         for tries in 0..MOST_TRIES {
-            if self.head.records.len() > LARGEST_HEAD && !self.has_trim() {
-                self.sealed = Some(seal(self.shelf.clone(), self.head.clone()).await?);
+            if self.is_above(if self.was_over_quota { FULL_FOR_ALL } else { LARGEST_HEAD }) {
+                self.offer(seal(self.shelf.clone(), self.head.clone()).await?);
             }
             let (head, fences) = self.propose(&batch, submissions);
             let Some(mut head) = head else { return Ok(fences) };

@@ -33,7 +33,7 @@ mod writer;
 pub use self::{
     budget::Budget,
     history::{Entry, EntryOperation, History},
-    journal::Journal,
+    journal::{Journal, Room},
     key::DigestKey,
     part::{Damage, Head, PartName},
     reader::{Cursor, Item},

@@ -6,7 +6,12 @@ use crate::{cluster::ApiError, object::ResourceVersion};
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum LedgerError {
     #[error(transparent)]
-    Api(#[from] ApiError),
+    Api(ApiError),
+    #[error(
+        "the ConfigMap quota of the ledgers' namespace is full, so the ledger cannot grow; \
+         `driftgate doctor` says how to raise it"
+    )]
+    Full,
     #[error("{0}")]
     Damaged(Damage),
     #[error("there is no ledger")]
@@ -21,6 +26,12 @@ pub enum LedgerError {
     OverBudget,
     #[error("the ledger did not answer in time")]
     Busy,
+}
+
+impl From<ApiError> for LedgerError {
+    fn from(error: ApiError) -> Self {
+        if error.is_over_quota() { Self::Full } else { Self::Api(error) }
+    }
 }
 
 impl LedgerError {

@@ -11,7 +11,8 @@ use tokio::{
 use tracing::{debug, warn};
 
 use super::{
-    Budget, ConfigMaps, Damage, Fence, Journal, LedgerError, Record, Shelf as _, State, Submission,
+    Budget, ConfigMaps, Damage, Fence, Journal, LedgerError, Record, Room, Shelf as _, State,
+    Submission,
     budget::Pressure,
     part::{HeadHeader, Part},
     retention::Snapshot,
@@ -25,6 +26,8 @@ const SLOW_BATCH: Duration = Duration::from_millis(500);
 /// A replica that writes without a break always holds the newest version of the head, and so
 /// always wins. After this long it stands back for the others.
 const LONGEST_TURN: Duration = Duration::from_millis(300);
+/// How often a full quota is tried again, so that a ledger recovers with no write to prompt it.
+const QUOTA_RETRY: Duration = Duration::from_secs(2);
 /// With records of at most 8 KiB, this keeps a head under 1 MiB.
 pub(super) const MOST_RECORDS: usize = 64;
 pub(super) const MOST_WAITING: usize = 2048;
@@ -45,6 +48,7 @@ pub struct Health {
     /// Why the latest read or write failed, if it did.
     pub error: Option<LedgerError>,
     pub damage: Vec<Damage>,
+    pub room: Room,
 }
 
 struct Waiting {
@@ -135,13 +139,15 @@ impl Writer {
     async fn take(&mut self, commands: impl Iterator<Item = Command>) {
         let mut syncs = Vec::new();
         let pressure = self.budget.pressure(self.shelf.stack(), Instant::now().into());
+        let is_full = self.journal.room() == Room::None;
         for command in commands {
             match command {
                 Command::Append { submission, reply, .. }
-                    if pressure == Pressure::Stop
+                    if (is_full || pressure == Pressure::Stop)
                         && matches!(submission.records.first(), Some(Record::Intent(_))) =>
                 {
-                    drop(reply.send(Err(LedgerError::OverBudget)));
+                    let error = if is_full { LedgerError::Full } else { LedgerError::OverBudget };
+                    drop(reply.send(Err(error)));
                 }
                 Command::Append { submission, wait, reply } => {
                     let wait = if pressure == Pressure::None { wait } else { SLOW_BATCH };
@@ -213,8 +219,25 @@ impl Writer {
                 self.journal.offer(sealed);
                 self.chore.get_or_insert(Instant::now() + RIDE_ALONG * 5);
             }
-            Err(error) => debug!(%error, "failed to seal the head; the next write will try again"),
+            Err(error @ LedgerError::Full) => {
+                if self.journal.room() == Room::Enough {
+                    warn!(%error, "failed to seal the head");
+                }
+                self.journal.note_full_quota();
+                self.chore.get_or_insert(Instant::now() + QUOTA_RETRY);
+            }
+            Err(error) => {
+                debug!(%error, "failed to seal the head; the next write will try again");
+                if self.journal.room() != Room::Enough {
+                    self.chore.get_or_insert(Instant::now() + QUOTA_RETRY);
+                }
+            }
         }
+        // The status is polled, so nobody needs waking.
+        self.report.send_if_modified(|health| {
+            health.room = self.journal.room();
+            false
+        });
     }
 
     fn is_healthy(&self) -> bool {
@@ -242,8 +265,10 @@ impl Writer {
             }
             let is_news =
                 header != health.header.as_ref() || error.is_some() || health.error.is_some();
-            *health =
-                Health { header: header.cloned(), error, damage: self.journal.damage().to_vec() };
+            let is_full = matches!(error, Some(LedgerError::Full));
+            let room = if is_full { Room::None } else { self.journal.room() };
+            let damage = self.journal.damage().to_vec();
+            *health = Health { header: header.cloned(), error, damage, room };
             is_news
         });
         if is_news {

@@ -2,7 +2,7 @@
 
 use crate::{
     inventory::Guarded,
-    ledger::LedgerError,
+    ledger::{LedgerError, Room},
     object::first_few,
     registration::{Enforcement, Reach, Registration},
     watcher::Report,
@@ -64,6 +64,11 @@ fn ready(
     if let Some(error @ LedgerError::Damaged(_)) = &ledger.health().borrow().error {
         return Finding::Bad("LedgerUnavailable", format!("Changes cannot be recorded: {error}"));
     }
+    let room = ledger.health().borrow().room;
+    if room == Room::None {
+        let message = format!("Changes cannot be recorded: {}.", LedgerError::Full);
+        return Finding::Bad("LedgerFull", message);
+    }
 
     let met = enforcement.met.stacks.get(&stack.name);
     let Some((_, _, reach)) =
@@ -78,7 +83,11 @@ fn ready(
 
     let message = "The API server sends this stack's writes to the gate.";
     let shortfall = reach.shortfall(&state).map(|text| format!(" {text}")).unwrap_or_default();
-    Finding::Good("Enforced", format!("{message}{shortfall}"))
+    let warning = match room {
+        Room::InTheHead => format!(" Only a few more can be recorded: {}.", LedgerError::Full),
+        Room::Enough | Room::None => String::new(),
+    };
+    Finding::Good("Enforced", format!("{message}{warning}{shortfall}"))
 }
 
 fn watching(report: &Report) -> Finding {

@@ -3,6 +3,7 @@
 //! A stack's conditions are only as fresh as the server that wrote them, so nothing here rests on
 //! them alone.
 
+mod quota;
 mod rights;
 mod server;
 mod stacks;
@@ -49,12 +50,13 @@ impl Check {
         Self { grade: Grade::Problem, ..Self::warning(name, message, fix) }
     }
 
-    fn unchecked(name: &'static str, error: &dyn std::error::Error) -> Self {
-        Self::problem(
-            name,
-            format!("It could not be checked: {error}"),
-            "Run it again as a cluster admin",
-        )
+    fn unchecked(name: &'static str, error: &ApiError) -> Self {
+        let fix = if error.is_for_lack_of_rights() {
+            "Run it again as a cluster admin"
+        } else {
+            "Remove the cause that the API server names, and run it again"
+        };
+        Self::problem(name, format!("It could not be checked: {error}"), fix)
     }
 
     fn or_unchecked(name: &'static str, check: Result<Self, ApiError>) -> Self {
@@ -78,11 +80,12 @@ pub async fn examine(api: &Api, namespace: &str) -> Result<Vec<Check>, ApiError>
         }
         _ => {}
     }
-    let (proof, policies, rights, watcher) = tokio::join!(
+    let (proof, policies, rights, watcher, quota) = tokio::join!(
         prove(api, namespace),
         server::policies(api),
         rights::of_the_server(api, namespace),
         server::watcher(api, namespace),
+        quota::examine(api, namespace),
     );
     let mut checks = vec![server::canary(&proof, namespace)];
     let proof = proof.ok();
@@ -92,6 +95,7 @@ pub async fn examine(api: &Api, namespace: &str) -> Result<Vec<Check>, ApiError>
         Check::or_unchecked("rights", rights),
         Check::or_unchecked("watcher", watcher),
     ]);
+    checks.extend(quota.transpose().map(|check| Check::or_unchecked("quota", check)));
     match stacks::examine(api, namespace, proof.as_ref()).await {
         Ok(of_stacks) => checks.extend(of_stacks),
         Err(error) if error.is_not_found() => {

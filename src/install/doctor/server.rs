@@ -27,8 +27,8 @@ pub fn canary(proof: &Result<Proof, Disproof>, namespace: &str) -> Check {
     };
     let cause = disproof.to_string();
     let fix = match disproof {
-        Disproof::Unreadable(_) | Disproof::Forbidden(_) => {
-            return Check::unchecked("canary", disproof);
+        Disproof::Unreadable(error) | Disproof::Forbidden(error) => {
+            return Check::unchecked("canary", error);
         }
         Disproof::Missing(_) => REAPPLY.to_owned(),
         Disproof::Disabled => "driftgate enable".to_owned(),

@@ -50,9 +50,9 @@ pub async fn examine(
 }
 
 fn read(resource: Value, namespace: &str) -> Result<(Stack, GuardedStackStatus), String> {
-    let mut resource: GuardedStack =
+    let resource: GuardedStack =
         serde_json::from_value(resource).map_err(|error| error.to_string())?;
-    let status = resource.status.take().unwrap_or_default();
+    let status = resource.status.clone().unwrap_or_default();
     Ok((Stack::new(resource, namespace).map_err(|error| error.to_string())?, status))
 }
 
@@ -86,7 +86,12 @@ async fn of_stack(
         },
         (_, ready) => {
             let message = ready.map_or("It has no webhook yet", |ready| &ready.message);
-            Check::problem("enforced", message, format!("kubectl describe guardedstack {name}"))
+            let fix = match ready.map(|ready| ready.reason.as_str()) {
+                Some("LedgerFull") => "See the quota, above".to_owned(),
+                Some("InvalidSpec") => format!("kubectl edit guardedstack {name}"),
+                _ => format!("kubectl describe guardedstack {name}"),
+            };
+            Check::problem("enforced", message, fix)
         }
     }];
     checks.extend(failing("Watching").map(|watching| {
@@ -105,6 +110,9 @@ async fn of_stack(
     match of_ledger(api, stack).await {
         Ok(of_ledger) => checks.extend(of_ledger),
         Err(LedgerError::Api(error)) => checks.push(Check::unchecked("ledger", &error)),
+        // There was no room to begin it, which the first check says.
+        Err(LedgerError::Absent)
+            if failing("Ready").is_some_and(|it| it.reason == "LedgerFull") => {}
         Err(error) => checks.push(Check::problem(
             "ledger",
             error.to_string(),

@@ -9,6 +9,7 @@ mod kinds;
 mod lapses;
 mod limits;
 mod outage;
+mod quota;
 mod recreated;
 mod registration;
 mod replicas;
