@@ -86,7 +86,7 @@ fn after_a_killed_install_the_next_up_upgrades_the_same_release() {
     deploy_plainly(&shop, &program(&json!({})), &[]);
 
     assert_eq!(image(&shop), "web:1");
-    assert_eq!(revisions(&shop), ["superseded", "superseded", "deployed"]);
+    assert_eq!(revisions(&shop), ["failed", "superseded", "deployed"]);
     shop.deploy(&[], &json!({}));
     assert_eq!(shop.names("Deployments"), [""; 0]);
 }
