@@ -14,6 +14,7 @@ mod grants;
 mod install;
 mod lag;
 mod objects;
+mod on_call;
 mod requests;
 mod rollback;
 mod run;
