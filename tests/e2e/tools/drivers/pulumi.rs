@@ -6,9 +6,11 @@
 use std::fs;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
+use std::thread;
+use std::time::Duration;
 
 use serde_json::Value;
-use testbed::{Identity, Outcome, eventually};
+use testbed::{Identity, Outcome, eventually, wait_for};
 
 use super::fixture;
 use crate::world::Stage;
@@ -66,7 +68,12 @@ impl<'a> Pulumi<'a> {
         self.write(want);
         let mut up = self.command(&self.stage.world.deployer, &["up", "--yes", "--skip-preview"]);
         let mut child = up.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
-        eventually("Pulumi's write to land", || has_landed().then_some(()));
+        let landed = wait_for("Pulumi's write to land", Duration::from_mins(5), || {
+            // Each look starts kubectl, which would starve Pulumi on a small machine.
+            thread::sleep(Duration::from_secs(1));
+            Ok(has_landed().then_some(()))
+        });
+        landed.unwrap();
         // A killed Pulumi cannot stop its plugins and its program, which would outlive the test.
         let id = child.id().to_string();
         let ids = if signal == "KILL" { with_descendants(&id) } else { id };
