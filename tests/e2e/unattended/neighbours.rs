@@ -262,7 +262,6 @@ fn where_states_share_a_stack_only_what_the_runs_own_state_names_is_rolled_back(
     apply(&updater, &program(&updated, "3", false));
     apply(&opener, &program(&opened, "3", false));
     let told = running.kill(Victim::Tool);
-    println!("{told}");
     assert_mentions(&told, &["it is not in this deploy's state", "nor its plan names it"]);
     assert_eq!((levels(), has_extra()), (["1", "3", "3"].map(String::from), false), "{told}");
 }
