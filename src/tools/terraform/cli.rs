@@ -13,7 +13,7 @@ use super::{
     lock,
 };
 use crate::tools::{
-    driver::{Command, DriverError, Lock, Shell},
+    driver::{Command, DriverError, Lock, Shell, without_secrets},
     state::StateError,
 };
 
@@ -96,8 +96,9 @@ impl Cli<'_> {
         let (name, stderr) = (self.invocation.name, stderr.trim().to_owned());
         if stderr.contains(&format!("{name} init")) {
             return DriverError::Unable(format!(
-                "the root module is not initialised; run `{}` first. {name} said:\n{stderr}",
-                self.invocation.base.with(["init"])
+                "the root module is not initialised; run `{}` first. {name} said:\n{}",
+                self.invocation.base.with(["init"]),
+                without_secrets(&stderr)
             ));
         }
         DriverError::Failed { command: format!("{name} {verb}"), stderr }

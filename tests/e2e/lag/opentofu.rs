@@ -184,7 +184,7 @@ fn a_helm_release_that_is_killed_is_freed_and_its_objects_are_no_orphans() {
     assert_findings(
         &stage,
         &inputs,
-        &["behind Release/db revision status", "orphan Release/web revision status"],
+        &["behind Release/db revision status objects", "orphan Release/web revision status"],
     );
     repair(&stage, tofu.dir(), &inputs);
     assert_converges(&stage, &tofu);

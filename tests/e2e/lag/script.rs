@@ -95,5 +95,6 @@ fn path_with_tools(stage: &Stage) -> std::ffi::OsString {
     {
         std::os::unix::fs::symlink(program.path().unwrap(), dir.join(name)).unwrap();
     }
+    std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_driftgate"), dir.join("driftgate")).unwrap();
     env::join_paths([dir]).unwrap()
 }
