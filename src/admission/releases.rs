@@ -18,7 +18,7 @@ pub async fn step(
     has_grant: bool,
 ) -> Result<Option<ReleaseStep>, ApiError> {
     let (stack, object) = (&guarded.stack, &attempt.stored);
-    if attempt.is_by_deployer(stack) {
+    if attempt.is_by_deployer(stack) && guard::release_in_record(&object.id).is_none() {
         let release = guard::release_of(object).filter(|_| has_grant && attempt.is_deploy(stack));
         let Some(release) = release else { return Ok(None) };
         return Ok(is_rolling_back(api, guarded, &release)

@@ -85,7 +85,10 @@ impl<'a> Ruling<'a> {
         let (Verdict::Refuse(offence) | Verdict::Tolerate(offence)) = &self.verdict else {
             return false;
         };
-        *offence == Offence::NoRun || self.attempt.identity.is_among(&self.stack.break_glass)
+        *offence == Offence::NoRun
+            || (matches!(offence, Offence::Release { .. })
+                && self.attempt.is_by_deployer(self.stack))
+            || self.attempt.identity.is_among(&self.stack.break_glass)
     }
 
     /// Whether the write can be refused before its final object is known.
@@ -217,7 +220,8 @@ fn is_beside_the_run(state: &State, attempt: &Attempt) -> bool {
         guard::release_of(object).or_else(|| of_hook().filter(is_known))
     };
     let objects = attempt.updated.iter().chain([&attempt.stored]);
-    !run.addresses(&objects.filter_map(release_of).collect::<Vec<_>>())
+    let in_record = guard::release_in_record(&attempt.stored.id);
+    !run.addresses(&objects.filter_map(release_of).chain(in_record).collect::<Vec<_>>())
         || (attempt.release_step == Some(ReleaseStep::RollsBack)
             && run.user != attempt.identity.username)
 }

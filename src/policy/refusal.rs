@@ -113,7 +113,7 @@ impl Refusal<'_> {
             return format!("{writer} is not a deployer of this stack{more}");
         }
         let but = match (self.offence, &self.attempt.manager) {
-            (Offence::NoRun, _) => {
+            (Offence::NoRun | Offence::Release { .. }, _) => {
                 "the stack sets requireRun, and no open run covers this write".to_owned()
             }
             (Offence::ManagedFields, _) => format!("{tool} needs them to track its fields"),
@@ -142,6 +142,9 @@ impl Refusal<'_> {
         let deployers = named(&self.stack.spec.deployers);
         match self.offence {
             Offence::NoRun => format!("Instead, {deploy}"),
+            Offence::Release { .. } if self.is_by_deployer() => {
+                format!("Instead, put this before the command: {} --", self.command("run"))
+            }
             Offence::Release { operation: ReleaseStep::UNINSTALLING, .. } => {
                 format!("Ask a deployer ({deployers}) to remove the release.")
             }
@@ -159,7 +162,8 @@ impl Refusal<'_> {
         if self.is_by_deployer() {
             let is_a_tool =
                 |name: &&str| !Manager::is_by_hand(name) && !self.attempt.is_deploy(self.stack);
-            let name = printable(manager.filter(is_a_tool)?);
+            let is_of_a_record = matches!(self.offence, Offence::Release { .. });
+            let name = printable(manager.filter(is_a_tool).filter(|_| !is_of_a_record)?);
             return Some(format!(
                 "If {name} is the tool, add it to spec.fieldManagers of guardedstack {stack}."
             ));

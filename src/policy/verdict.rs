@@ -87,8 +87,9 @@ pub fn verdict_on_release(stack: &Stack, attempt: &Attempt, occasion: Occasion) 
                 rule.permits_every_update()
             }
     };
-    if attempt.is_by_deployer(stack) || occasion.has_grant || stack.allow.iter().any(allows_it_all)
-    {
+    let may_deploy =
+        attempt.is_by_deployer(stack) && (occasion.run.is_some() || !stack.requires_run_of_helm());
+    if may_deploy || occasion.has_grant || stack.allow.iter().any(allows_it_all) {
         return Verdict::Pass;
     }
     in_mode(stack, Verdict::Refuse(Offence::Release { release: release.clone(), operation }))

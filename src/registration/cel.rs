@@ -181,7 +181,7 @@ fn may_be_owned(stack: &Stack, reach: &Reach) -> String {
     any([shows_a_sign].into_iter().chain(is_pinned))
 }
 
-/// Whether someone who is no deployer writes the record of a guarded Helm release, creates what may
+/// Whether someone who may be refused writes the record of a guarded Helm release, creates what may
 /// be one of its pre-delete hooks, or may be creating one of its objects under a grant.
 fn operates_on_release(stack: &Stack, reach: &Reach) -> String {
     let (is_record, is_hook) = (is_release_record(), creates_pre_delete_hook());
@@ -189,11 +189,12 @@ fn operates_on_release(stack: &Stack, reach: &Reach) -> String {
         .then(|| format!("({IS_CREATE} && {})", is_subject(&stack.break_glass)));
     let [namespace, name] = guard::RELEASE_ANNOTATIONS.map(|key| new_entry("annotations", key));
     let recreates = may_hold_grant.map(|may| format!("({may} && {name} != '')"));
-    let mut condition = format!(
-        "({} && !{}",
-        any([is_record.clone(), is_hook.clone()].into_iter().chain(recreates)),
-        is_subject(&stack.deployers),
-    );
+    let operates = any([is_record.clone(), is_hook.clone()].into_iter().chain(recreates));
+    let mut condition = if stack.requires_run_of_helm() {
+        format!("({operates}")
+    } else {
+        format!("({operates} && !{}", is_subject(&stack.deployers))
+    };
     if reach.lists_releases() {
         let instance = new_entry("labels", guard::INSTANCE_LABEL);
         let _ = write!(

@@ -275,6 +275,11 @@ impl Stack {
         self.spec.mode == Mode::Enforce && self.spec.failure_policy == FailurePolicy::Fail
     }
 
+    /// Whether even a deployer may start an operation on a release only inside a run.
+    pub fn requires_run_of_helm(&self) -> bool {
+        self.spec.require_run && self.spec.tool == Tool::Helm
+    }
+
     /// The user that the server impersonates to roll back a run that has died.
     pub fn rollback_user(&self) -> Option<String> {
         let account = self.spec.rollback.as_ref()?.service_account.as_ref()?;

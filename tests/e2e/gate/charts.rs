@@ -214,6 +214,15 @@ fn a_run_of_one_release_does_not_cover_a_deployers_write_to_another() {
     stage.declare(&json!({"requireRun": true}));
     assert_mentions(&run("trace").stderr, &["no open run covers this write"]);
     assert_eq!([chart.level("api"), chart.level("worker")], ["trace", "debug"]);
+
+    let history = || chart.helm(&stage.world.deployer, "history worker").ok();
+    let before = history();
+    assert!(!before.contains("failed"), "{before}");
+    for line in ["upgrade worker CHART --set level=warn", "rollback worker 1"] {
+        let told = chart.helm(&stage.world.deployer, line).refused();
+        assert_mentions(&told, &["sets requireRun", "driftgate run --stack"]);
+    }
+    assert_eq!(history(), before);
 }
 
 #[test]
