@@ -61,7 +61,7 @@ pub fn is_closed() -> bool {
     IS_CLOSED.load(Ordering::Relaxed)
 }
 
-pub fn unless_closed(error: io::Error) -> io::Result<()> {
+fn unless_closed(error: io::Error) -> io::Result<()> {
     if error.kind() != io::ErrorKind::BrokenPipe {
         return Err(error);
     }

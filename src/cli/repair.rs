@@ -170,11 +170,10 @@ pub async fn run(cluster: &Cluster, options: &Options) -> Result<Exit, Error> {
     };
     let left = findings.iter().filter(is_left).count();
     let report = Report { stack: &stack.name, findings, left, released, out, commands, notes };
-    let printed = match options.output {
+    match options.output {
         Format::Text => output::print(&describe(&report)),
         Format::Json => output::print_json(&report),
-    };
-    printed.or_else(output::unless_closed)?;
+    }?;
     Ok(if left == 0 { Exit::Done } else { Exit::Lagging })
 }
 

@@ -130,7 +130,10 @@ fn find_unnamed(
                 && !releases.contains(&Some(format!("{namespace}/{name}")))
         });
     }
-    let addresses: HashSet<_> = subjects.iter().map(|it| it.recorded.address.as_str()).collect();
+    let mut addresses: HashSet<_> =
+        subjects.iter().map(|it| it.recorded.address.as_str()).collect();
+    // A release that was read only in part may list the object after all.
+    addresses.retain(|address| state.remarks.iter().all(|(partial, _)| partial != address));
     let lacking = evidence.ledger.owned().filter(|(id, ownership)| {
         ownership.extent == Extent::Whole && !ownership.ambiguous && !accounted.contains(&id.key())
     });

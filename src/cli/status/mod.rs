@@ -184,14 +184,12 @@ pub async fn run(cluster: &Cluster, options: &Options) -> Result<Exit, Error> {
         sentence: in_progress(run),
     });
     let report = Report { run, ..Report::new(&stack.name, &check, options.all) };
-    let printed = match options.output {
+    match options.output {
         Format::Text => output::print(&text::render(&report)),
         Format::Json => output::print_json(&report),
         Format::Markdown => output::print(&markdown::render(&report)),
         Format::Targets => output::print(&targets(&report)),
-    };
-    // A reader that stops early must not turn "lagging" into success.
-    printed.or_else(output::unless_closed)?;
+    }?;
     Ok(if report.in_step { Exit::Done } else { Exit::Lagging })
 }
 

@@ -242,3 +242,14 @@ fn what_is_no_release_is_named_and_not_quoted() {
         "the release in sh.helm.release.v1.a.v1 is missing or damaged"
     );
 }
+
+#[test]
+fn an_object_nested_too_deeply_to_read_is_no_orphan_and_stays_in_a_recorded_manifest() {
+    let mut deployed = revision(1, "deployed", &["gone", "deep"]);
+    let nested = format!("spec: {}1{}\n", "{a: ".repeat(200), "}".repeat(200));
+    deployed["manifest"] = format!("{}{nested}", deployed["manifest"].as_str().unwrap()).into();
+    let history = [deployed, revision(2, "failed", &["deep"])];
+    let state = state(&history);
+    assert_eq!((roles(&state), state.remarks.len()), (vec![("gone", Role::Whole)], 1));
+    assert!(live_manifest(&history, &[lag(&state, LagKind::Ghost, 0, None)]).ends_with(&nested));
+}
