@@ -134,6 +134,9 @@ fn find_unnamed(
         subjects.iter().map(|it| it.recorded.address.as_str()).collect();
     // A release that was read only in part may list the object after all.
     addresses.retain(|address| state.remarks.iter().all(|(partial, _)| partial != address));
+    let is_planned = state.keeping().add_plan.is_some();
+    let places: HashSet<_> =
+        subjects.iter().filter_map(|it| it.recorded.id.namespace.as_ref()).collect();
     let lacking = evidence.ledger.owned().filter(|(id, ownership)| {
         ownership.extent == Extent::Whole && !ownership.ambiguous && !accounted.contains(&id.key())
     });
@@ -150,13 +153,18 @@ fn find_unnamed(
             continue;
         }
         let is_of_the_state = mark.as_deref().is_some_and(|mark| addresses.contains(mark));
+        // Each namespace of a pattern may have a state of its own. Only a plan can claim this one.
+        let is_beside = is_planned
+            && stack.has_patterns()
+            && id.namespace.as_ref().is_none_or(|it| !places.contains(it));
         let release =
             format!("driftgate release --stack {} {}", stack.name, shell_word(&id.path()));
         if helm::is_part_of_a_release(&object) && !state.keeping().is_releases {
             assessment.notices.extend(changed_within_release(evidence, id));
             assessment.lacks_a_release |= !releases.contains(&mark);
         } else if let Some(entry) = creation(id).filter(|entry| {
-            is_unrecorded(evidence, state, &object, entry)
+            !is_beside
+                && is_unrecorded(evidence, state, &object, entry)
                 && (!state.keeping().is_releases || (is_of_the_state && !id.holds_data()))
         }) {
             let lag = Lag {
@@ -170,7 +178,7 @@ fn find_unnamed(
             };
             assessment.found(lag, None, Vec::new(), &[entry]);
         } else if !state.keeping().is_releases || is_of_the_state {
-            if is_new(evidence, id) && !state.keeping().is_releases {
+            if is_new(evidence, id) && !state.keeping().is_releases && is_planned == is_beside {
                 assessment.strays.extend(live.value(id));
             }
             let message = "is guarded, but is not in the state; it may be another stack's, or have \

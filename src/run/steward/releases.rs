@@ -53,16 +53,16 @@ impl Steward<'_> {
     /// Fails unless a stuck revision may be marked as failed.
     async fn ensure_abandoned(&self, state: &ToolState, lagging: &Lagging) -> Result<(), RunError> {
         let release = survey::release(self.api, &lagging.address()).await?;
-        let is_abandoned = |latest: Record<'_>| match &self.toolkit.helm {
-            // A dead run's locks have been lifted, so this one was taken since.
-            Some(helm) => !helm.heeds(latest.status()),
+        let is_abandoned = |latest: Record<'_>| {
+            if let Some(helm) = &self.toolkit.helm {
+                // A dead run's locks have been lifted, so this one was taken since.
+                return !helm.heeds(latest.status());
+            }
             // The tool works on a release of its state only while it holds that state's lock, which
             // nobody does. What Helm itself has begun may still be going.
-            None => {
-                let mut writers = latest.writers().filter(|(_, has_set_status)| *has_set_status);
-                !state.keeping().is_releases
-                    && writers.any(|(name, _)| tools::is_tool(self.stack, name))
-            }
+            let mut writers = latest.writers().filter(|(_, has_set_status)| *has_set_status);
+            !state.keeping().is_releases
+                && writers.any(|(name, _)| tools::is_tool(self.stack, name))
         };
         if release.latest().is_some_and(is_abandoned) {
             return Ok(());

@@ -95,6 +95,7 @@ impl Driver for Terraform {
         earlier: Option<&Snapshot>,
     ) -> Result<(), DriverError> {
         let state = &mut snapshot.state;
+        state.resources.retain(|named| named.role != Role::Creating);
         if let Some(earlier) = earlier {
             let held: HashSet<_> = state.resources.iter().map(|held| held.id.key()).collect();
             let lost = earlier.state.resources.iter();
@@ -110,6 +111,15 @@ impl Driver for Terraform {
             Err(DriverError::Failed { .. }) if earlier.is_some() => Ok(()),
             Err(error) => Err(error),
         }
+    }
+
+    fn claim(
+        &self,
+        shell: &dyn Shell,
+        snapshot: &mut Snapshot,
+        _: &[serde_json::Value],
+    ) -> Result<(), DriverError> {
+        self.name_orphans(shell, snapshot, None)
     }
 
     fn is_untidy(&self, current: &Snapshot, _: Option<&Snapshot>) -> bool {

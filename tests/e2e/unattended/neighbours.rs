@@ -264,6 +264,11 @@ fn where_states_share_a_stack_only_what_the_runs_own_state_names_is_rolled_back(
     let told = running.kill(Victim::Tool);
     assert_mentions(&told, &["it is not in this deploy's state", "nor its plan names it"]);
     assert_eq!((levels(), has_extra()), (["1", "3", "3"].map(String::from), false), "{told}");
+
+    // What the sibling has created is no orphan of this state, and does not hold its next run up.
+    assert!(!told.contains("orphan"), "{told}");
+    tofu.write(&program(&own, "4", false));
+    run(&stack, &[], &tofu.apply_command()).ok();
 }
 
 #[test]
