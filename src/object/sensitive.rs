@@ -62,19 +62,22 @@ const ENVIRONMENTS: [&str; 7] =
 /// Text that holds one of these is a secret under any name.
 const MARKERS: [&str; 2] = ["PRIVATE KEY-----", "hooks.slack.com/"];
 
-/// The words of a name, in lower case and joined by `_`.
+/// The words of a name, in lower case, without the digits that end them, and joined by `_`.
 pub struct Name(String);
 
 impl Name {
     pub fn new(name: &str) -> Self {
         // The domain in `rbac.authorization.k8s.io/role` says only whose annotation it is.
         let qualified = name.split_once('/').filter(|(domain, _)| domain.contains('.'));
-        Self(qualified.map_or(name, |(_, own)| own).to_snake_case())
+        let words = qualified.map_or(name, |(_, own)| own).to_snake_case();
+        let words =
+            words.split('_').map(|word| word.trim_end_matches(|c: char| c.is_ascii_digit()));
+        Self(words.collect::<Vec<_>>().join("_"))
     }
 
     /// From the last to the first.
     fn words(&self) -> impl Iterator<Item = &str> {
-        self.0.rsplit('_').map(|word| word.trim_end_matches(|c: char| c.is_ascii_digit()))
+        self.0.rsplit('_')
     }
 
     pub(super) fn ends_in(&self, words: &[&str]) -> bool {

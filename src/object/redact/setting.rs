@@ -12,6 +12,9 @@ const LABELS: [&str; 4] = ["name", "key", "header", "path"];
 const VALUES: [&str; 8] =
     ["content", "contents", "data", "default", "text", "val", "value", "values"];
 
+/// A larger map is no pair. Each of its fields would otherwise cost a look at all the others.
+const MAX_PAIR_FIELDS: usize = 64;
+
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum Setting {
     /// A value is hidden only where its own text gives a secret away.
@@ -100,6 +103,9 @@ pub fn is_a_secret(map: &Map<String, Value>) -> bool {
 
 /// Such as a header called `Authorization`, or a JSON patch of `/data/password`.
 fn is_secret_pair(map: &Map<String, Value>) -> bool {
+    if map.len() > MAX_PAIR_FIELDS {
+        return false;
+    }
     let labels = map.iter().filter(|(field, _)| Name::new(field).ends_in(&LABELS));
     labels.filter_map(|(_, label)| label.as_str()).any(|label| {
         is_variable(label)
