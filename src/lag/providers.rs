@@ -100,7 +100,8 @@ pub(super) fn confirm<'a>(
     let other_stack = |why| Err(Foreign::OtherStack { stack: stack.name.clone(), why });
     let is_release = |recorded: &Recorded| matches!(recorded.role, Role::Release { .. });
     // An earlier deploy may have been killed before it got as far as the stack's scope.
-    let is_unfinished = is_young && ledger.summary.deploy.0 > 1;
+    let has_begun = ledger.summary.run.as_ref().is_some_and(|run| !run.is_checking());
+    let is_unfinished = is_young && ledger.summary.deploy.0 > u64::from(has_begun);
     if !is_unfinished
         && !held.iter().any(|recorded| stack.covers(&recorded.id) || is_release(recorded))
     {

@@ -34,14 +34,16 @@ impl Assessment {
         };
         let Some(latest) = releases.get(&id.name) else {
             // Helm can keep releases in ConfigMaps or a database, so a missing Secret is no proof.
-            let is_emptied = |entry: &&Entry| {
-                is(entry, Operation::Delete)
-                    && evidence.is_unacknowledged(entry)
-                    && entry.object.as_ref().is_some_and(|it| it.namespace == id.namespace)
+            let was_uninstalled = |entries: &Vec<&Entry>| {
+                let mut managers = entries.iter().filter_map(|entry| entry.manager.as_deref());
+                managers.any(helm::guard::is_embedded_helm)
+                    && entries.last().is_some_and(|last| {
+                        is(last, Operation::Delete)
+                            && evidence.is_unacknowledged(last)
+                            && last.object.as_ref().is_some_and(|it| it.namespace == id.namespace)
+                    })
             };
-            if evidence.by_name.values().flatten().any(is_emptied)
-                && !has_objects(evidence, live, id)
-            {
+            if evidence.by_name.values().any(was_uninstalled) && !has_objects(evidence, live, id) {
                 return self.found(subject.lag(LagKind::Ghost, id), Some(subject), Vec::new(), &[]);
             }
             let message = "has no release Secret; if it was uninstalled, refresh it";

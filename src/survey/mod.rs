@@ -8,6 +8,7 @@ mod releases;
 
 use std::{collections::HashSet, time::Duration};
 
+use http::StatusCode;
 use tokio::time::{Instant, sleep};
 
 pub use self::{
@@ -203,7 +204,14 @@ impl Survey<'_> {
                 continue;
             };
             let address = format!("{namespace}/{}", id.name);
-            let mut state = releases::release_state(self.api, &address).await?.state;
+            // The tool's own state can be checked without it, and the ledger still tells of drift.
+            let mut state = match releases::release_state(self.api, &address).await {
+                Err(SurveyError::Release(_)) => continue,
+                Err(SurveyError::Releases { source, .. }) if source.is(StatusCode::FORBIDDEN) => {
+                    continue;
+                }
+                read => read?.state,
+            };
             let survey = Survey { release: Some(&address), ..*self };
             let Assessment { findings, lags, .. } =
                 Box::pin(survey.assess(Some(&mut state), Trust::All)).await?;

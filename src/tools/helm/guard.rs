@@ -71,14 +71,20 @@ pub fn has_hook(record: &Value, id: &ObjectRef) -> bool {
     hooks.into_iter().flatten().any(|hook| hook.kind == id.kind && hook.name == id.name)
 }
 
+/// Whether Helm writes as this field manager when it runs inside another tool.
+pub fn is_embedded_helm(manager: &str) -> bool {
+    ["terraform-provider-helm", "pulumi-resource-kubernetes"]
+        .iter()
+        .any(|it| manager.starts_with(it))
+}
+
 /// Whether the stack's tool wrote the object through Helm alone.
 pub fn is_written_by_helm(stack: &Stack, object: &Object) -> bool {
     // Before version 4, Pulumi wrote its own resources under its plugin's name too, with this label.
     let is_pulumis = object.label("app.kubernetes.io/managed-by") == Some("pulumi");
     let is_helm = |name: &str| {
         PROFILE.managers.iter().any(|glob| glob.matches(name))
-            || name.starts_with("terraform-provider-helm")
-            || (name.starts_with("pulumi-resource-kubernetes") && !is_pulumis)
+            || (is_embedded_helm(name) && !is_pulumis)
     };
     let mut names = object.managed.iter().map(|entry| entry.name.as_str());
     let mut names = names.by_ref().filter(|name| tools::is_tool(stack, name)).peekable();

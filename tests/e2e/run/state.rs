@@ -11,11 +11,8 @@ use super::{Desk, PATIENT, assert_exit};
 use crate::steps::{assert_mentions, level, settings};
 use crate::world::Stage;
 
-/// A deploy runs the file `deploy`, which may call `lock HOST`. A refresh takes `fresh.json`.
+/// A deploy runs the file `deploy`. A refresh takes `fresh.json`.
 const TOFU: &str = r#"
-lock() {
-    printf 'Lock Info:\n ID: 7\n Who: ci@%s\n Created: %s\n' "$1" "$(date -u '+%F %T.%N +0000 UTC')" > lock
-}
 case "$*" in
 "state pull"*) cat state.json ;;
 "state rm"*) ! cat lock >&2 ;;
@@ -23,8 +20,22 @@ force-unlock*) [ ! -e jammed ] && rm lock ;;
 "apply -refresh-only"*) cp fresh.json state.json ;;
 plan*) ;;
 show*) echo '{"format_version": "1.2", "planned_values": {}}' ;;
-*) . ./deploy ;;
+*) exec bash -c 'exec -a tofu bash apply' ;;
 esac"#;
+
+/// Runs under the command line `tofu apply`. A deploy may call `lock HOST`, and then `work`, which
+/// starts a provider and waits until the run has noted that.
+const APPLY: &str = r#"
+lock() {
+    now=$(date -u '+%F %T.%N +0000 UTC')
+    printf 'Lock Info:\n ID: 7\n Operation: OperationTypeApply\n Who: ci@%s\n Created: %s\n' "$1" "$now" > lock
+}
+work() {
+    (exec -a terraform-provider-idle sleep 600) > /dev/null 2>&1 &
+    until kubectl get lease "$STACK.run" -n driftgate-system -o jsonpath='{.metadata.annotations}' |
+        grep -q ":$$,[^}]*working"; do sleep 0.1; done
+}
+. ./deploy"#;
 
 fn workspace(name: &str) -> Desk {
     let desk = Desk::new(
@@ -34,6 +45,7 @@ fn workspace(name: &str) -> Desk {
     fs::create_dir(desk.dir.join(".terraform")).unwrap();
     desk.write(".terraform/terraform.tfstate", r#"{"backend": {"type": "http"}}"#);
     desk.write("state.json", "");
+    desk.write("apply", APPLY);
     desk.install("tofu", TOFU);
     desk
 }
@@ -47,12 +59,12 @@ fn apply(desk: &Desk, flags: &str, deploy: &str) -> Outcome {
 fn a_run_lifts_the_lock_of_its_own_killed_tool_and_no_other() {
     let desk = workspace("run-own-lock");
 
-    let killed = apply(&desk, "", "lock $(uname -n); kill -9 $$");
+    let killed = apply(&desk, "", "lock $(uname -n); work; kill -9 $$");
     assert_exit(&killed, 137, &["Lifted the lock that the dead tool of deploy 1 left"]);
     assert!(!desk.has("lock"));
 
     for (deploy, code) in [
-        ("lock elsewhere; kill -9 $$", 137),
+        ("lock elsewhere; work; kill -9 $$", 137),
         // Someone on this machine got the lock first, and the tool gave up.
         ("lock $(uname -n); exit 1", 1),
     ] {
@@ -67,7 +79,7 @@ fn a_run_lifts_the_lock_of_its_own_killed_tool_and_no_other() {
 #[test]
 fn only_a_repairing_run_lifts_a_dead_runs_lock() {
     let desk = workspace("run-dead-lock");
-    desk.write("deploy", &format!("lock $(uname -n)\n{PATIENT}"));
+    desk.write("deploy", &format!("lock $(uname -n); work\n{PATIENT}"));
     let run = desk.start(&mut desk.command("--lease-duration 6s", &["tofu", "apply"]));
 
     run.signal(Signal::SIGKILL);
@@ -83,7 +95,7 @@ fn a_run_that_fails_to_lift_its_lock_expires_so_that_the_next_one_may() {
     let desk = workspace("run-jammed");
     desk.write("jammed", "");
 
-    let killed = apply(&desk, "--lease-duration 6s", "lock $(uname -n); kill -9 $$");
+    let killed = apply(&desk, "--lease-duration 6s", "lock $(uname -n); work; kill -9 $$");
     assert_exit(&killed, 137, &["left to expire", "failed to run `tofu force-unlock`"]);
 
     fs::remove_file(desk.dir.join("jammed")).unwrap();
