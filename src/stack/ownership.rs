@@ -65,9 +65,13 @@ impl Declared {
 impl From<FieldSet> for Declared {
     fn from(fields: FieldSet) -> Self {
         let fields = fields.without_secrets();
-        let at = |depth| serde_json::to_string(&fields.to_depth(depth)).unwrap_or_default();
-        let fitting = (2..=DEEPEST_DECLARED).rev().map(at).find(|t| t.len() <= LARGEST_DECLARED);
-        Self(fitting.unwrap_or_else(|| at(1)).into())
+        let mut sets: Vec<_> = (1..=DEEPEST_DECLARED).rev().map(|it| fields.to_depth(it)).collect();
+        // A wide set is costly to write out, and is the same at every depth past its own.
+        sets.dedup();
+        let (count, texts) = (sets.len(), sets.iter().flat_map(serde_json::to_string));
+        let mut fitting =
+            (1..).zip(texts).filter(|(at, it)| it.len() <= LARGEST_DECLARED || *at == count);
+        Self(fitting.next().map(|(_, text)| text).unwrap_or_default().into())
     }
 }
 

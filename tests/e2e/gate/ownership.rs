@@ -140,7 +140,9 @@ fn unowned_objects_cause_no_webhook_call() {
     ] {
         stage.plant(&object);
         stage.patch_as(&operator, &object, &json!({"metadata": {"labels": {"seen": "yes"}}})).ok();
-        stage.kubectl_file(&stage.world.alice, "replace", &object).ok();
+        // `kubectl replace` sends the version that it has just read, and a controller may get between.
+        let replace = format!("{}?fieldManager=kubectl-replace", stage.path(&object));
+        stage.world.alice.api().put(&replace, &object).ok();
         stage.kubectl_file(&stage.world.alice, "delete", &object).ok();
     }
     stage.deploy(&settings("info"));

@@ -10,10 +10,10 @@ use crate::world::World;
 
 #[test]
 fn a_state_past_the_limit_is_refused_within_a_gibibyte_however_it_arrives() {
-    let stage = World::shared().stack("oversized", &json!({"tool": "pulumi"}));
+    let stage = World::shared().stack("oversized-state", &json!({"tool": "pulumi"}));
     let dir = stage.world.cluster.scratch_dir().unwrap();
     fs::File::create(dir.join("large")).unwrap().set_len(476 << 20).unwrap();
-    let status = "\"$0\" status --stack oversized --state";
+    let status = "\"$0\" status --stack oversized-state --state";
     for line in [
         format!("{status} large"),
         format!("yes | {status} -"),

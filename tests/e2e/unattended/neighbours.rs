@@ -322,9 +322,9 @@ fn a_run_that_is_refused_spends_no_deploy_number() {
 #[test]
 fn the_before_images_of_an_uninstalled_release_go_in_time_and_its_neighbours_stay() {
     let world = World::breakable();
-    let (gone, stays) = (world.stage("uninstalled-1"), world.stage("uninstalled-2"));
+    let (gone, stays) = (world.stage("removed-app-1"), world.stage("removed-app-2"));
     let stack =
-        world.stack("uninstalled", &json!({"namespaces": ["uninstalled-*"], "rollback": {}}));
+        world.stack("removed-app", &json!({"namespaces": ["removed-app-*"], "rollback": {}}));
     for level in ["1", "2"] {
         for preview in [&stays, &gone] {
             run(&stack, &[], &upgrade(preview, level, &[])).ok();
@@ -333,7 +333,7 @@ fn the_before_images_of_an_uninstalled_release_go_in_time_and_its_neighbours_sta
     run(&stack, &[], &helm(&gone, &["uninstall", "app"])).ok();
 
     let path = "/api/v1/namespaces/driftgate-system/secrets";
-    let path = format!("{path}?labelSelector=driftgate.dev/images%3Duninstalled");
+    let path = format!("{path}?labelSelector=driftgate.dev/images%3Dremoved-app");
     let deploy = |secret: &Value| secret["metadata"]["labels"]["driftgate.dev/deploy"].clone();
     eventually("only the neighbour's images to be left", || {
         let stored = world.cluster.admin().api().get(&path).ok();
