@@ -93,8 +93,9 @@ pub fn run(keep: bool) -> Result<()> {
     for command in
         advice["commands"].as_array().into_iter().flatten().filter_map(|line| line.as_str())
     {
-        let args = command.strip_prefix("helm ").context("the repair should be a Helm command")?;
-        show("ci", &ci, &helm, &args.split(' ').collect::<Vec<_>>()).check()?;
+        let args =
+            command.strip_prefix("driftgate ").context("the repair should be driftgate's")?;
+        show("ci", &ci, &binary, &args.split(' ').collect::<Vec<_>>()).check()?;
     }
     show("ci", &ci, &binary, &[&status[..], &["--ack"]].concat()).check()?;
 
