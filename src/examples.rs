@@ -3,11 +3,9 @@
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 
-use crate::{
-    object::{FieldPath, FieldSet, Key, Manager, Object, diff},
-    policy::{Attempt, Route},
-    stack::Identity,
-};
+use crate::api::Identity;
+use crate::object::{FieldPath, FieldSet, Key, Manager, Object, diff};
+use crate::policy::{Attempt, Route};
 
 pub const DEPLOYER: &str = "system:serviceaccount:ci:deploy";
 pub const OPERATOR: &str = "system:serviceaccount:ops:operator";

@@ -2,18 +2,17 @@
 
 #![expect(clippy::expect_used, reason = "a panic is how a target reports a finding")]
 
-use std::{sync::LazyLock, time::Duration};
+use std::sync::LazyLock;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::{
-    admission::{Review, Ruling},
-    ledger::{History, Item, Outcome, Record, State},
-    object::{FieldPath, Key, Redactor, printable},
-    policy::Verdict,
-    stack::Stack,
-};
+use crate::api::Stack;
+use crate::ledger::{History, Item, LedgerView, Outcome, Record};
+use crate::object::{FieldPath, Key, Redactor, printable};
+use crate::policy::Verdict;
+use crate::server::webhook::{Evaluation, Review};
 
 /// A path that parses prints as safe text, which parses to the same path.
 pub fn field_path(input: &[u8]) {
@@ -26,7 +25,7 @@ pub fn field_path(input: &[u8]) {
 
 /// Records, one to a line, survive being stored, and both folds take them in any order.
 pub fn ledger(input: &[u8]) {
-    let (mut state, mut history) = (State::default(), History::new("shop"));
+    let (mut state, mut history) = (LedgerView::default(), History::new("shop"));
     for line in String::from_utf8_lossy(input).lines() {
         let Ok(Some(record)) = Record::parse(line) else { continue };
         assert_reads_back(&record);
@@ -75,22 +74,23 @@ static STACKS: LazyLock<[Stack; 4]> = LazyLock::new(|| {
 });
 
 fn judge(stack: &Stack, Review { attempt, .. }: &Review) {
-    let (key, mut state) = (Key::new(b"a key for fuzzing"), State::default());
-    let ruling = Ruling::new(stack, &state, &[], attempt, Timestamp::UNIX_EPOCH, Duration::ZERO);
-    let (patch, intent) = (ruling.patch(), ruling.intent(&key));
+    let (key, mut state) = (Key::new(b"a key for fuzzing"), LedgerView::default());
+    let evaluation =
+        Evaluation::new(stack, &state, &[], attempt, Timestamp::UNIX_EPOCH, Duration::ZERO);
+    let (patch, intent) = (evaluation.patch(), evaluation.intent(&key));
     for operation in &patch {
         let path = operation["path"].as_str().unwrap_or_default();
         let name =
             path.strip_prefix("/metadata/annotations").expect("only annotations are patched");
         assert!(name.is_empty() || name.starts_with("/driftgate.dev~1"), "{path}");
     }
-    if let Verdict::Refuse(offence) | Verdict::Tolerate(offence) = &ruling.verdict {
+    if let Verdict::Refuse(violation) | Verdict::Tolerate(violation) = &evaluation.verdict {
         let redactor = Redactor { key: &key, paths: &stack.redact };
-        let refusal = ruling.refusal(offence, &redactor);
+        let refusal = evaluation.refusal(violation, &redactor);
         assert!(refusal.message().contains("by stack shop"));
         assert!(refusal.warning().chars().count() <= 256, "the API server would cut it");
     }
-    if matches!(ruling.verdict, Verdict::Refuse(_)) {
+    if matches!(evaluation.verdict, Verdict::Refuse(_)) {
         assert!(patch.is_empty() && intent.is_none(), "a refused write leaves no trace");
     }
     if let Some(intent) = intent {
@@ -122,7 +122,7 @@ fn without_floats(value: Value) -> Value {
 }
 
 /// The answers that come from the state's index agree with a walk of the state.
-fn assert_indexed(state: &State) {
+fn assert_indexed(state: &LedgerView) {
     let owned = || state.objects().map(|known| &known.tracking).filter(|t| t.ownership().is_some());
     assert_eq!(state.owned_count(), owned().count());
     let (kinds, pinned) = (state.kinds(), state.pinned());
@@ -148,7 +148,8 @@ fn assert_quotes_nothing(error: &str, input: &[u8]) {
 
 #[cfg(test)]
 mod tests {
-    use std::{fs, path::Path};
+    use std::fs;
+    use std::path::Path;
 
     use super::*;
 

@@ -1,36 +1,21 @@
 //! driftgate guards the Kubernetes objects that infrastructure-as-code tools own, and records every
 //! change to them. It is a program: its interface is its commands, its CRD and its ledger format.
 //!
-//! Each module imports only from those that are declared before it, and `tests/layers.rs` holds it to
-//! that. `docs/architecture.md` has the map.
+//! `docs/architecture.md` maps the modules, and `tests/layers.rs` checks that imports point one way.
 
-mod object;
-mod stack;
-
-mod cluster;
-mod tools;
-
-mod images;
-mod ledger;
-mod policy;
-
-mod inventory;
-mod lag;
-mod registration;
-mod requests;
-
-mod admission;
-mod survey;
-mod watcher;
-
-mod rollback;
-
-mod install;
-mod run;
-
-mod server;
-
+mod api;
 mod cli;
+mod client;
+mod drift;
+mod k8s;
+mod ledger;
+mod object;
+mod policy;
+mod registration;
+mod rollback;
+mod server;
+mod snapshots;
+mod tools;
 
 #[cfg(test)]
 mod examples;

@@ -1,26 +1,23 @@
 //! What `status` and `repair` share: their flags, the check that those ask for, and the advice.
 
-use std::{
-    io::{IsTerminal as _, Write as _, stderr},
-    path::{Path, PathBuf},
-};
+use std::io::{IsTerminal as _, Write as _, stderr};
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 
 use super::{Cluster, Error, state_file, values};
-use crate::{
-    cluster::Api,
-    lag::{Assessment, NoticeKind, Trust},
-    ledger::ConfigMaps,
-    object::shell_word,
-    stack::Stack,
-    survey::{self, Check, Survey, SurveyError},
-    tools::{
-        self,
-        driver::Snapshot,
-        helm,
-        state::{Advice, LagKind, ToolState},
-    },
+use crate::api::Stack;
+use crate::drift::assessment::{Assessment, NoticeKind, Trust};
+use crate::drift::check::{
+    Check, CheckError, StateChecker, {self},
+};
+use crate::k8s::Api;
+use crate::ledger::ConfigMaps;
+use crate::object::shell_word;
+use crate::tools::driver::StateExport;
+use crate::tools::state::{Advice, LagKind, ToolState};
+use crate::tools::{
+    helm, {self},
 };
 
 /// What the suggested commands call a corrected state.
@@ -59,29 +56,30 @@ impl Inputs {
         let mut state = self.read_state()?;
         let api = cluster.connect().await?;
         let stack = cluster.stack(&api, &self.stack).await?;
-        if let Some((Snapshot { state, .. }, path)) = state.as_ref().zip(self.state.as_deref()) {
+        if let Some((StateExport { state, .. }, path)) = state.as_ref().zip(self.state.as_deref()) {
             state.check(&stack).map_err(state_file::about(path))?;
         }
 
         progress.show("Reading the ledger");
-        let shelf = ConfigMaps::new(api.clone(), &cluster.ledger_namespace, &stack.name);
+        let storage = ConfigMaps::new(api.clone(), &cluster.ledger_namespace, &stack.name);
         let assessed = async {
-            let ledger = survey::settled_ledger(&shelf).await?;
+            let ledger = check::settled_ledger(&storage).await?;
             let mut trust = Trust::Named(&self.provider);
-            if state.is_none() && may_fetch_state && tools::profile(&stack).keeping.is_releases {
-                (state, trust) = (survey::helm_state(&api, &stack, &ledger).await?, Trust::All);
+            if state.is_none() && may_fetch_state && tools::profile(&stack).backend.is_releases {
+                (state, trust) = (check::helm_state(&api, &stack, &ledger).await?, Trust::All);
             }
             let progress = &|done, all| {
                 progress.show(&format!("Reading the cluster: {done} of {all} objects"));
             };
-            let (api, shelf, stack) = (&api, &shelf, &stack);
-            let survey = Survey { api, shelf, stack, ledger: &ledger, progress, release: None };
-            let assessment = survey.assess(state.as_mut().map(|it| &mut it.state), trust).await?;
+            let (api, storage, stack) = (&api, &storage, &stack);
+            let checker =
+                StateChecker { api, storage, stack, ledger: &ledger, progress, release: None };
+            let assessment = checker.assess(state.as_mut().map(|it| &mut it.state), trust).await?;
             Ok((ledger, assessment))
         };
         let (ledger, mut assessment) = match assessed.await {
             Ok(assessed) => assessed,
-            Err(SurveyError::Ledger(error)) => {
+            Err(CheckError::Ledger(error)) => {
                 return Err(cluster.explain(&api, &self.stack, error).await);
             }
             Err(error) => return Err(error.into()),
@@ -89,7 +87,7 @@ impl Inputs {
 
         let held = state.as_ref().map(|it| &it.state);
         let advise = |state: &ToolState| {
-            let own = (state.keeping().advise)(state, &assessment.lags, &self.terraform());
+            let own = (state.backend().advise)(state, &assessment.lags, &self.terraform());
             let repair = cluster.command("repair", &stack.name);
             helm::advise(state, &assessment.lags, own, |it| {
                 format!("{repair} --record {}", shell_word(&it.to_string()))
@@ -100,16 +98,16 @@ impl Inputs {
         Ok(Checked { api, stack, check: Check { ledger, state, assessment }, advice })
     }
 
-    fn read_state(&self) -> Result<Option<Snapshot>, Error> {
+    fn read_state(&self) -> Result<Option<StateExport>, Error> {
         let Some(path) = &self.state else { return Ok(None) };
         let (mut state, text) = state_file::read(path)?;
         if let Some(plan) = &self.plan {
-            let Some(add_plan) = state.keeping().add_plan else {
+            let Some(add_plan) = state.backend().add_plan else {
                 return Err(Error::Other("--plan goes with a Terraform state only".to_owned()));
             };
             add_plan(&mut state, &state_file::text(plan)?).map_err(state_file::about(plan))?;
         }
-        Ok(Some(Snapshot { text, state }))
+        Ok(Some(StateExport { text, state }))
     }
 
     fn terraform(&self) -> String {
@@ -148,7 +146,7 @@ impl Inputs {
         assessment: &mut Assessment,
     ) {
         let Some(state) = state else {
-            let command = tools::profile(stack).keeping.command;
+            let command = tools::profile(stack).backend.command;
             let state = command.map(|command| (format!("{command} | "), " --state -"));
             let (from, flag) = state.unwrap_or_default();
             let fix = format!("{from}{}{flag} --ack", self.command(cluster, "status"));
@@ -157,7 +155,7 @@ impl Inputs {
                 .iter_mut()
                 .for_each(|finding| finding.fix = Some(fix.clone()));
         };
-        let import = state.keeping().import.as_ref();
+        let import = state.backend().import.as_ref();
         let repair = self.command(cluster, "repair")
             + &import.map(|_| format!(" --out {REPAIRED}")).unwrap_or_default();
         let then = import.map(|it| format!(" && {}", (it.command)(REPAIRED))).unwrap_or_default();
@@ -175,7 +173,7 @@ impl Inputs {
         {
             // Recording a release hands its fields back too.
             let has_conflict =
-                conflicted.contains(&finding.object.uid) && !state.keeping().is_releases;
+                conflicted.contains(&finding.object.uid) && !state.backend().is_releases;
             finding.fix = Some(match fix {
                 Some(fix) if import.is_some() && helm::Lagging::of(state, lag).is_some() => {
                     format!("{fix} && {repair}{then}")

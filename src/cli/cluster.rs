@@ -5,12 +5,10 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::{Error, values};
-use crate::{
-    cluster::{Api, ApiError, Connection, Resource},
-    ledger::{ConfigMaps, History, LedgerError},
-    object::shell_word,
-    stack::{Stack, USUAL_NAMESPACE},
-};
+use crate::api::{Stack, USUAL_NAMESPACE};
+use crate::k8s::{Api, ApiError, Connection, Resource};
+use crate::ledger::{ConfigMaps, History, LedgerError};
+use crate::object::shell_word;
 
 #[derive(Args)]
 #[command(next_help_heading = "Cluster")]

@@ -5,15 +5,15 @@ use std::fmt::Write as _;
 use clap::Args;
 use serde_json::json;
 
-use super::{
-    Cluster, Error, Exit,
-    output::{self, Format},
-    words::{BOLD, GREEN, RED, YELLOW},
+use super::output::{
+    Format, {self},
 };
-use crate::{
-    install::doctor::{self, Check, Grade},
-    object::printable,
+use super::words::{BOLD, GREEN, RED, YELLOW};
+use super::{Cluster, Error, Exit};
+use crate::client::install::doctor::{
+    Check, Grade, {self},
 };
+use crate::object::printable;
 
 #[derive(Args)]
 pub struct Options {

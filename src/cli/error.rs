@@ -2,11 +2,16 @@
 
 use std::io;
 
-use crate::{
-    cluster::ApiError, install::InstallError, ledger::LedgerError, registration::SwitchError,
-    requests::RequestError, rollback::RollbackError, run::RunError, server::ServerError,
-    survey::SurveyError, tools::state::StateError,
-};
+use crate::client::install::InstallError;
+use crate::client::requests::RequestError;
+use crate::client::run::RunError;
+use crate::drift::check::CheckError;
+use crate::k8s::ApiError;
+use crate::ledger::LedgerError;
+use crate::registration::SwitchError;
+use crate::rollback::RollbackError;
+use crate::server::ServerError;
+use crate::tools::state::StateError;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -21,7 +26,7 @@ pub enum Error {
     #[error(transparent)]
     Rollback(#[from] RollbackError),
     #[error(transparent)]
-    Survey(#[from] SurveyError),
+    StateChecker(#[from] CheckError),
     #[error(transparent)]
     Switch(#[from] SwitchError),
     #[error("failed to use {file}: {source}")]

@@ -3,7 +3,7 @@
 use clap::Args;
 
 use super::{Cluster, Error, output, values};
-use crate::install;
+use crate::client::install;
 
 #[derive(Args)]
 pub struct Options {

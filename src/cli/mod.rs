@@ -28,12 +28,18 @@ mod values;
 mod verify;
 mod words;
 
-use std::{io, io::Write as _, path::PathBuf, process::ExitCode};
+use std::io;
+use std::io::Write as _;
+use std::path::PathBuf;
+use std::process::ExitCode;
 
 use clap::{CommandFactory as _, FromArgMatches as _, Parser, Subcommand};
 
-use self::{cluster::Cluster, error::Error};
-use crate::{object::printable, run::LAGGING, tools::driver::without_secrets};
+use self::cluster::Cluster;
+use self::error::Error;
+use crate::client::run::LAGGING;
+use crate::object::printable;
+use crate::tools::driver::without_secrets;
 
 /// Guards the Kubernetes objects that infrastructure-as-code tools own, and records every change.
 #[derive(Parser)]
@@ -86,8 +92,8 @@ enum Command {
     /// Print a script that completes commands and flags
     Completions(completions::Options),
     /// What `run` starts beside each command
-    #[command(hide = true)]
-    Warden(run::Warden),
+    #[command(hide = true, name = "warden")]
+    Watchdog(run::Watchdog),
 }
 
 /// How a command ends that met no error.
@@ -138,8 +144,8 @@ pub fn main() -> ExitCode {
 
 fn run(Cli { command, cluster }: Cli) -> Result<Exit, Error> {
     // It must be the only thread when it starts.
-    if let Command::Warden(warden) = command {
-        return Ok(Exit::With(warden.main()));
+    if let Command::Watchdog(watchdog) = command {
+        return Ok(Exit::With(watchdog.main()));
     }
     // The server's work is mostly waiting, and each thread costs memory.
     let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(2));
@@ -151,7 +157,7 @@ fn run(Cli { command, cluster }: Cli) -> Result<Exit, Error> {
             Command::Status(options) => return status::run(&cluster, &options).await,
             Command::Repair(options) => return repair::run(&cluster, &options).await,
             Command::Run(options) => return run::run(&cluster, &options).await,
-            Command::Warden(_) => Ok(()),
+            Command::Watchdog(_) => Ok(()),
             Command::Rollback(options) => return Box::pin(rollback::run(&cluster, &options)).await,
             Command::Manifests(options) => manifests::run(&cluster, &options),
             Command::Serve(options) => serve::run(&cluster, options).await,

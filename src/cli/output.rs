@@ -3,10 +3,10 @@
 //! A reader may stop early, as `head` does. That is no error and ends no command, so what a command
 //! does and the code that it exits with never depend on whether it was read.
 
-use std::{
-    io::{self, Write as _},
-    sync::atomic::{AtomicBool, Ordering},
+use std::io::{
+    Write as _, {self},
 };
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use clap::ValueEnum;
 use serde::Serialize;

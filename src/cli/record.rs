@@ -4,16 +4,17 @@ use std::fmt::Write as _;
 
 use serde_json::json;
 
-use super::{
-    Cluster, Error, Exit,
-    output::{self, Format},
-    status::in_progress,
+use super::output::{
+    Format, {self},
 };
-use crate::{
-    ledger::ConfigMaps,
-    survey::{self, Survey},
-    tools::{self, helm::Lagging},
+use super::status::in_progress;
+use super::{Cluster, Error, Exit};
+use crate::drift::check::{
+    StateChecker, {self},
 };
+use crate::ledger::ConfigMaps;
+use crate::tools::helm::Lagging;
+use crate::tools::{self};
 
 pub async fn run(
     cluster: &Cluster,
@@ -23,8 +24,8 @@ pub async fn run(
 ) -> Result<Exit, Error> {
     let api = &cluster.connect().await?;
     let stack = &cluster.stack(api, stack).await?;
-    let shelf = &ConfigMaps::new(api.clone(), &cluster.ledger_namespace, &stack.name);
-    let ledger = &match survey::settled_ledger(shelf).await {
+    let storage = &ConfigMaps::new(api.clone(), &cluster.ledger_namespace, &stack.name);
+    let ledger = &match check::settled_ledger(storage).await {
         Ok(ledger) => ledger,
         Err(error) => return Err(cluster.explain(api, &stack.name, error).await),
     };
@@ -40,8 +41,8 @@ pub async fn run(
         )));
     }
 
-    let survey = Survey { api, shelf, stack, ledger, progress: &|_, _| (), release: None };
-    let repaired = survey.repair_release(release).await?;
+    let checker = StateChecker { api, storage, stack, ledger, progress: &|_, _| (), release: None };
+    let repaired = checker.repair_release(release).await?;
     let mut text = String::new();
     for object in &repaired.released {
         let _ = writeln!(text, "The fields of {object} are Helm's again.");

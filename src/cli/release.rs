@@ -2,13 +2,10 @@
 
 use clap::Args;
 
-use super::{
-    Cluster, Error,
-    adopt::{Kinds, request},
-    output::Format,
-    values,
-};
-use crate::requests::Action;
+use super::adopt::{Kinds, request};
+use super::output::Format;
+use super::{Cluster, Error, values};
+use crate::api::Action;
 
 #[derive(Args)]
 pub struct Options {

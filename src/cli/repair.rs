@@ -1,36 +1,30 @@
 //! `driftgate repair`
 
-use std::{
-    env,
-    fmt::Write as _,
-    fs,
-    os::unix::fs::MetadataExt as _,
-    path::{Path, PathBuf},
-};
+use std::fmt::Write as _;
+use std::os::unix::fs::MetadataExt as _;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
 
 use clap::Args;
 use serde::Serialize;
 
-use super::{
-    Cluster, Error, Exit,
-    check::{Checked, Inputs},
-    output::{self, Format},
-    state_file,
-    status::in_progress,
-    words::{BOLD, GREEN, RED},
+use super::check::{Checked, Inputs};
+use super::output::{
+    Format, {self},
 };
-use crate::{
-    lag::{Conflict, Finding},
-    object::{ObjectRef, printable, shell_word},
-    run::write_privately,
-    survey::{self, Check},
-    tools::{
-        self,
-        driver::Snapshot,
-        helm::Lagging,
-        state::{Lag, LagKind},
-    },
+use super::status::in_progress;
+use super::words::{BOLD, GREEN, RED};
+use super::{Cluster, Error, Exit, state_file};
+use crate::client::run::write_privately;
+use crate::drift::assessment::{Conflict, Finding};
+use crate::drift::check::{
+    Check, {self},
 };
+use crate::object::{ObjectRef, printable, shell_word};
+use crate::tools::driver::StateExport;
+use crate::tools::helm::Lagging;
+use crate::tools::state::{Lag, LagKind};
+use crate::tools::{self};
 
 #[derive(Args)]
 pub struct Options {
@@ -90,9 +84,9 @@ pub async fn run(cluster: &Cluster, options: &Options) -> Result<Exit, Error> {
     options.refuse_to_overwrite()?;
     let Checked { api, stack, check, advice } = &options.inputs.check(cluster, true).await?;
     let assessment = &check.assessment;
-    let Some(Snapshot { text, state }) = &check.state else {
+    let Some(StateExport { text, state }) = &check.state else {
         let hint = tools::profile(stack)
-            .keeping
+            .backend
             .command
             .map(|command| format!(": {command} > FILE"))
             .unwrap_or_default();
@@ -108,7 +102,7 @@ pub async fn run(cluster: &Cluster, options: &Options) -> Result<Exit, Error> {
         notes.insert(0, format!("{} Wait for it to end, and check again.", in_progress(run)));
     }
     let mut corrected = vec![false; assessment.lags.len()];
-    let import = state.keeping().import.as_ref();
+    let import = state.backend().import.as_ref();
     let content = if let Some(import) = import {
         let input = options.inputs.state.clone().unwrap_or_default();
         let result =
@@ -131,14 +125,14 @@ pub async fn run(cluster: &Cluster, options: &Options) -> Result<Exit, Error> {
 
     // The cluster goes first: if it refuses the caller, there is no new state to import by mistake.
     let released = if options.release_fields {
-        let released = survey::release_fields(api, &assessment.conflicts).await;
+        let released = check::release_fields(api, &assessment.conflicts).await;
         released.map_err(|error| Error::Other(format!("{error}; no file was written")))?
     } else {
         Vec::new()
     };
     let is_handed_back = |conflict: &&Conflict| {
         let is_lagging = assessment.lags.iter().any(|lag| lag.object == conflict.object);
-        options.release_fields || (state.keeping().is_releases && is_lagging)
+        options.release_fields || (state.backend().is_releases && is_lagging)
     };
     for conflict in assessment.conflicts.iter().filter(|conflict| !is_handed_back(conflict)) {
         notes.push(format!(

@@ -1,16 +1,18 @@
 //! `driftgate serve`
 
-use std::{net::SocketAddr, path::PathBuf, time::Duration};
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::Args;
 use tracing::Level;
 use tracing_subscriber::EnvFilter;
 
 use super::{Cluster, Error, values};
-use crate::{
-    policy::{PLATFORM_USERS, system_identities},
-    registration::{Endpoint, TlsOptions},
-    server::{self, Config},
+use crate::policy::{PLATFORM_USERS, system_identities};
+use crate::registration::{Endpoint, TlsOptions};
+use crate::server::{
+    Config, {self},
 };
 
 #[derive(Args)]

@@ -1,9 +1,13 @@
 //! A file that a user hands over, or standard input for `-`.
 
-use std::{fs::File, io, path::Path};
+use std::fs::File;
+use std::io;
+use std::path::Path;
 
 use super::Error;
-use crate::tools::state::{self, StateError, ToolState};
+use crate::tools::state::{
+    StateError, ToolState, {self},
+};
 
 pub fn is_stdin(path: &Path) -> bool {
     path == Path::new("-")

@@ -3,10 +3,8 @@
 use clap::Args;
 
 use super::{Cluster, Error, output, values};
-use crate::{
-    cluster::{Api, Named, Resource},
-    registration,
-};
+use crate::k8s::{Api, Named, Resource};
+use crate::registration;
 
 #[derive(Args)]
 pub struct Options {

@@ -1,14 +1,16 @@
 //! `driftgate uninstall`
 
-use std::io::{self, IsTerminal as _};
+use std::io::{
+    IsTerminal as _, {self},
+};
 
 use clap::Args;
 
 use super::{Cluster, Error, output};
-use crate::{
-    install::{self, Part, SAVED_STACKS, Uninstall},
-    object::{printable, shell_word},
+use crate::client::install::{
+    Part, SAVED_STACKS, Uninstall, {self},
 };
+use crate::object::{printable, shell_word};
 
 #[derive(Args)]
 pub struct Options {

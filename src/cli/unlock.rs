@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use clap::Args;
 
-use super::{
-    Cluster, Error,
-    output::{self, Format},
-    values,
+use super::output::{
+    Format, {self},
 };
-use crate::{object::printable, requests, stack::Answer};
+use super::{Cluster, Error, values};
+use crate::api::Answer;
+use crate::client::requests;
+use crate::object::printable;
 
 #[derive(Args)]
 pub struct Unlock {

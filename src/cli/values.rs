@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use jiff::{
-    Span, SpanRelativeTo, Timestamp, Zoned, civil::DateTime, fmt::temporal::Pieces, tz::TimeZone,
-};
+use jiff::civil::DateTime;
+use jiff::fmt::temporal::Pieces;
+use jiff::tz::TimeZone;
+use jiff::{Span, SpanRelativeTo, Timestamp, Zoned};
 
 fn is_label(text: &str) -> bool {
     let is_edge = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();

@@ -4,15 +4,14 @@ use std::fmt::Write as _;
 
 use clap::Args;
 
-use super::{
-    Cluster, Error,
-    output::{self, Format},
-    values,
+use super::output::{
+    Format, {self},
 };
-use crate::{
-    ledger::{self, ConfigMaps, Report},
-    object::printable,
+use super::{Cluster, Error, values};
+use crate::ledger::{
+    ConfigMaps, Report, {self},
 };
+use crate::object::printable;
 
 #[derive(Args)]
 pub struct Options {

@@ -4,10 +4,8 @@ use anstyle::{AnsiColor, Style};
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::{
-    object::{Redactor, printable},
-    stack::{Deploy, Via},
-};
+use crate::api::{Deploy, Via};
+use crate::object::{Redactor, printable};
 
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();

@@ -3,10 +3,8 @@
 //! etcd holds every revision whole until it is compacted, so what counts is bytes written, not
 //! bytes stored. Each head counts its own, so every replica sees the total with no coordination.
 
-use std::{
-    collections::{HashMap, VecDeque},
-    time::{Duration, Instant},
-};
+use std::collections::{HashMap, VecDeque};
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 

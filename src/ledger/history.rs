@@ -6,10 +6,8 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{Damage, GapCause, Item, Outcome, Record, Run, RunEvent, Write};
-use crate::{
-    object::{Change, ObjectRef, ResourceVersion},
-    stack::{Deploy, Generation, Operation, Runner, Seq, Via},
-};
+use crate::api::{Deploy, Generation, Operation, Runner, Seq, Via};
+use crate::object::{Change, ObjectRef, ResourceVersion};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]

@@ -4,26 +4,26 @@ use std::sync::Arc;
 
 use parking_lot::RwLock;
 
+use super::part::Part;
+use super::reader::read_checkpoint;
+use super::retention::Snapshot;
+use super::seal::{Sealed, found_head, seal};
 use super::{
-    Cursor, Damage, Fence, Head, Item, LedgerError, Record, Shelf, State, Submission,
-    part::Part,
-    reader::read_checkpoint,
-    retention::Snapshot,
-    seal::{Sealed, found_head, seal},
+    Cursor, Damage, Fence, Head, Item, LedgerError, LedgerView, Record, Storage, Submission,
 };
-use crate::stack::Seq;
+use crate::api::Seq;
 
 /// A head above this size is due to be sealed. A lone write costs etcd over half of it, and a smaller
 /// one makes more segments to read.
 const HEAD_SIZE: usize = 6 * 1024;
 /// A head above this size is sealed before anything is added, to stay under a ConfigMap's 1 MiB.
-const LARGEST_HEAD: usize = 384 * 1024;
+const MAX_HEAD: usize = 384 * 1024;
 /// While no segment can be stored, all records stay in the head, and each write rewrites them all.
 /// Intents are refused from the first size on, which leaves room to settle those that were taken.
 const FULL_FOR_INTENTS: usize = 64 * 1024;
 const FULL_FOR_ALL: usize = 96 * 1024;
-const MOST_TRIES: u32 = 40;
-const MOST_FAILURES: u32 = 3;
+const MAX_TRIES: u32 = 40;
+const MAX_FAILURES: u32 = 3;
 
 /// What a quota leaves a ledger for new intents.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -36,10 +36,10 @@ pub enum Room {
 }
 
 pub struct Journal<S> {
-    shelf: S,
+    storage: S,
     head: Head,
     cursor: Cursor,
-    state: Arc<RwLock<State>>,
+    state: Arc<RwLock<LedgerView>>,
     damage: Vec<Damage>,
     /// Whether records were lost just before the cursor, up to a seq that is not known yet.
     losing: bool,
@@ -55,11 +55,11 @@ pub struct Journal<S> {
     was_over_quota: bool,
 }
 
-impl<S: Shelf> Journal<S> {
+impl<S: Storage> Journal<S> {
     /// A journal that fills `state` from its first [`sync`](Self::sync) on.
-    pub fn new(shelf: S, state: Arc<RwLock<State>>) -> Self {
+    pub fn new(storage: S, state: Arc<RwLock<LedgerView>>) -> Self {
         Self {
-            shelf,
+            storage,
             head: Head::default(),
             cursor: Cursor::default(),
             state,
@@ -74,8 +74,8 @@ impl<S: Shelf> Journal<S> {
     }
 
     /// Reads a ledger that must exist already.
-    pub async fn read(shelf: S) -> Result<Self, LedgerError> {
-        let mut journal = Self { may_found: false, ..Self::new(shelf, Arc::default()) };
+    pub async fn read(storage: S) -> Result<Self, LedgerError> {
+        let mut journal = Self { may_found: false, ..Self::new(storage, Arc::default()) };
         journal.sync().await?;
         Ok(journal)
     }
@@ -84,7 +84,7 @@ impl<S: Shelf> Journal<S> {
         &self.head
     }
 
-    pub fn state(&self) -> &Arc<RwLock<State>> {
+    pub fn state(&self) -> &Arc<RwLock<LedgerView>> {
         &self.state
     }
 
@@ -98,10 +98,10 @@ impl<S: Shelf> Journal<S> {
 
     /// Catches up with all that was appended before this call.
     pub async fn sync(&mut self) -> Result<(), LedgerError> {
-        for _ in 0..MOST_TRIES {
-            let head = match Head::read(&self.shelf).await {
+        for _ in 0..MAX_TRIES {
+            let head = match Head::read(&self.storage).await {
                 Err(LedgerError::Absent) if self.may_found => {
-                    found_head(&self.shelf, self.head.header.seq).await?;
+                    found_head(&self.storage, self.head.header.seq).await?;
                     continue;
                 }
                 head => head?,
@@ -127,7 +127,7 @@ impl<S: Shelf> Journal<S> {
         if part.version == self.head.version {
             return Ok(());
         }
-        match Head::open(self.shelf.stack(), part) {
+        match Head::open(self.storage.stack(), part) {
             Ok(head) if head.header.id == self.head.header.id => {
                 if head.header.revision <= self.head.header.revision {
                     return Ok(());
@@ -142,10 +142,10 @@ impl<S: Shelf> Journal<S> {
     }
 
     async fn reload(&mut self, head: Head) -> Result<(), LedgerError> {
-        let (state, cursor, damage) = read_checkpoint(&self.shelf, &head).await?;
+        let (state, cursor, damage) = read_checkpoint(&self.storage, &head).await?;
         // It is built aside, so that nobody decides on half a ledger.
         let aside = Arc::new(RwLock::new(state));
-        let mut fresh = Self { cursor, damage, ..Self::new(self.shelf.clone(), aside) };
+        let mut fresh = Self { cursor, damage, ..Self::new(self.storage.clone(), aside) };
         fresh.advance(&head).await?;
         std::mem::swap(&mut *self.state.write(), &mut *fresh.state.write());
         (self.head, self.cursor, self.damage) = (head, fresh.cursor, fresh.damage);
@@ -156,7 +156,7 @@ impl<S: Shelf> Journal<S> {
     async fn advance(&mut self, head: &Head) -> Result<(), LedgerError> {
         // Another replica has stored a segment.
         self.was_over_quota &= head.header.sealed == self.head.header.sealed;
-        let Self { shelf, cursor, state, damage, losing, awaited, .. } = self;
+        let Self { storage, cursor, state, damage, losing, awaited, .. } = self;
         let mut fold = |item| match item {
             Item::Record(Record::Batch(id)) => drop(awaited.take_if(|awaited| *awaited == id)),
             Item::Record(record) => {
@@ -171,7 +171,7 @@ impl<S: Shelf> Journal<S> {
                 damage.push(found);
             }
         };
-        cursor.advance(shelf, head, &mut fold).await?;
+        cursor.advance(storage, head, &mut fold).await?;
         if std::mem::take(losing) {
             state.write().lose(head.header.seq);
         }
@@ -214,17 +214,17 @@ impl<S: Shelf> Journal<S> {
         &mut self,
         submissions: &mut [Submission],
     ) -> Result<Vec<Option<Fence>>, LedgerError> {
-        let batch = self.shelf.fresh_id();
+        let batch = self.storage.fresh_id();
         self.awaited = Some(batch.clone());
         let mut failures = 0;
-        for tries in 0..MOST_TRIES {
-            if self.is_above(if self.was_over_quota { FULL_FOR_ALL } else { LARGEST_HEAD }) {
-                self.offer(seal(self.shelf.clone(), self.head.clone()).await?);
+        for tries in 0..MAX_TRIES {
+            if self.is_above(if self.was_over_quota { FULL_FOR_ALL } else { MAX_HEAD }) {
+                self.offer(seal(self.storage.clone(), self.head.clone()).await?);
             }
             let (head, fences) = self.propose(&batch, submissions);
             let Some(mut head) = head else { return Ok(fences) };
 
-            let failure = match self.shelf.replace_head(&head.to_part()).await {
+            let failure = match self.storage.replace_head(&head.to_part()).await {
                 Ok(Some(version)) => {
                     head.version = version;
                     self.advance(&head).await?;
@@ -236,7 +236,7 @@ impl<S: Shelf> Journal<S> {
             };
             failures += u32::from(failure.is_some());
             if tries > 0 || failure.is_some() {
-                self.shelf.pause(tries).await;
+                self.storage.pause(tries).await;
             }
 
             // The write may have landed with its reply lost. If it is still on its way, it and the
@@ -246,7 +246,7 @@ impl<S: Shelf> Journal<S> {
             if self.awaited.is_none() {
                 return Ok(fences);
             }
-            if failures >= MOST_FAILURES || (failures > 0 && self.reloads != reloads) {
+            if failures >= MAX_FAILURES || (failures > 0 && self.reloads != reloads) {
                 return Err(failure.map_or(LedgerError::Moved, LedgerError::Api));
             }
         }

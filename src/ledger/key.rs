@@ -2,17 +2,15 @@
 
 use k8s_openapi::ByteString;
 
-use crate::{
-    cluster::{KeptSecret, SecretData, random_bytes},
-    object::Key,
-};
+use crate::k8s::{SecretData, SharedSecret, random_bytes};
+use crate::object::Key;
 
 const FIELD: &str = "key";
 const LENGTH: usize = 32;
 
 pub struct DigestKey;
 
-impl KeptSecret for DigestKey {
+impl SharedSecret for DigestKey {
     type Value = Key;
     const NAME: &'static str = "driftgate-key";
 

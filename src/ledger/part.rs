@@ -3,12 +3,11 @@
 use std::fmt;
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
-use crate::{
-    object::{ResourceVersion, sha256},
-    stack::Seq,
-};
+use crate::api::Seq;
+use crate::object::{ResourceVersion, sha256};
 
 /// The format that this version writes, and the newest that it reads.
 pub const FORMAT: u64 = 1;

@@ -2,10 +2,8 @@
 
 use futures::{StreamExt as _, stream};
 
-use super::{
-    Damage, Head, History, LedgerError, PartName, Record, Shelf, State,
-    part::{Checkpoint, SegmentHeader, ShardHeader},
-};
+use super::part::{Checkpoint, SegmentHeader, ShardHeader};
+use super::{Damage, Head, History, LedgerError, LedgerView, PartName, Record, Storage};
 
 /// How many segments are fetched at once.
 const READ_AHEAD: usize = 8;
@@ -29,19 +27,19 @@ pub struct Cursor {
 }
 
 impl Head {
-    pub async fn read(shelf: &impl Shelf) -> Result<Self, LedgerError> {
-        let part = shelf.get(PartName::Head).await?.ok_or(LedgerError::Absent)?;
-        Self::open(shelf.stack(), part).map_err(LedgerError::Damaged)
+    pub async fn read(storage: &impl Storage) -> Result<Self, LedgerError> {
+        let part = storage.get(PartName::Head).await?.ok_or(LedgerError::Absent)?;
+        Self::open(storage.stack(), part).map_err(LedgerError::Damaged)
     }
 }
 
 impl History {
     /// All the entries that are kept.
-    pub async fn read(shelf: &impl Shelf) -> Result<Self, LedgerError> {
+    pub async fn read(storage: &impl Storage) -> Result<Self, LedgerError> {
         loop {
-            let (head, mut history) = (Head::read(shelf).await?, Self::new(shelf.stack()));
+            let (head, mut history) = (Head::read(storage).await?, Self::new(storage.stack()));
             match Cursor::at_oldest(&head)
-                .advance(shelf, &head, &mut |item| history.add(item))
+                .advance(storage, &head, &mut |item| history.add(item))
                 .await
             {
                 Err(LedgerError::Moved) => {}
@@ -61,23 +59,23 @@ impl Cursor {
     /// be called again, except after [`LedgerError::Moved`].
     pub async fn advance(
         &mut self,
-        shelf: &impl Shelf,
+        storage: &impl Storage,
         head: &Head,
         sink: &mut (impl FnMut(Item) + Send),
     ) -> Result<(), LedgerError> {
-        let stack = shelf.stack();
+        let stack = storage.stack();
         if self.position < head.header.first {
             if self.segment < head.header.oldest {
                 return Err(LedgerError::Moved);
             }
-            let fetch = |index| async move { (index, shelf.get(PartName::Segment(index)).await) };
+            let fetch = |index| async move { (index, storage.get(PartName::Segment(index)).await) };
             let mut segments =
                 stream::iter(head.segments(self.segment)).map(fetch).buffered(READ_AHEAD);
             while let Some((index, part)) = segments.next().await {
                 let name = PartName::Segment(index);
                 let opened = match part? {
                     Some(part) => part.open(stack).map(|header: SegmentHeader| (header, part)),
-                    None if Head::read(shelf).await?.header.oldest > index => {
+                    None if Head::read(storage).await?.header.oldest > index => {
                         return Err(LedgerError::Moved);
                     }
                     None => Err("is missing".to_owned()),
@@ -138,28 +136,28 @@ impl Cursor {
 
 /// The state in the head's checkpoint, a cursor just past it, and the shards that are damaged.
 pub(super) async fn read_checkpoint(
-    shelf: &impl Shelf,
+    storage: &impl Storage,
     head: &Head,
-) -> Result<(State, Cursor, Vec<Damage>), LedgerError> {
-    let (mut state, mut damage) = (State::default(), Vec::new());
+) -> Result<(LedgerView, Cursor, Vec<Damage>), LedgerError> {
+    let (mut state, mut damage) = (LedgerView::default(), Vec::new());
     let Some(checkpoint @ Checkpoint { position, shards, segment, .. }) = head.header.checkpoint
     else {
         return Ok((state, Cursor::at_oldest(head), damage));
     };
     for shard in 0..shards {
         let name = PartName::Shard { position, shard };
-        let restored = match shelf.get(name).await? {
-            Some(part) => part.open::<ShardHeader>(shelf.stack()).and_then(|_| {
+        let restored = match storage.get(name).await? {
+            Some(part) => part.open::<ShardHeader>(storage.stack()).and_then(|_| {
                 let mut lines = part.records.lines().map(serde_json::from_str);
                 let restored = lines.try_for_each(|saved| saved.map(|saved| state.restore(saved)));
                 restored.map_err(|error| format!("is damaged: a line cannot be read ({error})"))
             }),
-            None if Head::read(shelf).await?.header.checkpoint != Some(checkpoint) => {
+            None if Head::read(storage).await?.header.checkpoint != Some(checkpoint) => {
                 return Err(LedgerError::Moved);
             }
             None => Err("is missing".to_owned()),
         };
-        damage.extend(restored.err().map(|problem| Damage::new(shelf.stack(), name, problem)));
+        damage.extend(restored.err().map(|problem| Damage::new(storage.stack(), name, problem)));
     }
     if !damage.is_empty() {
         state.lose(checkpoint.seq);

@@ -5,13 +5,11 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    object::{Change, Digest, Fingerprint, ObjectRef, ResourceVersion, Uid},
-    stack::{Deploy, Generation, Operation, Ownership, Runner, Seq, Via},
-};
+use crate::api::{Deploy, Generation, Operation, Ownership, Runner, Seq, Via};
+use crate::object::{Change, Digest, Fingerprint, ObjectRef, ResourceVersion, Uid};
 
 /// The JSON of an entry's changes is cut to this many bytes, which holds the entry to about 2 KiB.
-const LARGEST_CHANGES: usize = 1600;
+const MAX_CHANGES: usize = 1600;
 /// In an entry that is too large, values above this size are the first to go.
 const LARGE_VALUE: usize = 120;
 
@@ -116,11 +114,11 @@ impl Write {
     ) -> Self {
         let size = |value: &dyn Fn() -> serde_json::Result<Vec<u8>>| value().map_or(0, |v| v.len());
         // No change is smaller than this, so the rest could never fit.
-        let mut truncated = changes.len() > LARGEST_CHANGES / 32;
-        changes.truncate(LARGEST_CHANGES / 32);
-        if size(&|| serde_json::to_vec(&changes)) > LARGEST_CHANGES {
+        let mut truncated = changes.len() > MAX_CHANGES / 32;
+        changes.truncate(MAX_CHANGES / 32);
+        if size(&|| serde_json::to_vec(&changes)) > MAX_CHANGES {
             truncated = true;
-            let mut room = LARGEST_CHANGES;
+            let mut room = MAX_CHANGES;
             changes.retain_mut(|change| {
                 for value in [&mut change.before, &mut change.after].into_iter().flatten() {
                     let bytes = size(&|| serde_json::to_vec(value));
@@ -348,16 +346,16 @@ pub struct ToolProcess {
 }
 
 impl ToolProcess {
-    const MOST: usize = 8;
-    const LONGEST_OPERATION: usize = 400;
+    const MAX_COUNT: usize = 8;
+    const MAX_OPERATION: usize = 400;
 
     /// Cuts a list to the size that a record may have. Those that can have left a lock go last.
     pub fn keep_the_latest(all: &mut Vec<Self>) {
-        all.retain(|tool| tool.operation.len() <= Self::LONGEST_OPERATION);
+        all.retain(|tool| tool.operation.len() <= Self::MAX_OPERATION);
         all.sort_by_key(|it| {
             (matches!(it.ended, None | Some(ToolEnd::Abrupt)), it.started, it.pid)
         });
-        all.drain(..all.len().saturating_sub(Self::MOST));
+        all.drain(..all.len().saturating_sub(Self::MAX_COUNT));
     }
 }
 

@@ -3,11 +3,9 @@
 //! The fold is stored as a checkpoint first, the head is pointed at it next, and only then are old
 //! segments deleted. A crash at any step leaves spare parts, which the next sweep removes.
 
-use super::{
-    Cursor, Edit, Head, LedgerError, PartName, Shelf, State,
-    part::{Checkpoint, FORMAT, HeadHeader, Part, SegmentHeader, ShardHeader},
-};
-use crate::stack::Seq;
+use super::part::{Checkpoint, FORMAT, HeadHeader, Part, SegmentHeader, ShardHeader};
+use super::{Cursor, Edit, Head, LedgerError, LedgerView, PartName, Storage};
+use crate::api::Seq;
 
 const SHARD_SIZE: usize = 256 * 1024;
 
@@ -19,7 +17,7 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    pub(super) fn new(state: &State, cursor: &Cursor, head: &Head) -> Self {
+    pub(super) fn new(state: &LedgerView, cursor: &Cursor, head: &Head) -> Self {
         let mut shards: Vec<String> = Vec::new();
         for line in state.save().filter_map(|saved| serde_json::to_string(&saved).ok()) {
             match shards.last_mut().filter(|shard| shard.len() < SHARD_SIZE) {
@@ -49,7 +47,7 @@ impl HeadHeader {
 
 /// Stores the snapshot, and gives the edit that lets go of all but the newest `keep` entries.
 pub async fn compact(
-    shelf: &impl Shelf,
+    storage: &impl Storage,
     snapshot: Snapshot,
     keep: u64,
 ) -> Result<Option<Edit>, LedgerError> {
@@ -57,7 +55,7 @@ pub async fn compact(
     let horizon = Seq(checkpoint.seq.0.saturating_sub(keep));
     let mut cut = None;
     for index in head.segments(head.header.oldest).take_while(|index| *index < checkpoint.segment) {
-        match read_segment(shelf, index).await? {
+        match read_segment(storage, index).await? {
             Some(segment) if segment.seq > horizon => break,
             Some(segment) => cut = Some((index + 1, segment.seq)),
             None => {}
@@ -68,13 +66,13 @@ pub async fn compact(
     let mut bytes = 0;
     for (shard, lines) in (0..).zip(shards) {
         let header =
-            ShardHeader { format: FORMAT, stack: shelf.stack().to_owned(), shard, checkpoint };
+            ShardHeader { format: FORMAT, stack: storage.stack().to_owned(), shard, checkpoint };
         let name = PartName::Shard { position: checkpoint.position, shard };
         let part = Part::new(&header, lines);
         bytes += part.size() as u64;
         // A watcher that died here may have left the same shard. Any other is left alone.
-        if shelf.create(name, &part).await?.is_none()
-            && shelf.get(name).await?.is_none_or(|stored| stored.sha256 != part.sha256)
+        if storage.create(name, &part).await?.is_none()
+            && storage.get(name).await?.is_none_or(|stored| stored.sha256 != part.sha256)
         {
             return Ok(None);
         }
@@ -83,12 +81,12 @@ pub async fn compact(
 }
 
 /// Deletes the parts that the head has let go of. One that cannot be read is left for a person.
-pub async fn sweep(shelf: &impl Shelf) -> Result<(), LedgerError> {
-    let Head { header, .. } = Head::read(shelf).await?;
-    for name in shelf.names().await? {
+pub async fn sweep(storage: &impl Storage) -> Result<(), LedgerError> {
+    let Head { header, .. } = Head::read(storage).await?;
+    for name in storage.names().await? {
         let is_spare = match name {
             PartName::Segment(index) => {
-                index < header.oldest && read_segment(shelf, index).await?.is_some()
+                index < header.oldest && read_segment(storage, index).await?.is_some()
             }
             PartName::Shard { position, .. } => {
                 header.checkpoint.is_some_and(|current| position < current.position)
@@ -96,24 +94,24 @@ pub async fn sweep(shelf: &impl Shelf) -> Result<(), LedgerError> {
             PartName::Head => false,
         };
         if is_spare {
-            shelf.delete(name).await?;
+            storage.delete(name).await?;
         }
     }
     Ok(())
 }
 
 /// Deletes a whole ledger. The head goes last, so that an interrupted call is made again.
-pub async fn expire(shelf: &impl Shelf) -> Result<(), LedgerError> {
-    for name in shelf.names().await? {
-        shelf.delete(name).await?;
+pub async fn expire(storage: &impl Storage) -> Result<(), LedgerError> {
+    for name in storage.names().await? {
+        storage.delete(name).await?;
     }
     Ok(())
 }
 
 async fn read_segment(
-    shelf: &impl Shelf,
+    storage: &impl Storage,
     index: u64,
 ) -> Result<Option<SegmentHeader>, LedgerError> {
-    let part = shelf.get(PartName::Segment(index)).await?;
-    Ok(part.and_then(|part| part.open(shelf.stack()).ok()))
+    let part = storage.get(PartName::Segment(index)).await?;
+    Ok(part.and_then(|part| part.open(storage.stack()).ok()))
 }

@@ -3,14 +3,12 @@
 //! Sealing is two steps, and a replica may die between them. The segment is created first; then
 //! some later write takes its records out of the head. Whoever finds the segment there uses it.
 
-use super::{
-    Gap, GapCause, Head, LedgerError, PartName, Shelf,
-    part::{FORMAT, HeadHeader, Part, SegmentHeader, ShardHeader},
-};
-use crate::stack::Seq;
+use super::part::{FORMAT, HeadHeader, Part, SegmentHeader, ShardHeader};
+use super::{Gap, GapCause, Head, LedgerError, PartName, Storage};
+use crate::api::Seq;
 
 /// How many taken names a seal steps over before it gives up.
-const MOST_SKIPS: usize = 10_000;
+const MAX_SKIPS: usize = 10_000;
 
 /// A stored segment that holds the first records of a head.
 #[derive(Clone, Debug)]
@@ -40,8 +38,8 @@ impl Sealed {
 }
 
 /// Stores the head's records as the next segment, or finds that another replica has.
-pub async fn seal<S: Shelf>(shelf: S, head: Head) -> Result<Sealed, LedgerError> {
-    for index in (head.header.sealed.saturating_add(1)..=u64::MAX).take(MOST_SKIPS) {
+pub async fn seal<S: Storage>(storage: S, head: Head) -> Result<Sealed, LedgerError> {
+    for index in (head.header.sealed.saturating_add(1)..=u64::MAX).take(MAX_SKIPS) {
         let header = SegmentHeader {
             format: FORMAT,
             stack: head.header.stack.clone(),
@@ -51,11 +49,11 @@ pub async fn seal<S: Shelf>(shelf: S, head: Head) -> Result<Sealed, LedgerError>
             previous: head.header.previous.clone(),
         };
         let (name, part) = (PartName::Segment(index), Part::new(&header, head.records.clone()));
-        if shelf.create(name, &part).await?.is_some() {
+        if storage.create(name, &part).await?.is_some() {
             return Ok(Sealed { header, part });
         }
-        let part = shelf.get(name).await?.ok_or(LedgerError::Moved)?;
-        if let Ok(header) = part.open::<SegmentHeader>(shelf.stack()) {
+        let part = storage.get(name).await?.ok_or(LedgerError::Moved)?;
+        if let Ok(header) = part.open::<SegmentHeader>(storage.stack()) {
             // It may have been cut from a later head than this one, and so hold more.
             let is_longer =
                 part.records.starts_with(&head.records) && header.first == head.header.first;
@@ -65,7 +63,7 @@ pub async fn seal<S: Shelf>(shelf: S, head: Head) -> Result<Sealed, LedgerError>
             }
         }
         // What is there is never overwritten. The chain goes round it, unless it has moved on.
-        if Head::read(&shelf).await?.header.sealed != head.header.sealed {
+        if Head::read(&storage).await?.header.sealed != head.header.sealed {
             break;
         }
     }
@@ -74,12 +72,12 @@ pub async fn seal<S: Shelf>(shelf: S, head: Head) -> Result<Sealed, LedgerError>
 
 /// Creates the head, unless another replica is first. If one was lost, the new one goes on from
 /// the parts that remain and from `known`, the latest seq that this replica saw.
-pub(super) async fn found_head(shelf: &impl Shelf, known: Seq) -> Result<(), LedgerError> {
-    let (stack, names) = (shelf.stack(), shelf.names().await?);
+pub(super) async fn found_head(storage: &impl Storage, known: Seq) -> Result<(), LedgerError> {
+    let (stack, names) = (storage.stack(), storage.names().await?);
     let mut header = HeadHeader {
         format: FORMAT,
         stack: stack.to_owned(),
-        id: shelf.fresh_id(),
+        id: storage.fresh_id(),
         oldest: 1,
         seq: known,
         ..HeadHeader::default()
@@ -91,7 +89,7 @@ pub(super) async fn found_head(shelf: &impl Shelf, known: Seq) -> Result<(), Led
                 header.sealed = header.sealed.max(index);
                 header.oldest = index;
                 if header.previous.is_empty()
-                    && let Some(part) = shelf.get(name).await?
+                    && let Some(part) = storage.get(name).await?
                     && let Ok(segment) = part.open::<SegmentHeader>(stack)
                 {
                     let end = segment.first.saturating_add(part.records.lines().count() as u64);
@@ -102,7 +100,7 @@ pub(super) async fn found_head(shelf: &impl Shelf, known: Seq) -> Result<(), Led
             }
             // Shards are stored in order, so the last one stands for a whole checkpoint.
             PartName::Shard { shard, .. } if header.checkpoint.is_none() => {
-                if let Some(part) = shelf.get(name).await?
+                if let Some(part) = storage.get(name).await?
                     && let Ok(ShardHeader { checkpoint, .. }) = part.open(stack)
                     && checkpoint.shards.checked_sub(1) == Some(shard)
                 {
@@ -123,8 +121,8 @@ pub(super) async fn found_head(shelf: &impl Shelf, known: Seq) -> Result<(), Led
     if !names.is_empty() || known > Seq::default() {
         let reason =
             format!("ConfigMap {} was lost, with the newest records", PartName::Head.of(stack));
-        head.push(&mut Gap::record(shelf.now(), None, GapCause::LedgerDamaged, reason));
+        head.push(&mut Gap::record(storage.now(), None, GapCause::LedgerDamaged, reason));
     }
-    shelf.create(PartName::Head, &head.to_part()).await?;
+    storage.create(PartName::Head, &head.to_part()).await?;
     Ok(())
 }

@@ -1,33 +1,35 @@
 //! A replica's open ledgers, and the handle by which the rest of the server uses one.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use tokio::sync::{mpsc, oneshot, watch};
 use tracing::{Instrument as _, debug, info_span};
 
+use super::budget::Pressure;
+use super::part::Part;
+use super::retention::{compact, sweep};
+use super::store::Stored;
+use super::writer::{Command, Health, MAX_RECORDS, MAX_WAITING, RIDE_ALONG, Reply, Writer};
 use super::{
-    Budget, ConfigMaps, Edit, Fence, Intent, LedgerError, PartName, Record, Shelf as _, State,
-    Submission,
-    budget::Pressure,
-    part::Part,
-    retention::{compact, sweep},
-    store::Stored,
-    writer::{Command, Health, MOST_RECORDS, MOST_WAITING, RIDE_ALONG, Reply, Writer},
+    Budget, ConfigMaps, Edit, Fence, Intent, LedgerError, LedgerView, PartName, Record,
+    Storage as _, Submission,
 };
-use crate::cluster::{Api, Event, follow};
+use crate::k8s::{Api, Event, follow};
 
 /// Only settlements come in such numbers, after a busy object went unwatched. They are small, and
 /// are in an order that leaves the ledger sound wherever it is cut.
-const LARGEST_GROUP: usize = 1000;
+const MAX_GROUP: usize = 1000;
 /// For each request to the API server. A webhook call has time for two.
 const REQUEST_DEADLINE: Duration = Duration::from_secs(4);
 /// A handle on one open ledger.
 #[derive(Clone)]
 pub struct Ledger {
-    shelf: ConfigMaps,
+    storage: ConfigMaps,
     budget: Arc<Budget>,
-    state: Arc<RwLock<State>>,
+    state: Arc<RwLock<LedgerView>>,
     commands: mpsc::Sender<Command>,
     /// The newest head that the watch has delivered, or `None` to have it read.
     heads: watch::Sender<Option<Part>>,
@@ -35,7 +37,7 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    pub fn state(&self) -> RwLockReadGuard<'_, State> {
+    pub fn state(&self) -> RwLockReadGuard<'_, LedgerView> {
         // A caller may hold several ledgers' states at once, so it must not queue behind a writer.
         self.state.read_recursive()
     }
@@ -62,7 +64,7 @@ impl Ledger {
 
     /// Charges this replica's budget with bytes that it is about to store beside the ledger.
     pub fn spend(&self, bytes: u64) -> Result<(), LedgerError> {
-        let (stack, now) = (self.shelf.stack(), std::time::Instant::now());
+        let (stack, now) = (self.storage.stack(), std::time::Instant::now());
         if self.budget.pressure(stack, now) == Pressure::Stop {
             return Err(LedgerError::OverBudget);
         }
@@ -78,11 +80,11 @@ impl Ledger {
 
     /// Appends a watcher's records. Each group is stored whole or not at all.
     pub async fn append(&self, fence: &Fence, groups: &[Vec<Record>]) -> Result<(), LedgerError> {
-        let groups: Vec<_> = groups.iter().flat_map(|group| group.chunks(LARGEST_GROUP)).collect();
+        let groups: Vec<_> = groups.iter().flat_map(|group| group.chunks(MAX_GROUP)).collect();
         let mut groups = groups.into_iter().peekable();
         while let Some(first) = groups.next() {
             let mut records = first.to_vec();
-            while let Some(group) = groups.next_if(|g| records.len() + g.len() <= MOST_RECORDS) {
+            while let Some(group) = groups.next_if(|g| records.len() + g.len() <= MAX_RECORDS) {
                 records.extend_from_slice(group);
             }
             let wait = if groups.peek().is_none() { RIDE_ALONG } else { Duration::ZERO };
@@ -100,11 +102,11 @@ impl Ledger {
     /// Folds all but the newest `keep` entries into a checkpoint, and deletes what that frees.
     pub async fn retain(&self, fence: &Fence, keep: u64) -> Result<(), LedgerError> {
         let snapshot = self.ask(Command::Snapshot).await?;
-        if let Some(edit) = compact(&self.shelf, snapshot, keep).await? {
+        if let Some(edit) = compact(&self.storage, snapshot, keep).await? {
             let submission =
                 Submission { edit: Some(edit), fence: Some(fence.clone()), ..<_>::default() };
             self.submit(submission, RIDE_ALONG).await?;
-            sweep(&self.shelf).await?;
+            sweep(&self.storage).await?;
         }
         Ok(())
     }
@@ -143,20 +145,21 @@ impl Ledgers {
     /// Opens the stack's ledger in the background, creating it if there is none.
     pub fn open(&self, stack: &str) -> Ledger {
         let start = || {
-            let shelf = ConfigMaps::new(self.api.within(REQUEST_DEADLINE), &self.namespace, stack);
-            let state = Arc::<RwLock<State>>::default();
-            let (commands, inbox) = mpsc::channel(MOST_WAITING);
+            let storage =
+                ConfigMaps::new(self.api.within(REQUEST_DEADLINE), &self.namespace, stack);
+            let state = Arc::<RwLock<LedgerView>>::default();
+            let (commands, inbox) = mpsc::channel(MAX_WAITING);
             let (heads, seen) = watch::channel(None);
             let (report, health) = watch::channel(Health::default());
             let writer = Writer::new(
-                shelf.clone(),
+                storage.clone(),
                 state.clone(),
                 self.budget.clone(),
                 report,
                 self.changes.clone(),
             );
             tokio::spawn(writer.run(inbox, seen).instrument(info_span!("ledger", stack)));
-            Ledger { shelf, budget: self.budget.clone(), state, commands, heads, health }
+            Ledger { storage, budget: self.budget.clone(), state, commands, heads, health }
         };
         self.open.lock().entry(stack.to_owned()).or_insert_with(start).clone()
     }

@@ -1,16 +1,16 @@
-//! The shelf of ConfigMaps.
+//! The storage of ConfigMaps.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
+use std::time::Duration;
 
 use http::Method;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{PartName, Shelf, part::Part};
-use crate::{
-    cluster::{Api, ApiError, Collection, Metadata, Named, Resource},
-    object::ResourceVersion,
-};
+use super::part::Part;
+use super::{PartName, Storage};
+use crate::k8s::{Api, ApiError, Collection, Metadata, Named, Resource};
+use crate::object::ResourceVersion;
 
 /// Its value is the name of the stack.
 const LEDGER_LABEL: &str = "driftgate.dev/ledger";
@@ -88,7 +88,7 @@ fn won(written: Result<Named, ApiError>) -> Result<Option<ResourceVersion>, ApiE
     }
 }
 
-impl Shelf for ConfigMaps {
+impl Storage for ConfigMaps {
     fn stack(&self) -> &str {
         &self.stack
     }

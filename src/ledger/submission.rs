@@ -2,11 +2,9 @@
 
 use jiff::Timestamp;
 
-use super::{
-    Head, Record,
-    part::{Checkpoint, HeadHeader},
-};
-use crate::stack::Seq;
+use super::part::{Checkpoint, HeadHeader};
+use super::{Head, Record};
+use crate::api::Seq;
 
 /// The right of one watcher to append, until the next one takes over.
 #[derive(Clone, Debug, PartialEq)]

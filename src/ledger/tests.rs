@@ -1,6 +1,8 @@
 //! The fold and the protocol, one case at a time. The simulation covers their interleavings.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
 
 use futures::FutureExt as _;
 use jiff::Timestamp;
@@ -8,15 +10,13 @@ use parking_lot::Mutex;
 use serde_json::json;
 
 use super::*;
-use crate::{
-    admission::Ruling,
-    cluster::ApiError,
-    examples::{DEPLOYER, attempt, created, key},
-    object::ResourceVersion,
-    stack::{Deploy, Seq, Stack},
-};
+use crate::api::{Deploy, Seq, Stack};
+use crate::examples::{DEPLOYER, attempt, created, key};
+use crate::k8s::ApiError;
+use crate::object::ResourceVersion;
+use crate::server::webhook::Evaluation;
 
-/// A shelf in memory that never fails.
+/// A storage in memory that never fails.
 #[derive(Clone, Default)]
 pub struct Memory {
     pub parts: Arc<Mutex<BTreeMap<PartName, Part>>>,
@@ -43,7 +43,7 @@ impl Memory {
     }
 }
 
-impl Shelf for Memory {
+impl Storage for Memory {
     fn stack(&self) -> &'static str {
         "shop"
     }
@@ -84,13 +84,13 @@ impl Shelf for Memory {
     }
 }
 
-/// Runs work on a shelf that never makes it wait.
+/// Runs work on a storage that never makes it wait.
 pub fn at_once<T>(work: impl Future<Output = Result<T, LedgerError>>) -> T {
     work.now_or_never().unwrap().unwrap()
 }
 
-fn open(shelf: &Memory) -> Journal<Memory> {
-    let mut journal = Journal::new(shelf.clone(), Arc::default());
+fn open(storage: &Memory) -> Journal<Memory> {
+    let mut journal = Journal::new(storage.clone(), Arc::default());
     at_once(journal.sync());
     journal
 }
@@ -104,7 +104,7 @@ fn record(journal: &mut Journal<Memory>, record: Record) {
 }
 
 /// Records and commits the creates of this many objects, sealing as a replica would.
-fn deploy(shelf: &Memory, journal: &mut Journal<Memory>, count: u64) {
+fn deploy(storage: &Memory, journal: &mut Journal<Memory>, count: u64) {
     for _ in 0..count {
         let seq = journal.head().header.seq.next();
         let object = created("ConfigMap", &format!("c{seq}"), "helm", &json!({"data": {"a": "1"}}));
@@ -112,7 +112,7 @@ fn deploy(shelf: &Memory, journal: &mut Journal<Memory>, count: u64) {
             Stack::example("shop", &json!({})),
             attempt(DEPLOYER, Some("helm"), None, Some(&object)),
         );
-        let ruling = Ruling::new(
+        let evaluation = Evaluation::new(
             &stack,
             &journal.state().read(),
             &[],
@@ -120,7 +120,7 @@ fn deploy(shelf: &Memory, journal: &mut Journal<Memory>, count: u64) {
             Timestamp::UNIX_EPOCH,
             Duration::from_mins(5),
         );
-        record(journal, Record::Intent(Box::new(ruling.intent(&key()).unwrap())));
+        record(journal, Record::Intent(Box::new(evaluation.intent(&key()).unwrap())));
         let version = Some(object.version);
         record(
             journal,
@@ -132,16 +132,16 @@ fn deploy(shelf: &Memory, journal: &mut Journal<Memory>, count: u64) {
             }),
         );
         if let Some(head) = journal.due_for_sealing() {
-            journal.offer(at_once(seal(shelf.clone(), head)));
+            journal.offer(at_once(seal(storage.clone(), head)));
         }
     }
 }
 
 fn filled(count: u64) -> (Memory, Journal<Memory>) {
-    let shelf = Memory::default();
-    let mut journal = open(&shelf);
-    deploy(&shelf, &mut journal, count);
-    (shelf, journal)
+    let storage = Memory::default();
+    let mut journal = open(&storage);
+    deploy(&storage, &mut journal, count);
+    (storage, journal)
 }
 
 fn acknowledge(journal: &mut Journal<Memory>, through: u64) {
@@ -152,15 +152,15 @@ fn acknowledge(journal: &mut Journal<Memory>, through: u64) {
     );
 }
 
-fn retain(shelf: &Memory, journal: &mut Journal<Memory>, keep: u64) {
-    let edit = at_once(compact(shelf, journal.snapshot(), keep));
+fn retain(storage: &Memory, journal: &mut Journal<Memory>, keep: u64) {
+    let edit = at_once(compact(storage, journal.snapshot(), keep));
     assert!(edit.is_some());
     append(journal, Submission { edit, ..Submission::default() }).unwrap();
-    at_once(sweep(shelf));
+    at_once(sweep(storage));
 }
 
-fn problems(shelf: &Memory) -> Vec<String> {
-    at_once(verify(shelf)).damage.iter().map(ToString::to_string).collect()
+fn problems(storage: &Memory) -> Vec<String> {
+    at_once(verify(storage)).damage.iter().map(ToString::to_string).collect()
 }
 
 #[test]
@@ -179,13 +179,13 @@ fn a_deploy_ends_with_a_quiet_spell_or_an_acknowledgement() {
 
 #[test]
 fn retention_drops_old_entries_and_keeps_their_objects_and_their_lag() {
-    let (shelf, mut journal) = filled(100);
+    let (storage, mut journal) = filled(100);
     acknowledge(&mut journal, 30);
-    retain(&shelf, &mut journal, 20);
+    retain(&storage, &mut journal, 20);
 
-    let report = at_once(verify(&shelf));
+    let report = at_once(verify(&storage));
     assert!(report.intact && (20..40).contains(&report.entries), "{report:?}");
-    let reopened = open(&shelf);
+    let reopened = open(&storage);
     let state = reopened.state().read();
     assert_eq!(
         (state.owned_count(), state.lagging().count(), state.is_in_doubt()),
@@ -195,23 +195,23 @@ fn retention_drops_old_entries_and_keeps_their_objects_and_their_lag() {
 
 #[test]
 fn a_replica_that_fell_behind_retention_starts_again_from_the_checkpoint() {
-    let (shelf, mut journal) = filled(1);
-    let mut behind = open(&shelf);
-    deploy(&shelf, &mut journal, 60);
-    retain(&shelf, &mut journal, 10);
+    let (storage, mut journal) = filled(1);
+    let mut behind = open(&storage);
+    deploy(&storage, &mut journal, 60);
+    retain(&storage, &mut journal, 10);
     at_once(behind.sync());
     assert_eq!((behind.state().read().owned_count(), behind.damage()), (61, &[][..]));
 }
 
 #[test]
 fn an_earlier_watcher_is_fenced_off() {
-    let (shelf, mut old) = filled(1);
+    let (storage, mut old) = filled(1);
     let take_over = || Submission { edit: Some(Edit::TakeOver), ..Submission::default() };
     let fence = append(&mut old, take_over());
-    append(&mut open(&shelf), take_over());
+    append(&mut open(&storage), take_over());
     let gap = Gap::record(Timestamp::UNIX_EPOCH, None, GapCause::Relist, String::new());
     assert_eq!(append(&mut old, Submission { records: vec![gap], fence, edit: None }), None);
-    assert_eq!(at_once(verify(&shelf)).entries, 1);
+    assert_eq!(at_once(verify(&storage)).entries, 1);
 }
 
 #[test]
@@ -235,10 +235,10 @@ fn each_kind_of_damage_is_named_and_leaves_the_state_in_doubt() {
         ),
     ];
     for (harm, problem) in table {
-        let (shelf, mut journal) = filled(50);
+        let (storage, mut journal) = filled(50);
         acknowledge(&mut journal, 5);
-        harm(&mut shelf.parts.lock());
-        let found = problems(&shelf);
+        harm(&mut storage.parts.lock());
+        let found = problems(&storage);
         assert!(
             found.len() == 1
                 && found[0].starts_with("ConfigMap shop.segment-0000000002")
@@ -246,53 +246,53 @@ fn each_kind_of_damage_is_named_and_leaves_the_state_in_doubt() {
             "{found:?}"
         );
 
-        let mut reopened = open(&shelf);
+        let mut reopened = open(&storage);
         assert!(reopened.state().read().is_in_doubt(), "{problem}");
-        deploy(&shelf, &mut reopened, 1);
+        deploy(&storage, &mut reopened, 1);
         assert_eq!(reopened.head().header.seq, Seq(51));
     }
 }
 
 #[test]
 fn a_part_that_cannot_be_read_is_never_overwritten_or_swept() {
-    let (shelf, mut journal) = filled(1);
+    let (storage, mut journal) = filled(1);
     let stranger = Part { header: r#"{"format":2}"#.to_owned(), ..Part::default() };
-    shelf.swap(PartName::Segment(1), &stranger);
-    deploy(&shelf, &mut journal, 60);
-    assert_eq!(at_once(verify(&shelf)).strays, ["shop.segment-0000000001"]);
-    retain(&shelf, &mut journal, 10);
-    assert_eq!(shelf.parts.lock()[&PartName::Segment(1)].header, stranger.header);
+    storage.swap(PartName::Segment(1), &stranger);
+    deploy(&storage, &mut journal, 60);
+    assert_eq!(at_once(verify(&storage)).strays, ["shop.segment-0000000001"]);
+    retain(&storage, &mut journal, 10);
+    assert_eq!(storage.parts.lock()[&PartName::Segment(1)].header, stranger.header);
 
-    shelf.parts.lock().get_mut(&PartName::Head).unwrap().header.clone_from(&stranger.header);
-    let opened = Journal::new(shelf.clone(), Arc::default()).sync().now_or_never().unwrap();
+    storage.parts.lock().get_mut(&PartName::Head).unwrap().header.clone_from(&stranger.header);
+    let opened = Journal::new(storage.clone(), Arc::default()).sync().now_or_never().unwrap();
     assert!(matches!(opened, Err(LedgerError::Damaged(_))));
-    assert_eq!(shelf.parts.lock()[&PartName::Head].header, stranger.header);
+    assert_eq!(storage.parts.lock()[&PartName::Head].header, stranger.header);
 }
 
 #[test]
 fn a_lost_head_is_founded_anew_on_what_remains_with_a_gap() {
-    let (shelf, mut journal) = filled(60);
-    retain(&shelf, &mut journal, 30);
-    shelf.parts.lock().remove(&PartName::Head);
-    assert_eq!(problems(&shelf), ["ConfigMap shop.head is missing"]);
+    let (storage, mut journal) = filled(60);
+    retain(&storage, &mut journal, 30);
+    storage.parts.lock().remove(&PartName::Head);
+    assert_eq!(problems(&storage), ["ConfigMap shop.head is missing"]);
 
-    let reopened = open(&shelf);
+    let reopened = open(&storage);
     let state = reopened.state().read();
     assert_eq!((state.owned_count(), state.summary.seq, state.is_in_doubt()), (60, Seq(61), true));
-    assert_eq!(problems(&shelf), [""; 0]);
+    assert_eq!(problems(&storage), [""; 0]);
 }
 
 #[test]
 fn what_a_later_version_adds_within_the_format_is_skipped_and_kept() {
-    let (shelf, _) = filled(1);
-    let stored = shelf.parts.lock()[&PartName::Head].clone();
+    let (storage, _) = filled(1);
+    let stored = storage.parts.lock()[&PartName::Head].clone();
     let mut header: serde_json::Value = serde_json::from_str(&stored.header).unwrap();
     header["novelty"] = 1.into();
     let part = Part::new(&header, stored.records + "{\"novelty\":{}}\n");
-    shelf.swap(PartName::Head, &Part { version: stored.version, ..part });
+    storage.swap(PartName::Head, &Part { version: stored.version, ..part });
 
-    deploy(&shelf, &mut open(&shelf), 1);
-    let head = shelf.parts.lock()[&PartName::Head].clone();
+    deploy(&storage, &mut open(&storage), 1);
+    let head = storage.parts.lock()[&PartName::Head].clone();
     assert!(head.header.contains("novelty") && head.records.contains("novelty"));
-    assert_eq!((problems(&shelf).len(), at_once(verify(&shelf)).entries), (0, 2));
+    assert_eq!((problems(&storage).len(), at_once(verify(&storage)).entries), (0, 2));
 }

@@ -2,10 +2,10 @@
 
 use serde::Serialize;
 
-use super::{
-    Cursor, Damage, Head, Item, LedgerError, PartName, Shelf, part::FORMAT, reader::read_checkpoint,
-};
-use crate::stack::Seq;
+use super::part::FORMAT;
+use super::reader::read_checkpoint;
+use super::{Cursor, Damage, Head, Item, LedgerError, PartName, Storage};
+use crate::api::Seq;
 
 /// This is the JSON that `driftgate verify` prints.
 #[derive(Debug, Default, Serialize)]
@@ -24,13 +24,13 @@ pub struct Report {
     pub strays: Vec<String>,
 }
 
-pub async fn verify(shelf: &impl Shelf) -> Result<Report, LedgerError> {
-    let stack = shelf.stack();
+pub async fn verify(storage: &impl Storage) -> Result<Report, LedgerError> {
+    let stack = storage.stack();
     let blank = || Report { stack: stack.to_owned(), format: FORMAT, ..Report::default() };
     loop {
-        let error = match verify_once(shelf, blank()).await {
+        let error = match verify_once(storage, blank()).await {
             Ok(report) => return Ok(report),
-            Err(error) => error.diagnose(shelf).await,
+            Err(error) => error.diagnose(storage).await,
         };
         match error {
             LedgerError::Moved => {}
@@ -40,9 +40,9 @@ pub async fn verify(shelf: &impl Shelf) -> Result<Report, LedgerError> {
     }
 }
 
-async fn verify_once(shelf: &impl Shelf, mut report: Report) -> Result<Report, LedgerError> {
-    let head = Head::read(shelf).await?;
-    (_, _, report.damage) = read_checkpoint(shelf, &head).await?;
+async fn verify_once(storage: &impl Storage, mut report: Report) -> Result<Report, LedgerError> {
+    let head = Head::read(storage).await?;
+    (_, _, report.damage) = read_checkpoint(storage, &head).await?;
     let mut count = |item| match item {
         Item::Record(record) => {
             if let Some(seq) = record.seq() {
@@ -53,7 +53,7 @@ async fn verify_once(shelf: &impl Shelf, mut report: Report) -> Result<Report, L
         }
         Item::Damage(damage) => report.damage.push(damage),
     };
-    Cursor::at_oldest(&head).advance(shelf, &head, &mut count).await?;
+    Cursor::at_oldest(&head).advance(storage, &head, &mut count).await?;
 
     let skipped = head.header.skipped.iter();
     Ok(Report {
@@ -61,7 +61,7 @@ async fn verify_once(shelf: &impl Shelf, mut report: Report) -> Result<Report, L
         format: head.header.format,
         segments: head.segments(head.header.oldest).count() as u64,
         checkpoint_shards: head.header.checkpoint.map_or(0, |checkpoint| checkpoint.shards),
-        strays: skipped.map(|index| PartName::Segment(*index).of(shelf.stack())).collect(),
+        strays: skipped.map(|index| PartName::Segment(*index).of(storage.stack())).collect(),
         ..report
     })
 }

@@ -1,22 +1,21 @@
 //! The task that owns one [`Journal`]. All the appends that arrive during one write go into the next.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::RwLock;
-use tokio::{
-    sync::{mpsc, oneshot, watch},
-    task::JoinSet,
-    time::{Instant, sleep, sleep_until},
-};
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep, sleep_until};
 use tracing::{debug, warn};
 
+use super::budget::Pressure;
+use super::part::{HeadHeader, Part};
+use super::retention::Snapshot;
+use super::seal::{Sealed, seal};
 use super::{
-    Budget, ConfigMaps, Damage, Fence, Journal, LedgerError, Record, Room, Shelf as _, State,
-    Submission,
-    budget::Pressure,
-    part::{HeadHeader, Part},
-    retention::Snapshot,
-    seal::{Sealed, seal},
+    Budget, ConfigMaps, Damage, Fence, Journal, LedgerError, LedgerView, Record, Room,
+    Storage as _, Submission,
 };
 
 /// How long a watcher's records wait for an intent to ride along with.
@@ -25,12 +24,12 @@ pub(super) const RIDE_ALONG: Duration = Duration::from_millis(40);
 const SLOW_BATCH: Duration = Duration::from_millis(500);
 /// A replica that writes without a break always holds the newest version of the head, and so
 /// always wins. After this long it stands back for the others.
-const LONGEST_TURN: Duration = Duration::from_millis(300);
+const MAX_TURN: Duration = Duration::from_millis(300);
 /// How often a full quota is tried again, so that a ledger recovers with no write to prompt it.
 const QUOTA_RETRY: Duration = Duration::from_secs(2);
 /// With records of at most 8 KiB, this keeps a head under 1 MiB.
-pub(super) const MOST_RECORDS: usize = 64;
-pub(super) const MOST_WAITING: usize = 2048;
+pub(super) const MAX_RECORDS: usize = 64;
+pub(super) const MAX_WAITING: usize = 2048;
 
 pub(super) type Reply<T> = oneshot::Sender<Result<T, LedgerError>>;
 
@@ -58,7 +57,7 @@ struct Waiting {
 }
 
 pub(super) struct Writer {
-    shelf: ConfigMaps,
+    storage: ConfigMaps,
     journal: Journal<ConfigMaps>,
     budget: Arc<Budget>,
     report: watch::Sender<Health>,
@@ -73,15 +72,15 @@ pub(super) struct Writer {
 
 impl Writer {
     pub fn new(
-        shelf: ConfigMaps,
-        state: Arc<RwLock<State>>,
+        storage: ConfigMaps,
+        state: Arc<RwLock<LedgerView>>,
         budget: Arc<Budget>,
         report: watch::Sender<Health>,
         changes: watch::Sender<()>,
     ) -> Self {
         Self {
-            journal: Journal::new(shelf.clone(), state),
-            shelf,
+            journal: Journal::new(storage.clone(), state),
+            storage,
             budget,
             report,
             changes,
@@ -101,12 +100,12 @@ impl Writer {
         let mut commands = Vec::new();
         loop {
             let due = self.queue.iter().map(|waiting| waiting.due).chain(self.chore).min();
-            let has_room = self.queue.len() < MOST_WAITING;
+            let has_room = self.queue.len() < MAX_WAITING;
             tokio::select! {
                 biased;
                 Ok(()) = seen.changed() => self.absorb(&mut seen).await,
                 Some(sealed) = self.sealing.join_next() => self.sealed(sealed.unwrap_or(Err(LedgerError::Busy))),
-                count = inbox.recv_many(&mut commands, MOST_WAITING), if has_room => {
+                count = inbox.recv_many(&mut commands, MAX_WAITING), if has_room => {
                     if count == 0 {
                         return;
                     }
@@ -138,7 +137,7 @@ impl Writer {
 
     async fn take(&mut self, commands: impl Iterator<Item = Command>) {
         let mut syncs = Vec::new();
-        let pressure = self.budget.pressure(self.shelf.stack(), Instant::now().into());
+        let pressure = self.budget.pressure(self.storage.stack(), Instant::now().into());
         let is_full = self.journal.room() == Room::None;
         for command in commands {
             match command {
@@ -174,7 +173,7 @@ impl Writer {
         let fitting = self.queue.iter().take_while(|waiting| {
             let is_first = records == 0;
             records += waiting.submission.records.len();
-            is_first || records <= MOST_RECORDS
+            is_first || records <= MAX_RECORDS
         });
         let count = fitting.count();
         let (mut submissions, replies): (Vec<_>, Vec<_>) =
@@ -197,7 +196,7 @@ impl Writer {
         if let Some(head) =
             self.journal.due_for_sealing().filter(|_| self.sealing.is_empty() && stored.is_ok())
         {
-            self.sealing.spawn(seal(self.shelf.clone(), head));
+            self.sealing.spawn(seal(self.storage.clone(), head));
         }
         self.give_way(started).await;
     }
@@ -207,9 +206,9 @@ impl Writer {
         let unbroken = self.turn.filter(|(_, ended)| started.duration_since(*ended) < took / 4);
         let began = unbroken.map_or(started, |(began, _)| began);
         self.turn = Some((began, Instant::now()));
-        if unbroken.is_some() && began.elapsed() > LONGEST_TURN {
+        if unbroken.is_some() && began.elapsed() > MAX_TURN {
             self.turn = None;
-            sleep((took * 2).min(LONGEST_TURN / 6)).await;
+            sleep((took * 2).min(MAX_TURN / 6)).await;
         }
     }
 
@@ -256,7 +255,7 @@ impl Writer {
         let is_news = self.report.send_if_modified(|health| {
             if let Some((new, old)) = header.zip(health.header.as_ref()) {
                 let bytes = new.written.saturating_sub(old.written);
-                self.budget.charge(self.shelf.stack(), bytes, Instant::now().into());
+                self.budget.charge(self.storage.stack(), bytes, Instant::now().into());
             }
             for damage in
                 self.journal.damage().iter().filter(|found| !health.damage.contains(found))

@@ -8,7 +8,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{FieldPath, FieldSet, Step, is_hollow, path::scalar};
+use super::path::scalar;
+use super::{FieldPath, FieldSet, Step, is_hollow};
 
 /// The keys that built-in lists go by, most specific first.
 pub(super) const USUAL_KEYS: [&[&str]; 8] = [

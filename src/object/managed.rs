@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use super::{Change, FieldPath, FieldSet, ObjectRef, SERVER_ANNOTATIONS, Step, path::scalar};
+use super::path::scalar;
+use super::{Change, FieldPath, FieldSet, ObjectRef, SERVER_ANNOTATIONS, Step};
 
 /// One entry of `managedFields`. Its name is whatever the client chose, so it proves nothing.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

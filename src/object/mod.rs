@@ -18,18 +18,16 @@ mod text;
 use jiff::Timestamp;
 use serde_json::{Map, Value};
 
-pub use self::{
-    diff::{Change, diff},
-    digest::{Digest, Fingerprint, Key, hex, sha256},
-    fields::FieldSet,
-    identity::{GroupKind, ObjectKey, ObjectRef, ResourceVersion, Uid},
-    managed::{ManagedFields, Manager},
-    path::{FieldPath, PathError, Step, scalar},
-    redact::Redactor,
-    sensitive::{Name, is_secret_argument, secret_start},
-    stamp::Stamp,
-    text::{Glob, and_more, first_few, printable, shell_word},
-};
+pub use self::diff::{Change, diff};
+pub use self::digest::{Digest, Fingerprint, Key, hex, sha256};
+pub use self::fields::FieldSet;
+pub use self::identity::{GroupKind, ObjectKey, ObjectRef, ResourceVersion, Uid};
+pub use self::managed::{ManagedFields, Manager};
+pub use self::path::{FieldPath, PathError, Step, scalar};
+pub use self::redact::Redactor;
+pub use self::sensitive::{Name, is_secret_argument, secret_start};
+pub use self::stamp::Stamp;
+pub use self::text::{Glob, and_more, first_few, printable, shell_word};
 
 /// Annotations that are status in all but name.
 const SERVER_ANNOTATIONS: [&str; 4] = [

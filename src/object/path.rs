@@ -8,7 +8,8 @@
 //! | `[0]` | an item of a list that has no keys |
 //! | `.*`, `[*]` | any one of those, in a pattern |
 
-use std::{fmt, str::FromStr};
+use std::fmt;
+use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;

@@ -1,6 +1,7 @@
 //! Users' text, kept as text: in patterns, on terminals and in shell commands.
 
-use std::{borrow::Cow, fmt::Write as _};
+use std::borrow::Cow;
+use std::fmt::Write as _;
 
 use wildmatch::WildMatchPattern;
 

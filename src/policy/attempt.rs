@@ -1,11 +1,9 @@
 //! One write, as it reaches the gate.
 
 use super::ReleaseStep;
-use crate::{
-    object::{Change, Manager, Object},
-    stack::{Identity, Operation, Stack},
-    tools,
-};
+use crate::api::{Identity, Operation, Stack};
+use crate::object::{Change, Manager, Object};
+use crate::tools;
 
 /// The endpoint that a write came through.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

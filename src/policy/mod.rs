@@ -1,7 +1,8 @@
 //! What becomes of a write to an owned object. Nothing here does I/O.
 
+mod access_context;
 mod attempt;
-mod occasion;
+pub mod ownership;
 mod refusal;
 mod release;
 mod side_doors;
@@ -9,15 +10,13 @@ pub mod stamp;
 mod system;
 mod verdict;
 
-pub use self::{
-    attempt::{Attempt, Route},
-    occasion::Occasion,
-    refusal::{Offence, Refusal, as_warning},
-    release::ReleaseStep,
-    system::{PLATFORM_USERS, system_identities},
-    verdict::{
-        Verdict, is_beyond_saving, is_restart, verdict, verdict_on_contents, verdict_on_release,
-    },
+pub use self::access_context::AccessContext;
+pub use self::attempt::{Attempt, Route};
+pub use self::refusal::{Refusal, Violation, as_warning};
+pub use self::release::ReleaseStep;
+pub use self::system::{PLATFORM_USERS, system_identities};
+pub use self::verdict::{
+    Verdict, is_beyond_saving, is_restart, verdict, verdict_on_contents, verdict_on_release,
 };
 
 #[cfg(test)]

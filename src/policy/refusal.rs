@@ -3,19 +3,19 @@
 use jiff::SignedDuration;
 
 use super::{Attempt, ReleaseStep, Route};
-use crate::{
-    object::{FieldPath, Manager, ObjectRef, Redactor, and_more, first_few, printable, shell_word},
-    stack::{Stack, SubjectSpec, USUAL_NAMESPACE},
-    tools,
+use crate::api::{Stack, SubjectSpec, USUAL_NAMESPACE};
+use crate::object::{
+    FieldPath, Manager, ObjectRef, Redactor, and_more, first_few, printable, shell_word,
 };
+use crate::tools;
 
-const MOST_FIELDS_NAMED: usize = 5;
+const MAX_FIELDS_NAMED: usize = 5;
 const MAX_SUBJECTS_NAMED: usize = 3;
 /// The API server may cut a warning here.
-const LONGEST_WARNING: usize = 256;
+const MAX_WARNING: usize = 256;
 
 #[derive(Debug, PartialEq)]
-pub enum Offence {
+pub enum Violation {
     Fields(Vec<FieldPath>),
     /// Fields by which the object could then be deleted.
     Disposal(Vec<FieldPath>),
@@ -45,17 +45,17 @@ pub struct Refusal<'a> {
     pub mark: Option<&'a str>,
     /// Whether no deploy has confirmed that the object is this stack's.
     pub is_presumed: bool,
-    pub offence: &'a Offence,
+    pub violation: &'a Violation,
     pub redactor: &'a Redactor<'a>,
 }
 
 /// One line that the API server passes on whole.
 pub fn as_warning(text: &str) -> String {
     let text = format!("driftgate: {}", printable(text));
-    if text.chars().count() <= LONGEST_WARNING {
+    if text.chars().count() <= MAX_WARNING {
         return text;
     }
-    text.chars().take(LONGEST_WARNING - 3).chain("...".chars()).collect()
+    text.chars().take(MAX_WARNING - 3).chain("...".chars()).collect()
 }
 
 impl Refusal<'_> {
@@ -102,21 +102,21 @@ impl Refusal<'_> {
         let writer = printable(&self.attempt.identity.username);
         let tool = tools::profile(self.stack).title;
         if !self.is_by_deployer() {
-            let more = match self.offence {
-                Offence::Disposal(_) => ", and this would let the object be deleted",
-                Offence::Marks(_) => ", and this would change whose the object is",
-                Offence::Fields(_) if !self.attempt.is_by_hand() => {
+            let more = match self.violation {
+                Violation::Disposal(_) => ", and this would let the object be deleted",
+                Violation::Marks(_) => ", and this would change whose the object is",
+                Violation::Fields(_) if !self.attempt.is_by_hand() => {
                     ", and the source declares what it would change"
                 }
                 _ => "",
             };
             return format!("{writer} is not a deployer of this stack{more}");
         }
-        let but = match (self.offence, &self.attempt.manager) {
-            (Offence::NoRun | Offence::Release { .. }, _) => {
+        let but = match (self.violation, &self.attempt.manager) {
+            (Violation::NoRun | Violation::Release { .. }, _) => {
                 "the stack sets requireRun, and no open run covers this write".to_owned()
             }
-            (Offence::ManagedFields, _) => format!("{tool} needs them to track its fields"),
+            (Violation::ManagedFields, _) => format!("{tool} needs them to track its fields"),
             (_, Some(manager)) => {
                 format!("is writing as {}, not through {tool}", printable(manager))
             }
@@ -129,8 +129,8 @@ impl Refusal<'_> {
     }
 
     fn remedy(&self) -> String {
-        let mark = match self.offence {
-            Offence::Release { release, .. } => Some(release.as_str()),
+        let mark = match self.violation {
+            Violation::Release { release, .. } => Some(release.as_str()),
             _ => self.mark,
         };
         let mut command = (tools::profile(self.stack).deploy_command)(mark);
@@ -140,12 +140,12 @@ impl Refusal<'_> {
         }
         let deploy = command.map_or_else(|| "deploy it.".to_owned(), |line| format!("run: {line}"));
         let deployers = named(&self.stack.spec.deployers);
-        match self.offence {
-            Offence::NoRun => format!("Instead, {deploy}"),
-            Offence::Release { .. } if self.is_by_deployer() => {
+        match self.violation {
+            Violation::NoRun => format!("Instead, {deploy}"),
+            Violation::Release { .. } if self.is_by_deployer() => {
                 format!("Instead, put this before the command: {} --", self.command("run"))
             }
-            Offence::Release { operation: ReleaseStep::UNINSTALLING, .. } => {
+            Violation::Release { operation: ReleaseStep::UNINSTALLING, .. } => {
                 format!("Ask a deployer ({deployers}) to remove the release.")
             }
             _ if self.is_by_deployer() => format!("Make the change in the source, then {deploy}"),
@@ -162,7 +162,7 @@ impl Refusal<'_> {
         if self.is_by_deployer() {
             let is_a_tool =
                 |name: &&str| !Manager::is_by_hand(name) && !self.attempt.is_deploy(self.stack);
-            let is_of_a_record = matches!(self.offence, Offence::Release { .. });
+            let is_of_a_record = matches!(self.violation, Violation::Release { .. });
             let name = printable(manager.filter(is_a_tool).filter(|_| !is_of_a_record)?);
             return Some(format!(
                 "If {name} is the tool, add it to spec.fieldManagers of guardedstack {stack}."
@@ -175,16 +175,17 @@ impl Refusal<'_> {
                 shell_word(&printable(&object.path())),
             ));
         }
-        let can_be_allowed = !matches!(self.offence, Offence::Marks(_) | Offence::ManagedFields);
+        let can_be_allowed =
+            !matches!(self.violation, Violation::Marks(_) | Violation::ManagedFields);
         (self.is_by_controller() && can_be_allowed).then(|| {
             format!("If this is the writer's job, add a rule for it to spec.allow of guardedstack {stack}.")
         })
     }
 
     fn last_resort(&self) -> String {
-        let Stack { name, break_glass, longest_grant, spec, .. } = self.stack;
+        let Stack { name, break_glass, max_grant, spec, .. } = self.stack;
         if self.attempt.identity.is_among(break_glass) {
-            let lasting = (*longest_grant).min(SignedDuration::from_mins(30));
+            let lasting = (*max_grant).min(SignedDuration::from_mins(30));
             let lasting = format!("{lasting:#}").replace(' ', "");
             format!("break the glass: {} --for {lasting} --reason 'WHY'", self.command("unlock"))
         } else if let Some(glass) = &spec.break_glass {
@@ -207,9 +208,9 @@ impl Refusal<'_> {
 
     fn subject(&self) -> String {
         let object = &self.attempt.stored.id;
-        match self.offence {
-            Offence::DeleteContents { .. } => format!("{object} holds objects owned"),
-            Offence::Release { release, .. } => {
+        match self.violation {
+            Violation::DeleteContents { .. } => format!("{object} holds objects owned"),
+            Violation::Release { release, .. } => {
                 format!("Helm release {} is guarded", printable(release))
             }
             _ => format!("{object} is owned"),
@@ -217,20 +218,20 @@ impl Refusal<'_> {
     }
 
     pub fn action(&self) -> String {
-        match self.offence {
-            Offence::Fields(paths) | Offence::Disposal(paths) | Offence::Marks(paths) => {
+        match self.violation {
+            Violation::Fields(paths) | Violation::Disposal(paths) | Violation::Marks(paths) => {
                 let mut paths: Vec<_> =
                     paths.iter().map(|path| self.redactor.path(path).to_string()).collect();
                 paths.dedup();
-                format!("changing {}", first_few(paths, MOST_FIELDS_NAMED, ", "))
+                format!("changing {}", first_few(paths, MAX_FIELDS_NAMED, ", "))
             }
-            Offence::ManagedFields => "changing metadata.managedFields".to_owned(),
-            Offence::Delete => "deleting it".to_owned(),
-            Offence::NoRun => "deploying outside a run".to_owned(),
-            Offence::DeleteContents { first, count } => {
+            Violation::ManagedFields => "changing metadata.managedFields".to_owned(),
+            Violation::Delete => "deleting it".to_owned(),
+            Violation::NoRun => "deploying outside a run".to_owned(),
+            Violation::DeleteContents { first, count } => {
                 format!("deleting it, and with it {first}{}", and_more(count.saturating_sub(1)))
             }
-            Offence::Release { operation, .. } => format!("{operation} the release"),
+            Violation::Release { operation, .. } => format!("{operation} the release"),
         }
     }
 }

@@ -1,7 +1,8 @@
 //! A write's part in an operation on a Helm release.
 
 use super::Attempt;
-use crate::{stack::Operation, tools::helm::guard};
+use crate::api::Operation;
+use crate::tools::helm::guard;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ReleaseStep {

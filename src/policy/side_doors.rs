@@ -1,16 +1,14 @@
 //! Writes that touch nothing that the tool declared, and would yet take an object out of the gate.
 
-use super::{Attempt, Occasion, Offence, stamp};
-use crate::{
-    object::{FieldPath, Stamp},
-    stack::{Extent, Ownership, Stack},
-    tools,
-};
+use super::{AccessContext, Attempt, Violation, stamp};
+use crate::api::{Extent, Ownership, Stack};
+use crate::object::{FieldPath, Stamp};
+use crate::tools;
 
 /// The fields of an update by which a controller, or anyone, could then delete the object.
-pub(super) fn disposals(attempt: &Attempt, occasion: Occasion) -> Vec<FieldPath> {
+pub(super) fn disposals(attempt: &Attempt, context: AccessContext) -> Vec<FieldPath> {
     let mut fields = Vec::from(tools::HOOKS.map(FieldPath::annotation));
-    if !occasion.adds_only_guarded_owners {
+    if !context.adds_only_guarded_owners {
         fields.push(FieldPath::of(&["metadata", "ownerReferences"]));
     }
     if attempt.stored.id.is("batch", "Job") {
@@ -26,23 +24,23 @@ pub(super) fn reassignment(
     stack: &Stack,
     ownership: &Ownership,
     attempt: &Attempt,
-    occasion: Occasion,
-) -> Option<Offence> {
+    context: AccessContext,
+) -> Option<Violation> {
     let (old, new) = (&attempt.stored, attempt.updated.as_ref()?);
-    if attempt.is_by_deployer(stack) || occasion.has_grant {
+    if attempt.is_by_deployer(stack) || context.has_grant {
         return None;
     }
     // Until a deploy confirms whose it is, its marks and its stamp decide that.
     let is_in_doubt = !ownership.is_certain();
-    let is_untraceable = |object| tools::is_untraceable(stack, object, occasion.is_contested);
+    let is_untraceable = |object| tools::is_untraceable(stack, object, context.is_contested);
     if is_in_doubt
         && (tools::origin(stack, old) != tools::origin(stack, new)
             || is_untraceable(old) != is_untraceable(new))
     {
-        return Some(Offence::Marks(attempt.changes.iter().map(|c| c.path.clone()).collect()));
+        return Some(Violation::Marks(attempt.changes.iter().map(|c| c.path.clone()).collect()));
     }
     let names_a_rival = is_in_doubt
-        && occasion.is_contested
+        && context.is_contested
         && ownership.extent == Extent::Whole
         && new.stamp.stack.is_some()
         && !new.stamp.names(&stack.name);
@@ -52,5 +50,5 @@ pub(super) fn reassignment(
         && !attempt.is_change()
         && !stamp::applies(stack, ownership, attempt);
     (old.stamp.stack != new.stamp.stack && (names_a_rival || loses_its_last_sign))
-        .then(|| Offence::Marks(vec![FieldPath::annotation(Stamp::STACK)]))
+        .then(|| Violation::Marks(vec![FieldPath::annotation(Stamp::STACK)]))
 }

@@ -6,11 +6,9 @@
 use serde_json::{Value, json};
 
 use super::{Attempt, Route};
-use crate::{
-    object::{FieldPath, Object, Stamp},
-    stack::{Deploy, Extent, Generation, Operation, Ownership, Stack, Via},
-    tools,
-};
+use crate::api::{Deploy, Extent, Generation, Operation, Ownership, Stack, Via};
+use crate::object::{FieldPath, Object, Stamp};
+use crate::tools;
 
 pub(super) fn is_stamp(path: &FieldPath) -> bool {
     [Stamp::STACK, Stamp::DEPLOY, Stamp::GENERATION]

@@ -3,7 +3,8 @@
 //! Controllers are listed by name: other accounts in `kube-system` belong to add-ons and
 //! administrators, and are judged like any other.
 
-use crate::{object::Glob, stack::Subject};
+use crate::api::Subject;
+use crate::object::Glob;
 
 /// The control plane, with the cloud controllers of k3s, RKE2 and GKE.
 const USERS: [&str; 9] = [

@@ -2,11 +2,11 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::{
-    examples::{ALICE, DEPLOYER, OPERATOR, attempt, deployment, edited, key, path, seeded, update},
-    object::{Object, Redactor, Stamp},
-    stack::{Deploy, Extent, Ownership, Stack, Via},
+use crate::api::{Deploy, Extent, Ownership, Stack, Via};
+use crate::examples::{
+    ALICE, DEPLOYER, OPERATOR, attempt, deployment, edited, key, path, seeded, update,
 };
+use crate::object::{Object, Redactor, Stamp};
 
 fn stack(overrides: &Value) -> Stack {
     Stack::example("shop", overrides)
@@ -18,11 +18,11 @@ fn owned(extent: Extent) -> Ownership {
 }
 
 fn judge(overrides: &Value, attempt: &Attempt) -> Verdict {
-    verdict(&stack(overrides), &owned(Extent::Whole), attempt, Occasion::default())
+    verdict(&stack(overrides), &owned(Extent::Whole), attempt, AccessContext::default())
 }
 
 fn refused(paths: &[&str]) -> Verdict {
-    Verdict::Refuse(Offence::Fields(paths.iter().copied().map(path).collect()))
+    Verdict::Refuse(Violation::Fields(paths.iter().copied().map(path).collect()))
 }
 
 fn scale() -> Value {
@@ -87,8 +87,8 @@ fn the_first_row_that_fits_decides() {
 fn a_delete_goes_by_identity_alone() {
     let delete = |user| judge(&json!({}), &attempt(user, None, Some(&deployment("helm")), None));
     assert_eq!(delete(DEPLOYER), Verdict::Record(Via::Deploy));
-    assert_eq!(delete(OPERATOR), Verdict::Refuse(Offence::Delete));
-    assert_eq!(delete(ALICE), Verdict::Refuse(Offence::Delete));
+    assert_eq!(delete(OPERATOR), Verdict::Refuse(Violation::Delete));
+    assert_eq!(delete(ALICE), Verdict::Refuse(Violation::Delete));
 }
 
 #[test]
@@ -118,7 +118,7 @@ fn an_allow_rule_must_cover_every_changed_field() {
     );
     assert_eq!(
         judge(&rule("Deployment"), &attempt(ALICE, None, Some(&old), None)),
-        Verdict::Refuse(Offence::Delete)
+        Verdict::Refuse(Violation::Delete)
     );
 }
 
@@ -132,12 +132,12 @@ fn a_declared_field_stays_guarded_after_the_tool_has_lost_it() {
 #[test]
 fn only_the_tools_part_of_a_patched_object_is_guarded() {
     let judge = |patch, has_grant| {
-        let occasion = Occasion { has_grant, ..Occasion::default() };
+        let context = AccessContext { has_grant, ..AccessContext::default() };
         verdict(
             &stack(&json!({})),
             &owned(Extent::Part),
             &update(ALICE, "kubectl", &deployment("helm"), &patch),
-            occasion,
+            context,
         )
     };
     assert_eq!(judge(label(), false), Verdict::Pass);
@@ -150,7 +150,7 @@ fn only_the_tools_part_of_a_patched_object_is_guarded() {
 fn a_run_and_a_grant_decide_before_any_rule() {
     let stack = stack(&json!({"requireRun": true}));
     let table = [
-        (DEPLOYER, "helm", None, false, Verdict::Refuse(Offence::NoRun)),
+        (DEPLOYER, "helm", None, false, Verdict::Refuse(Violation::NoRun)),
         (DEPLOYER, "helm", None, true, Verdict::Record(Via::BreakGlass)),
         (DEPLOYER, "helm", Some(Via::Deploy), true, Verdict::Record(Via::Deploy)),
         (DEPLOYER, "helm", Some(Via::Rollback), false, Verdict::Record(Via::Rollback)),
@@ -159,18 +159,18 @@ fn a_run_and_a_grant_decide_before_any_rule() {
         (ALICE, "kubectl", Some(Via::Deploy), true, Verdict::Record(Via::BreakGlass)),
     ];
     let judge =
-        |attempt: &Attempt, occasion| verdict(&stack, &owned(Extent::Whole), attempt, occasion);
+        |attempt: &Attempt, context| verdict(&stack, &owned(Extent::Whole), attempt, context);
     for (user, manager, run, has_grant, expected) in table {
         let attempt = update(user, manager, &deployment("helm"), &scale());
         assert_eq!(
-            judge(&attempt, Occasion { run, has_grant, ..Occasion::default() }),
+            judge(&attempt, AccessContext { run, has_grant, ..AccessContext::default() }),
             expected,
             "{user} as {manager}, {run:?}"
         );
     }
     let preview =
         Attempt { is_dry_run: true, ..update(DEPLOYER, "helm", &deployment("helm"), &scale()) };
-    assert_eq!(judge(&preview, Occasion::default()), Verdict::Record(Via::Deploy));
+    assert_eq!(judge(&preview, AccessContext::default()), Verdict::Record(Via::Deploy));
 }
 
 #[test]
@@ -203,7 +203,7 @@ fn managed_fields_may_be_rearranged_by_a_deployer_and_erased_by_nobody() {
         (OPERATOR, &renamed),
         (OPERATOR, &erased_and_labelled),
     ] {
-        assert_eq!(rewrite(user, new), Verdict::Refuse(Offence::ManagedFields), "{user}");
+        assert_eq!(rewrite(user, new), Verdict::Refuse(Violation::ManagedFields), "{user}");
     }
 }
 
@@ -226,7 +226,7 @@ fn lenient_modes_record_what_enforce_refuses() {
 
 #[test]
 fn a_refusal_names_the_fields_but_nothing_inside_a_redacted_one() {
-    let offence = Offence::Fields(vec![path("spec.replicas"), path("spec.auth.hunter2")]);
+    let violation = Violation::Fields(vec![path("spec.replicas"), path("spec.auth.hunter2")]);
     let redactor = Redactor { key: &key(), paths: &[path("spec.auth")] };
     let (stack, attempt) =
         (stack(&json!({})), update(ALICE, "kubectl", &deployment("helm"), &scale()));
@@ -235,7 +235,7 @@ fn a_refusal_names_the_fields_but_nothing_inside_a_redacted_one() {
         attempt: &attempt,
         is_presumed: false,
         mark: Some("shop/a b"),
-        offence: &offence,
+        violation: &violation,
         redactor: &redactor,
     };
     let message = refusal.message();

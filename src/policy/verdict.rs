@@ -4,12 +4,11 @@
 
 use serde_json::Map;
 
-use super::{Attempt, Occasion, Offence, ReleaseStep, Route, side_doors};
-use crate::{
-    object::{Change, FieldPath, FieldSet, Object, ObjectRef, Step},
-    stack::{Allowance, Extent, Mode, Operation, Ownership, Stack, Via},
-    tools::{self, helm::guard},
-};
+use super::{AccessContext, Attempt, ReleaseStep, Route, Violation, side_doors};
+use crate::api::{Allowance, Extent, Mode, Operation, Ownership, Stack, Via};
+use crate::object::{Change, FieldPath, FieldSet, Object, ObjectRef, Step};
+use crate::tools::helm::guard;
+use crate::tools::{self};
 
 /// How many managers that update the API server lists, before it merges the oldest.
 const MAX_UPDATE_MANAGERS: usize = 10;
@@ -20,9 +19,9 @@ pub enum Verdict {
     Pass,
     /// Allowed, once it is in the ledger.
     Record(Via),
-    Refuse(Offence),
+    Refuse(Violation),
     /// Would be refused, were the stack in `enforce` mode. A change is recorded as out-of-band.
-    Tolerate(Offence),
+    Tolerate(Violation),
 }
 
 impl Verdict {
@@ -40,23 +39,23 @@ pub fn verdict(
     stack: &Stack,
     ownership: &Ownership,
     attempt: &Attempt,
-    occasion: Occasion,
+    context: AccessContext,
 ) -> Verdict {
-    in_mode(stack, judge(stack, ownership, attempt, occasion))
+    in_mode(stack, judge(stack, ownership, attempt, context))
 }
 
 /// The verdict on deleting a Namespace or CRD, for the owned objects that would go with it.
 pub fn verdict_on_contents<'a>(
     stack: &Stack,
     attempt: &Attempt,
-    occasion: Occasion,
+    context: AccessContext,
     contents: impl Iterator<Item = (&'a ObjectRef, &'a Ownership)>,
 ) -> Verdict {
     let mut contents = contents.peekable();
     if contents.peek().is_none() || !attempt.is_change() {
         return Verdict::Pass;
     }
-    if let Some(verdict) = by_right(stack, attempt, occasion) {
+    if let Some(verdict) = by_right(stack, attempt, context) {
         return in_mode(stack, verdict);
     }
     let guarded =
@@ -67,13 +66,13 @@ pub fn verdict_on_contents<'a>(
     };
     in_mode(
         stack,
-        Verdict::Refuse(Offence::DeleteContents { first: first.clone(), count: guarded.len() }),
+        Verdict::Refuse(Violation::DeleteContents { first: first.clone(), count: guarded.len() }),
     )
 }
 
 /// The verdict on starting an operation on a Helm release that holds owned objects. It is given up
 /// front, since Helm would record the operation and only then be refused its objects.
-pub fn verdict_on_release(stack: &Stack, attempt: &Attempt, occasion: Occasion) -> Verdict {
+pub fn verdict_on_release(stack: &Stack, attempt: &Attempt, context: AccessContext) -> Verdict {
     let Some(ReleaseStep::Starts { release, operation }) = &attempt.release_step else {
         return Verdict::Pass;
     };
@@ -88,11 +87,11 @@ pub fn verdict_on_release(stack: &Stack, attempt: &Attempt, occasion: Occasion) 
             }
     };
     let may_deploy =
-        attempt.is_by_deployer(stack) && (occasion.run.is_some() || !stack.requires_run_of_helm());
-    if may_deploy || occasion.has_grant || stack.allow.iter().any(allows_it_all) {
+        attempt.is_by_deployer(stack) && (context.run.is_some() || !stack.requires_run_of_helm());
+    if may_deploy || context.has_grant || stack.allow.iter().any(allows_it_all) {
         return Verdict::Pass;
     }
-    in_mode(stack, Verdict::Refuse(Offence::Release { release: release.clone(), operation }))
+    in_mode(stack, Verdict::Refuse(Violation::Release { release: release.clone(), operation }))
 }
 
 /// Whether a refused write is refused whatever later webhooks and the API server make of it, so that
@@ -114,43 +113,50 @@ pub fn is_beyond_saving(stack: &Stack, ownership: &Ownership, attempt: &Attempt)
 
 fn in_mode(stack: &Stack, verdict: Verdict) -> Verdict {
     match verdict {
-        Verdict::Refuse(offence) if stack.spec.mode != Mode::Enforce => Verdict::Tolerate(offence),
+        Verdict::Refuse(violation) if stack.spec.mode != Mode::Enforce => {
+            Verdict::Tolerate(violation)
+        }
         verdict => verdict,
     }
 }
 
-fn judge(stack: &Stack, ownership: &Ownership, attempt: &Attempt, occasion: Occasion) -> Verdict {
-    if let Some(offence) = side_doors::reassignment(stack, ownership, attempt, occasion) {
-        return Verdict::Refuse(offence);
+fn judge(
+    stack: &Stack,
+    ownership: &Ownership,
+    attempt: &Attempt,
+    context: AccessContext,
+) -> Verdict {
+    if let Some(violation) = side_doors::reassignment(stack, ownership, attempt, context) {
+        return Verdict::Refuse(violation);
     }
     if !attempt.is_change() {
-        let offence = tampering(stack, ownership, attempt, occasion);
-        return offence.map_or(Verdict::Pass, Verdict::Refuse);
+        let violation = tampering(stack, ownership, attempt, context);
+        return violation.map_or(Verdict::Pass, Verdict::Refuse);
     }
-    match by_right(stack, attempt, occasion) {
+    match by_right(stack, attempt, context) {
         // A grant does not make the rest of someone else's object the stack's concern.
         Some(Verdict::Record(Via::BreakGlass))
             if ownership.extent == Extent::Part
-                && by_rule(stack, ownership, attempt, occasion) == Verdict::Pass =>
+                && by_rule(stack, ownership, attempt, context) == Verdict::Pass =>
         {
             Verdict::Pass
         }
         Some(verdict @ Verdict::Record(_)) => verdict,
         _ if is_left_to_the_writer(stack, ownership, attempt) => Verdict::Record(Via::Allowed),
         Some(verdict) => verdict,
-        None => by_rule(stack, ownership, attempt, occasion),
+        None => by_rule(stack, ownership, attempt, context),
     }
 }
 
 /// The verdict on a change by the tool, or by the holder of a grant.
-fn by_right(stack: &Stack, attempt: &Attempt, occasion: Occasion) -> Option<Verdict> {
-    if let Some(via) = occasion.for_tool(stack, attempt) {
+fn by_right(stack: &Stack, attempt: &Attempt, context: AccessContext) -> Option<Verdict> {
+    if let Some(via) = context.for_tool(stack, attempt) {
         return Some(Verdict::Record(via));
     }
-    if occasion.has_grant {
+    if context.has_grant {
         return Some(Verdict::Record(Via::BreakGlass));
     }
-    attempt.is_deploy(stack).then_some(Verdict::Refuse(Offence::NoRun))
+    attempt.is_deploy(stack).then_some(Verdict::Refuse(Violation::NoRun))
 }
 
 /// Helm never updates its hooks or `crds/`, so no deploy can do this for the writer. A deployer may
@@ -170,12 +176,17 @@ fn is_left_to_the_writer(stack: &Stack, ownership: &Ownership, attempt: &Attempt
 }
 
 /// The verdict on anyone else's change.
-fn by_rule(stack: &Stack, ownership: &Ownership, attempt: &Attempt, occasion: Occasion) -> Verdict {
+fn by_rule(
+    stack: &Stack,
+    ownership: &Ownership,
+    attempt: &Attempt,
+    context: AccessContext,
+) -> Verdict {
     if attempt.operation == Operation::Delete {
         return if may_delete(stack, attempt, &attempt.stored.id, ownership) {
             Verdict::Record(Via::Allowed)
         } else {
-            Verdict::Refuse(Offence::Delete)
+            Verdict::Refuse(Violation::Delete)
         };
     }
     let Some(updated) = &attempt.updated else {
@@ -184,17 +195,17 @@ fn by_rule(stack: &Stack, ownership: &Ownership, attempt: &Attempt, occasion: Oc
 
     let applies = |rule: &&Allowance| rule.applies_to(&attempt.identity, &attempt.stored.id);
     let rules: Vec<_> = stack.allow.iter().filter(applies).collect();
-    let is_operator = !occasion.is_by_hand(attempt);
+    let is_operator = !context.is_by_hand(attempt);
     let mut declared = ownership.declared.fields();
     declared.add(&tools::held_fields(stack, &attempt.stored));
     let taken = taken_from_tool(stack, attempt, updated);
     let is_declared = |path: &FieldPath| declared.overlaps(path) || taken.overlaps(path);
 
     let permitted = |path: &FieldPath| rules.iter().any(|rule| rule.permits_update_of(path));
-    let mut disposals = side_doors::disposals(attempt, occasion);
+    let mut disposals = side_doors::disposals(attempt, context);
     disposals.retain(|path| !permitted(path));
     if !disposals.is_empty() && !may_delete(stack, attempt, &attempt.stored.id, ownership) {
-        return Verdict::Refuse(Offence::Disposal(disposals));
+        return Verdict::Refuse(Violation::Disposal(disposals));
     }
 
     let mut guarded: Vec<_> = attempt.changes.iter().collect();
@@ -214,7 +225,7 @@ fn by_rule(stack: &Stack, ownership: &Ownership, attempt: &Attempt, occasion: Oc
         .map(|change| change.path.clone())
         .collect();
     if !offending.is_empty() {
-        return Verdict::Refuse(Offence::Fields(offending));
+        return Verdict::Refuse(Violation::Fields(offending));
     }
 
     // The tool can lose fields that no change accounts for: if `managedFields` were rewritten
@@ -223,7 +234,7 @@ fn by_rule(stack: &Stack, ownership: &Ownership, attempt: &Attempt, occasion: Oc
         attempt.changes.iter().any(|change| change.path.covers(leaf) || leaf.covers(&change.path))
     };
     if !taken.leaves().iter().all(|leaf| accounted_for(leaf) || permitted(leaf)) {
-        return Verdict::Refuse(Offence::ManagedFields);
+        return Verdict::Refuse(Violation::ManagedFields);
     }
     Verdict::Record(Via::Allowed)
 }
@@ -249,8 +260,8 @@ fn tampering(
     stack: &Stack,
     ownership: &Ownership,
     attempt: &Attempt,
-    occasion: Occasion,
-) -> Option<Offence> {
+    context: AccessContext,
+) -> Option<Violation> {
     let (old, new) = (&attempt.stored, attempt.updated.as_ref()?);
     let is_whole = ownership.extent == Extent::Whole;
     if is_whole
@@ -259,7 +270,7 @@ fn tampering(
         && !is_tool_at_work(stack, attempt)
     {
         let edited = old.stamp.differences(&new.stamp).map(|(name, _)| FieldPath::annotation(name));
-        return Some(Offence::Fields(edited.collect()));
+        return Some(Violation::Fields(edited.collect()));
     }
     if attempt.route != Route::Object {
         // The API server ignores the `managedFields` that a subresource is sent.
@@ -267,15 +278,15 @@ fn tampering(
     }
 
     let mut altered = new.managed.altered(&old.managed);
-    let is_forbidden = if attempt.is_by_deployer(stack) || occasion.has_grant {
+    let is_forbidden = if attempt.is_by_deployer(stack) || context.has_grant {
         new.managed.is_empty() && altered.next().is_some() && !is_tool_at_work(stack, attempt)
-    } else if occasion.is_by_hand(attempt) && is_whole {
+    } else if context.is_by_hand(attempt) && is_whole {
         altered.next().is_some()
     } else {
         // Applying values that are already there makes an operator their co-owner, harmlessly.
         altered.any(|entry| tools::is_tool(stack, &entry.name))
     };
-    is_forbidden.then_some(Offence::ManagedFields)
+    is_forbidden.then_some(Violation::ManagedFields)
 }
 
 /// A deploy that names its manager, rather than one that merely shows none.

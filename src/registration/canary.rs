@@ -7,13 +7,11 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde_json::json;
-use tokio::{
-    sync::watch,
-    time::{Instant, sleep},
-};
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep};
 
 use super::{Phase, Registration};
-use crate::cluster::{Api, ApiError, Resource};
+use crate::k8s::{Api, ApiError, Resource};
 
 pub(super) const LABEL: &str = "driftgate.dev/canary";
 const INTERVAL: Duration = Duration::from_secs(10);
@@ -29,7 +27,7 @@ pub struct Enforcement {
 }
 
 /// What a replica says of itself in its answer, since `doctor` has no other way to ask.
-pub struct Vitals {
+pub struct ServerInfo {
     pub version: String,
     pub certificate_expires: Timestamp,
     /// The bytes that the ledgers have written lately, and may.
@@ -37,7 +35,7 @@ pub struct Vitals {
     pub budget: u64,
 }
 
-impl Vitals {
+impl ServerInfo {
     fn parse(warning: &str) -> Option<Self> {
         let words = || warning.split([' ', '"']).filter_map(|word| word.split_once('='));
         let field = |name| words().find(|(own, _)| *own == name).map(|(_, value)| value);
@@ -68,8 +66,8 @@ fn without_token(message: &str) -> String {
     steps.join("/")
 }
 
-pub fn canary_reply(phase: Phase, revision: &str, vitals: &Vitals) -> String {
-    let Vitals { version, certificate_expires, written, budget } = vitals;
+pub fn canary_reply(phase: Phase, revision: &str, server_info: &ServerInfo) -> String {
+    let ServerInfo { version, certificate_expires, written, budget } = server_info;
     format!(
         "{}version={version} certificate={certificate_expires:.0} written={written} budget={budget}",
         greeting(phase, revision)
@@ -115,7 +113,7 @@ pub(super) async fn probe(
     api: &Api,
     namespace: &str,
     revision: &str,
-) -> Result<Option<Vitals>, Silence> {
+) -> Result<Option<ServerInfo>, Silence> {
     if revision.is_empty() {
         return Ok(None);
     }
@@ -126,6 +124,6 @@ pub(super) async fn probe(
         |phase: &Phase| !warnings.iter().any(|text| text.contains(&greeting(*phase, revision)));
     match Phase::BOTH.into_iter().find(is_silent) {
         Some(phase) => Err(Silence::NotCalled(phase)),
-        None => Ok(warnings.iter().find_map(|text| Vitals::parse(text))),
+        None => Ok(warnings.iter().find_map(|text| ServerInfo::parse(text))),
     }
 }

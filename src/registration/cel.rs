@@ -5,17 +5,16 @@
 
 use std::fmt::Write as _;
 
-use super::{Phase, Reach};
-use crate::{
-    object::{Glob, Stamp},
-    stack::{
-        OWN_CRD_SUFFIX, OWN_GROUPS, OWN_LABEL, OWN_NAME, Stack, Subject, UNGUARDED_CORE_KINDS,
-        UNGUARDED_GROUPS,
-    },
-    tools::{self, helm::guard},
+use super::{MatchScope, Phase};
+use crate::api::{
+    OWN_CRD_SUFFIX, OWN_GROUPS, OWN_LABEL, OWN_NAME, Stack, Subject, UNGUARDED_CORE_KINDS,
+    UNGUARDED_GROUPS,
 };
+use crate::object::{Glob, Stamp};
+use crate::tools::helm::guard;
+use crate::tools::{self};
 
-const LONGEST_EXPRESSION: usize = 100_000;
+const MAX_EXPRESSION: usize = 100_000;
 /// A delete has only an old object, and a create only a new one.
 const OBJECT: &str = "(oldObject != null ? oldObject : object)";
 const IS_SCALE: &str = "(has(request.subResource) && request.subResource == 'scale')";
@@ -111,7 +110,7 @@ fn new_entry(field: &str, key: &str) -> String {
 pub(super) fn conditions(
     stack: &Stack,
     phase: Phase,
-    reach: &Reach,
+    reach: &MatchScope,
     system: &[Subject],
 ) -> Vec<(&'static str, String)> {
     let takes_contents = match phase {
@@ -140,14 +139,10 @@ pub(super) fn conditions(
     ];
     // The API server evaluates every condition, and within one stops at the first term that fails.
     let all = conditions.each_ref().map(|(_, term)| format!("({term})")).join(" &&\n");
-    if all.len() < LONGEST_EXPRESSION {
-        vec![("concerns-the-stack", all)]
-    } else {
-        conditions.into()
-    }
+    if all.len() < MAX_EXPRESSION { vec![("concerns-the-stack", all)] } else { conditions.into() }
 }
 
-fn may_be_owned(stack: &Stack, reach: &Reach) -> String {
+fn may_be_owned(stack: &Stack, reach: &MatchScope) -> String {
     let is_tool = is_among("m.manager", tools::managers(stack));
     let is_managed = format!(
         "(has(oldObject.metadata.managedFields) && \
@@ -183,7 +178,7 @@ fn may_be_owned(stack: &Stack, reach: &Reach) -> String {
 
 /// Whether someone who may be refused writes the record of a guarded Helm release, creates what may
 /// be one of its pre-delete hooks, or may be creating one of its objects under a grant.
-fn operates_on_release(stack: &Stack, reach: &Reach) -> String {
+fn operates_on_release(stack: &Stack, reach: &MatchScope) -> String {
     let (is_record, is_hook) = (is_release_record(), creates_pre_delete_hook());
     let may_hold_grant = (!stack.break_glass.is_empty())
         .then(|| format!("({IS_CREATE} && {})", is_subject(&stack.break_glass)));
@@ -217,7 +212,7 @@ fn in_namespaces(stack: &Stack, name: &str) -> String {
     )
 }
 
-fn in_scope(stack: &Stack, reach: &Reach) -> String {
+fn in_scope(stack: &Stack, reach: &MatchScope) -> String {
     let placed = format!(
         "({IS_NAMESPACE} ? {} : ({NAMESPACE} == '' ? {} : {}))",
         in_namespaces(stack, NAME),
@@ -293,7 +288,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::registration::MOST_PINS;
+    use crate::registration::MAX_PINS;
 
     #[test]
     fn text_cannot_leave_a_string_literal() {
@@ -305,8 +300,8 @@ mod tests {
 
     #[test]
     fn conditions_are_one_expression_unless_that_is_too_long_for_the_api_server() {
-        let reach = Reach {
-            pins: (0..MOST_PINS).map(|pin| format!("{pin:036}")).collect(),
+        let reach = MatchScope {
+            pins: (0..MAX_PINS).map(|pin| format!("{pin:036}")).collect(),
             ..<_>::default()
         };
         let lengths = |overrides| {
@@ -318,7 +313,7 @@ mod tests {
         let namespaces: Vec<_> = (0..200).map(|index| format!("n{index:061}*")).collect();
         let apart = lengths(json!({"namespaces": namespaces}));
         assert!(
-            apart.len() > 1 && apart.iter().all(|length| *length < LONGEST_EXPRESSION),
+            apart.len() > 1 && apart.iter().all(|length| *length < MAX_EXPRESSION),
             "{apart:?}"
         );
     }

@@ -1,14 +1,18 @@
 //! The two webhook configurations that the install creates, empty, for the server to fill.
 
-use std::{collections::BTreeSet, fmt, sync::Arc, time::Duration};
+use std::collections::BTreeSet;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::sync::{mpsc, watch};
 
-use super::{cel, rules::webhook_name};
-use crate::cluster::{Api, ApiError, Collection, Event, Resource, follow};
+use super::cel;
+use super::rules::webhook_name;
+use crate::k8s::{Api, ApiError, Collection, Event, Resource, follow};
 
 const NAME: &str = "driftgate";
 /// Holds `*`, or the names of the disabled stacks with commas between.

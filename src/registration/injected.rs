@@ -1,21 +1,20 @@
 //! What a platform adds to the webhooks, and is allowed to.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{
-    Reach,
-    rules::{NAME_LABEL, webhook_name},
-};
-use crate::stack::Stack;
+use super::MatchScope;
+use super::rules::{NAME_LABEL, webhook_name};
+use crate::api::Stack;
 
 /// Separates the webhooks from the namespace exclusions that a platform added to them, as AKS does
 /// for its own namespaces. Removing those would only start a fight. An exclusion that names a
 /// guarded namespace is no such thing.
 pub(super) fn split_injected(
     webhooks: &[Value],
-    stacks: &[(Arc<Stack>, Reach)],
+    stacks: &[(Arc<Stack>, MatchScope)],
 ) -> (Vec<Value>, BTreeMap<String, Vec<Value>>) {
     let (mut webhooks, mut injected) = (webhooks.to_vec(), BTreeMap::new());
     for webhook in &mut webhooks {

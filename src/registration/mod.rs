@@ -7,16 +7,14 @@ mod configuration;
 mod injected;
 mod namespaces;
 mod proof;
-mod registrar;
+mod reconciler;
 mod rules;
 mod switch;
 
-pub use self::{
-    canary::{Enforcement, Vitals, canary_reply, keep_probing},
-    certificate::{Certifier, Credentials, TlsOptions, TrustSecret},
-    configuration::{Phase, Registered},
-    proof::{Disproof, Proof, prove},
-    registrar::{Loss, Registrar, Registration, reach_of},
-    rules::{Endpoint, MOST_PINS, Reach},
-    switch::{SwitchError, disable, enable},
-};
+pub use self::canary::{Enforcement, ServerInfo, canary_reply, keep_probing};
+pub use self::certificate::{CertificateManager, Credentials, TlsOptions, TrustSecret};
+pub use self::configuration::{Phase, Registered};
+pub use self::proof::{ProbeError, Proof, prove};
+pub use self::reconciler::{EnforcementGap, Registration, WebhookReconciler, match_scope_of};
+pub use self::rules::{Endpoint, MAX_PINS, MatchScope};
+pub use self::switch::{SwitchError, disable, enable};

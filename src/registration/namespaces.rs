@@ -9,17 +9,15 @@ use std::time::Duration;
 use tokio::time::Instant;
 use tracing::debug;
 
-use crate::{
-    cluster::{Api, Named, Resource},
-    stack::Stack,
-};
+use crate::api::Stack;
+use crate::k8s::{Api, Named, Resource};
 
 /// Each new name has both configurations written again.
 const LIST_EVERY: Duration = Duration::from_mins(5);
 /// Rules that a write is waiting for must not wait long for this.
 const DEADLINE: Duration = Duration::from_secs(1);
 /// For all stacks together. They share one object, which etcd holds to about 1.5 MiB.
-const MOST_BYTES: usize = 256 * 1024;
+const MAX_BYTES: usize = 256 * 1024;
 
 #[derive(Default)]
 pub(super) struct Namespaces {
@@ -38,7 +36,7 @@ impl Namespaces {
             return;
         }
         self.listed = Some((Instant::now(), stacks));
-        let Some(room) = MOST_BYTES.checked_div(stacks) else { return };
+        let Some(room) = MAX_BYTES.checked_div(stacks) else { return };
         let (mut names, mut fits) = (Vec::new(), fitting(room));
         let note = |Named { metadata }| {
             let has_room = fits(&metadata.name);

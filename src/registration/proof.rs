@@ -5,19 +5,19 @@ use std::time::Duration;
 use http::StatusCode;
 use tokio::time::{Instant, sleep};
 
-use super::{
-    Phase,
-    canary::{self, Silence, Vitals},
-    configuration::{ALL_STACKS, Configuration, revision_in},
-    rules::CANARY,
+use super::Phase;
+use super::canary::{
+    ServerInfo, Silence, {self},
 };
-use crate::cluster::{Api, ApiError};
+use super::configuration::{ALL_STACKS, Configuration, revision_in};
+use super::rules::CANARY;
+use crate::k8s::{Api, ApiError};
 
 /// A new revision takes a moment to be written twice, and loaded.
 const PATIENCE: Duration = Duration::from_secs(3);
 
 #[derive(Debug, thiserror::Error)]
-pub enum Disproof {
+pub enum ProbeError {
     #[error("failed to read the webhook configurations: {0}")]
     Unreadable(ApiError),
     #[error("{} is missing", .0.describe())]
@@ -35,7 +35,7 @@ pub enum Disproof {
 /// The API server has called both phases with the stored rules.
 pub struct Proof {
     /// What the replica that answered says of itself.
-    pub vitals: Option<Vitals>,
+    pub server_info: Option<ServerInfo>,
     configuration: Configuration,
 }
 
@@ -49,11 +49,11 @@ impl Proof {
     }
 }
 
-pub async fn prove(api: &Api, namespace: &str) -> Result<Proof, Disproof> {
+pub async fn prove(api: &Api, namespace: &str) -> Result<Proof, ProbeError> {
     let started = Instant::now();
     loop {
         match attempt(api, namespace).await {
-            Err(Disproof::Empty | Disproof::Silent(_)) if started.elapsed() < PATIENCE => {
+            Err(ProbeError::Empty | ProbeError::Silent(_)) if started.elapsed() < PATIENCE => {
                 sleep(PATIENCE / 10).await;
             }
             outcome => return outcome,
@@ -61,21 +61,21 @@ pub async fn prove(api: &Api, namespace: &str) -> Result<Proof, Disproof> {
     }
 }
 
-async fn attempt(api: &Api, namespace: &str) -> Result<Proof, Disproof> {
+async fn attempt(api: &Api, namespace: &str) -> Result<Proof, ProbeError> {
     let read = async |phase| {
-        let stored = Configuration::read(api, phase).await.map_err(Disproof::Unreadable)?;
-        stored.ok_or(Disproof::Missing(phase))
+        let stored = Configuration::read(api, phase).await.map_err(ProbeError::Unreadable)?;
+        stored.ok_or(ProbeError::Missing(phase))
     };
     let (configuration, _) = (read(Phase::Validate).await?, read(Phase::Mutate).await?);
     if configuration.disabled().contains(ALL_STACKS) {
-        return Err(Disproof::Disabled);
+        return Err(ProbeError::Disabled);
     }
     let webhook = configuration.webhooks.iter().find(|webhook| webhook["name"] == CANARY);
-    match canary::probe(api, namespace, revision_in(webhook.ok_or(Disproof::Empty)?)).await {
-        Ok(vitals) => Ok(Proof { vitals, configuration }),
+    match canary::probe(api, namespace, revision_in(webhook.ok_or(ProbeError::Empty)?)).await {
+        Ok(server_info) => Ok(Proof { server_info, configuration }),
         Err(Silence::Failed(error)) if error.is(StatusCode::FORBIDDEN) => {
-            Err(Disproof::Forbidden(error))
+            Err(ProbeError::Forbidden(error))
         }
-        Err(silence) => Err(Disproof::Silent(silence)),
+        Err(silence) => Err(ProbeError::Silent(silence)),
     }
 }

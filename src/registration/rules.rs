@@ -6,16 +6,15 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::{Credentials, Phase, canary, cel, namespaces::Namespaces};
-use crate::{
-    inventory,
-    ledger::State,
-    stack::{Stack, Subject},
-    tools,
-};
+use super::namespaces::Namespaces;
+use super::{Credentials, Phase, canary, cel};
+use crate::api::{Stack, Subject};
+use crate::ledger::LedgerView;
+use crate::policy::ownership;
+use crate::tools;
 
 /// Beyond this many in one stack, objects that need a pin are observed only.
-pub const MOST_PINS: usize = 1000;
+pub const MAX_PINS: usize = 1000;
 /// Beyond this many Helm releases in one stack, its conditions match those of its namespaces alike.
 const MAX_RELEASES: usize = 200;
 pub(super) const NAME_LABEL: &str = "kubernetes.io/metadata.name";
@@ -41,7 +40,7 @@ impl Endpoint {
 
 /// What a stack's webhook must match that only its ledger knows.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Reach {
+pub struct MatchScope {
     /// The uids of owned objects that carry neither the tool's manager nor a stamp.
     pub pins: BTreeSet<String>,
     /// Whether there is no room for another.
@@ -52,16 +51,16 @@ pub struct Reach {
     pub releases: BTreeSet<String>,
 }
 
-impl Reach {
+impl MatchScope {
     /// With at most `room` pins.
-    pub fn of(state: &State, room: usize) -> Self {
-        let (pins, room) = (state.pinned(), room.min(MOST_PINS));
+    pub fn of(state: &LedgerView, room: usize) -> Self {
+        let (pins, room) = (state.pinned(), room.min(MAX_PINS));
         let kinds = state.kinds().into_iter().filter(|kind| kind.group.contains('.'));
         Self {
             is_full: pins.len() >= room,
             pins: pins.into_iter().take(room).map(|uid| uid.as_str().to_owned()).collect(),
             custom_kinds: kinds.map(|kind| kind.to_string()).collect(),
-            releases: inventory::releases(state).into_iter().map(str::to_owned).collect(),
+            releases: ownership::releases(state).into_iter().map(str::to_owned).collect(),
         }
     }
 
@@ -75,7 +74,7 @@ impl Reach {
     }
 
     /// Says how many objects that need a pin there is no room for, if any.
-    pub fn shortfall(&self, state: &State) -> Option<String> {
+    pub fn shortfall(&self, state: &LedgerView) -> Option<String> {
         let unpinned = state.pinned().len().saturating_sub(self.pins.len());
         (unpinned > 0 && self.is_full).then(|| format!("{unpinned} objects carry no mark of the tool, and are observed only until it writes them."))
     }
@@ -94,7 +93,7 @@ pub(super) struct Rules<'a> {
 
 impl Rules<'_> {
     /// `None` if the stack has nothing to do in this phase.
-    pub fn for_stack(&self, phase: Phase, stack: &Stack, reach: &Reach) -> Option<Value> {
+    pub fn for_stack(&self, phase: Phase, stack: &Stack, reach: &MatchScope) -> Option<Value> {
         let (operations, subresources): (&[&str], &[&str]) = match phase {
             Phase::Mutate if !tools::stamps(stack) => return None,
             Phase::Mutate => (&["CREATE", "UPDATE"], &["*/status", "namespaces/finalize"]),

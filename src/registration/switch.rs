@@ -1,12 +1,10 @@
 //! The emergency switch. It needs no replica: the API server never sends webhook configurations to
 //! a webhook, and one write to each both removes the rules and tells replicas to leave them out.
 
-use super::{
-    Phase,
-    configuration::{ALL_STACKS, Configuration},
-    rules::webhook_name,
-};
-use crate::cluster::{Api, ApiError};
+use super::Phase;
+use super::configuration::{ALL_STACKS, Configuration};
+use super::rules::webhook_name;
+use crate::k8s::{Api, ApiError};
 
 #[derive(Debug, thiserror::Error)]
 pub enum SwitchError {

@@ -5,17 +5,13 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
-use super::{
-    Action, Outcome, Plan, Reason, Skip, order,
-    report::{Done, Step},
-    write::{PATIENCE, Task, Trouble, Writer},
-};
-use crate::{
-    cluster::{Api, ApiError, Discovery, back_off},
-    object::ObjectRef,
-};
+use super::report::{Done, Step};
+use super::write::{PATIENCE, Task, Trouble, Writer};
+use super::{Action, Outcome, Plan, Reason, Skip, order};
+use crate::k8s::{Api, ApiError, Discovery, back_off};
+use crate::object::ObjectRef;
 
-const MOST_RETRIES: u32 = 8;
+const MAX_RETRIES: u32 = 8;
 
 impl Plan {
     /// Cancels `stop` once the Lease is `lost`, and so ends before another can be given the stack.
@@ -124,7 +120,7 @@ impl Writer<'_> {
                     let message = "it has changed since the plan was made".to_owned();
                     return Err((Reason::ChangedSince, message));
                 }
-                Err(Trouble::Api(error)) if may_pass(&error) && failures < MOST_RETRIES => {
+                Err(Trouble::Api(error)) if may_pass(&error) && failures < MAX_RETRIES => {
                     back_off(failures).await;
                     failures += 1;
                 }

@@ -1,6 +1,7 @@
 //! Reads what a plan is made from: the ledger, the before-images and the live objects.
 
-use std::{collections::HashMap, time::Duration};
+use std::collections::HashMap;
+use std::time::Duration;
 
 use futures::{StreamExt as _, TryStreamExt as _, stream};
 use http::StatusCode;
@@ -8,27 +9,22 @@ use jiff::Timestamp;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::{
-    Options, Plan, RollbackError,
-    plan::{Case, make},
-    raw::Raw,
-    revisions,
-    scope::{Aim, Scope, may_have_written},
-    trail::Trail,
+use super::plan::{Case, make};
+use super::raw::Raw;
+use super::scope::{Aim, Scope, may_have_written};
+use super::trail::Trail;
+use super::{Options, Plan, RollbackError, revisions};
+use crate::api::{Deploy, Runner, Seq, Stack};
+use crate::client::requests;
+use crate::drift::check::settled_ledger;
+use crate::k8s::{Api, ApiError, Catalog, Collection, Discovery, Resource};
+use crate::ledger::{
+    ConfigMaps, Cursor, Head, History, Item, LedgerError, LedgerView, Record, Run, RunEvent,
+    Storage as _,
 };
-use crate::{
-    cluster::{Api, ApiError, Catalog, Collection, Discovery, Resource},
-    images::{ImageId, Pieces, Store},
-    ledger::{
-        ConfigMaps, Cursor, Head, History, Item, LedgerError, Record, Run, RunEvent, Shelf as _,
-        State,
-    },
-    object::{ObjectRef, ResourceVersion},
-    requests,
-    stack::{Deploy, Runner, Seq, Stack},
-    survey::settled_ledger,
-    tools::helm::secret,
-};
+use crate::object::{ObjectRef, ResourceVersion};
+use crate::snapshots::{Pieces, SnapshotId, Store};
+use crate::tools::helm::secret;
 
 /// An intent that stays open for longer has most likely failed, and is taken as one that may have
 /// landed: the live object then decides.
@@ -44,8 +40,8 @@ pub async fn plan(
     options: &Options,
 ) -> Result<Plan, RollbackError> {
     let pieces = async { Ok(requests::images(api, namespace, &stack.name, deploy).await?) };
-    let shelf = ConfigMaps::new(api.clone(), namespace, &stack.name);
-    Box::pin(gather((api, api), &shelf, pieces, stack, deploy, options)).await
+    let storage = ConfigMaps::new(api.clone(), namespace, &stack.name);
+    Box::pin(gather((api, api), &storage, pieces, stack, deploy, options)).await
 }
 
 /// The server's plan. It reads the ledger and the images as itself, and objects as `account`.
@@ -60,8 +56,8 @@ pub async fn plan_as(
         let pieces = Store::new(server, namespace).all(&stack.name, deploy).await;
         pieces.map_err(|source| unreadable("the before-images", source))
     };
-    let shelf = ConfigMaps::new(server.clone(), namespace, &stack.name);
-    let (_, runs) = read_ledger(&shelf, deploy).await?;
+    let storage = ConfigMaps::new(server.clone(), namespace, &stack.name);
+    let (_, runs) = read_ledger(&storage, deploy).await?;
     let opener = opener(&runs).map(|runner| &runner.id);
     let end = runs.iter().rfind(|run| run.event == RunEvent::Expired);
     if let Some(Run { runner: Some(runner), tools, .. }) = end
@@ -74,13 +70,13 @@ pub async fn plan_as(
     let seen = end.map(|run| run.tools.to_vec()).unwrap_or_default();
     let options =
         Options { aim: release.map_or(Aim::Unknown, Aim::Release), seen, include: Vec::new() };
-    gather((account, server), &shelf, pieces, stack, deploy, &options).await
+    gather((account, server), &storage, pieces, stack, deploy, &options).await
 }
 
 /// Objects are read as `api`, and Helm's records as `auditor`.
 async fn gather(
     (api, auditor): (&Api, &Api),
-    shelf: &ConfigMaps,
+    storage: &ConfigMaps,
     pieces: impl Future<Output = Result<Pieces, RollbackError>>,
     stack: &Stack,
     deploy: Deploy,
@@ -91,14 +87,14 @@ async fn gather(
         return Err(RollbackError::Off(name));
     }
     let deadline = Instant::now() + SETTLING;
-    let mut state = settled_ledger(shelf).await?;
+    let mut state = settled_ledger(storage).await?;
     while state.pending().any(|intent| intent.deploy == Some(deploy)) && Instant::now() < deadline {
-        state = settled_ledger(shelf).await?;
+        state = settled_ledger(storage).await?;
     }
     if deploy == Deploy(0) || deploy > state.summary.deploy {
         return Err(RollbackError::NoSuchDeploy { stack: name, deploy });
     }
-    let written = History::read(shelf).await?;
+    let written = History::read(storage).await?;
     if !is_whole(&written, &state, deploy) {
         return Err(RollbackError::EntriesGone { stack: name, deploy });
     }
@@ -117,12 +113,12 @@ async fn gather(
 
     // The gate records a write before it lands. So the ledger as it is now has every write that
     // the objects just read can hold, and a later one fails a step's precondition.
-    let (history, runs) = read_ledger(shelf, deploy).await?;
+    let (history, runs) = read_ledger(storage, deploy).await?;
     let mut cases = Vec::new();
     for trail in Trail::all(&history, deploy) {
         let first = trail.first;
         let Some(live) = lives.remove(&first.object.key()) else { continue };
-        let id = ImageId { stack: &name, deploy, uid: &first.object.uid, base: first.base() };
+        let id = SnapshotId { stack: &name, deploy, uid: &first.object.uid, base: first.base() };
         let image = id.unpack(&pieces).and_then(|json| Raw::parse(json).ok());
         let owned = live.as_ref().map(|live| &live.object.id.uid);
         let owned = owned.and_then(|uid| state.ownership(uid, ResourceVersion(u64::MAX)));
@@ -171,11 +167,11 @@ async fn release_records(api: &Api, release: &str) -> Result<Option<Vec<Value>>,
 
 /// All the entries, and the bounds of `deploy` and of its rollbacks.
 async fn read_ledger(
-    shelf: &ConfigMaps,
+    storage: &ConfigMaps,
     deploy: Deploy,
 ) -> Result<(History, Vec<Run>), LedgerError> {
     loop {
-        let (head, mut history) = (Head::read(shelf).await?, History::new(shelf.stack()));
+        let (head, mut history) = (Head::read(storage).await?, History::new(storage.stack()));
         let mut runs = Vec::new();
         let mut add = |item: Item| {
             if let Item::Record(Record::Run(run)) = &item {
@@ -183,7 +179,7 @@ async fn read_ledger(
             }
             history.add(item);
         };
-        match Cursor::at_oldest(&head).advance(shelf, &head, &mut add).await {
+        match Cursor::at_oldest(&head).advance(storage, &head, &mut add).await {
             Err(LedgerError::Moved) => {}
             read => return read.map(|()| (history, runs)),
         }
@@ -197,7 +193,7 @@ fn opener(runs: &[Run]) -> Option<&Runner> {
 }
 
 /// Whether neither retention nor damage has taken an entry of the deploy, or a later one.
-fn is_whole(history: &History, state: &State, deploy: Deploy) -> bool {
+fn is_whole(history: &History, state: &LedgerView, deploy: Deploy) -> bool {
     let entries = &history.entries;
     let Some(first) = entries.values().find(|entry| entry.deploy == Some(deploy)) else {
         // It wrote nothing, unless it lies before all that is kept.

@@ -21,18 +21,14 @@ mod trail;
 mod undo;
 mod write;
 
-pub use self::{
-    gather::{plan, plan_as},
-    report::{Action, Outcome, Plan, Reason, Skip},
-    scope::{Aim, Names, may_have_written},
-};
-use crate::{
-    cluster::ApiError,
-    images::KEPT_DEPLOYS,
-    ledger::{LedgerError, ToolProcess},
-    requests::RequestError,
-    stack::Deploy,
-};
+pub use self::gather::{plan, plan_as};
+pub use self::report::{Action, Outcome, Plan, Reason, Skip};
+pub use self::scope::{Aim, Names, may_have_written};
+use crate::api::Deploy;
+use crate::client::requests::RequestError;
+use crate::k8s::ApiError;
+use crate::ledger::{LedgerError, ToolProcess};
+use crate::snapshots::KEPT_DEPLOYS;
 
 /// What a rollback leaves alone unless it is told otherwise.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]

@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use super::{Action, Hazard, report::Step};
+use super::report::Step;
+use super::{Action, Hazard};
 use crate::object::{Object, ObjectRef, Redactor};
 
 /// What workloads name, and cannot start without.

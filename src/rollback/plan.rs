@@ -4,21 +4,18 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::{
-    Action, Options, Plan, Reason, Skip, order,
-    raw::Raw,
-    rebirth,
-    report::Step,
-    scope::Scope,
-    trail::{Mark, Trail},
-    undo::Undo,
+use super::raw::Raw;
+use super::report::Step;
+use super::scope::Scope;
+use super::trail::{Mark, Trail};
+use super::undo::Undo;
+use super::{Action, Options, Plan, Reason, Skip, order, rebirth};
+use crate::api::{Deploy, Operation, Stack, Via};
+use crate::ledger::History;
+use crate::object::{
+    Change, Glob, Key, Object, Redactor, {self},
 };
-use crate::{
-    ledger::History,
-    object::{self, Change, Glob, Key, Object, Redactor},
-    stack::{Deploy, Operation, Stack, Via},
-    tools,
-};
+use crate::tools;
 
 /// All that is known of one name.
 pub struct Case<'a> {

@@ -2,10 +2,8 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::{
-    cluster::ApiError,
-    object::{Object, Stamp},
-};
+use crate::k8s::ApiError;
+use crate::object::{Object, Stamp};
 
 #[derive(Clone)]
 pub struct Raw {

@@ -2,11 +2,10 @@
 
 use serde::Serialize;
 
-use super::{raw::Raw, undo::Undo};
-use crate::{
-    object::{Change, Glob, ObjectRef},
-    stack::Deploy,
-};
+use super::raw::Raw;
+use super::undo::Undo;
+use crate::api::Deploy;
+use crate::object::{Change, Glob, ObjectRef};
 
 #[derive(Serialize)]
 pub struct Plan {

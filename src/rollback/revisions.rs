@@ -4,14 +4,10 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::{
-    ledger::ToolProcess,
-    stack::Runner,
-    tools::helm::{
-        is_stuck,
-        secret::{RUN_LABEL, Record},
-    },
-};
+use crate::api::Runner;
+use crate::ledger::ToolProcess;
+use crate::tools::helm::is_stuck;
+use crate::tools::helm::secret::{RUN_LABEL, Record};
 
 /// The API server notes whole seconds, by a clock that is not the runner's.
 const SLACK: SignedDuration = SignedDuration::from_secs(2);

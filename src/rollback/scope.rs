@@ -4,12 +4,14 @@
 
 use std::collections::HashSet;
 
-use super::{Reason, RollbackError, plan::Case};
-use crate::{
-    ledger::{State, ToolProcess},
-    object::{Object, ObjectRef},
-    stack::{Deploy, Extent, Runner, Stack, Tool},
-    tools::{self, helm, state::ToolState},
+use super::plan::Case;
+use super::{Reason, RollbackError};
+use crate::api::{Deploy, Extent, Runner, Stack, Tool};
+use crate::ledger::{LedgerView, ToolProcess};
+use crate::object::{Object, ObjectRef};
+use crate::tools::state::ToolState;
+use crate::tools::{
+    helm, {self},
 };
 
 /// What the caller knows of the deploy's command, beyond what its run recorded.
@@ -66,7 +68,7 @@ impl Names {
     }
 
     /// Whether the stack owns an object that is not among them, and that `deploy` wrote if one is given.
-    pub fn lack_any_of(&self, ledger: &State, deploy: Option<Deploy>) -> bool {
+    pub fn lack_any_of(&self, ledger: &LedgerView, deploy: Option<Deploy>) -> bool {
         let is_meant = |id: &ObjectRef| {
             deploy.is_none_or(|deploy| ledger.known(&id.uid).is_none_or(|it| it.deploy == deploy))
         };
@@ -91,7 +93,7 @@ impl<'a> Scope<'a> {
         deploy: Deploy,
         runner: Option<&'a Runner>,
         aim: &'a Aim,
-        (ledger, cases): (&State, &[Case<'_>]),
+        (ledger, cases): (&LedgerView, &[Case<'_>]),
     ) -> Result<Self, RollbackError> {
         let is_shared = runner.is_some_and(|runner| {
             runner.shared || may_have_siblings(stack) || has_releases(stack, ledger, cases)
@@ -149,7 +151,7 @@ fn may_have_siblings(stack: &Stack) -> bool {
 }
 
 /// Whether it is a Helm stack of more than one release.
-fn has_releases(stack: &Stack, ledger: &State, cases: &[Case<'_>]) -> bool {
+fn has_releases(stack: &Stack, ledger: &LedgerView, cases: &[Case<'_>]) -> bool {
     let copies = cases.iter().flat_map(|case| [&case.live, &case.image]).flatten();
     let mut marks: HashSet<_> =
         copies.filter_map(|raw| (helm::PROFILE.mark)(&raw.object)).collect();

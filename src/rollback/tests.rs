@@ -1,19 +1,15 @@
 use serde_json::{Value, json};
 
-use super::{
-    Hazard, Options, Plan,
-    execute::without_values,
-    plan::{Case, make},
-    raw::Raw,
-    scope::Scope,
-    trail::Trail,
-};
-use crate::{
-    cluster::ApiError,
-    ledger::{Evidence, History, Intent, Item, Outcome, Record, Settlement, Write},
-    object::{ObjectRef, ResourceVersion},
-    stack::{Deploy, Seq, Stack},
-};
+use super::execute::without_values;
+use super::plan::{Case, make};
+use super::raw::Raw;
+use super::scope::Scope;
+use super::trail::Trail;
+use super::{Hazard, Options, Plan};
+use crate::api::{Deploy, Seq, Stack};
+use crate::k8s::ApiError;
+use crate::ledger::{Evidence, History, Intent, Item, Outcome, Record, Settlement, Write};
+use crate::object::{ObjectRef, ResourceVersion};
 
 fn id(kind: &str, uid: &str) -> ObjectRef {
     let (kind, api_version) = kind.split_once('@').unwrap_or((kind, "v1"));

@@ -2,11 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use crate::{
-    ledger::{Entry, EntryOperation, History, Outcome},
-    object::{Change, FieldPath, ObjectRef, ResourceVersion, Uid},
-    stack::{Deploy, Operation, Via},
-};
+use crate::api::{Deploy, Operation, Via};
+use crate::ledger::{Entry, EntryOperation, History, Outcome};
+use crate::object::{Change, FieldPath, ObjectRef, ResourceVersion, Uid};
 
 /// An entry that landed, or may have.
 #[derive(Clone, Copy)]

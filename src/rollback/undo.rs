@@ -9,12 +9,11 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{raw::Raw, trail::Trail};
-use crate::{
-    object::{Change, FieldPath, FieldSet, Manager, Object, Redactor, Step},
-    stack::Stack,
-    tools,
-};
+use super::raw::Raw;
+use super::trail::Trail;
+use crate::api::Stack;
+use crate::object::{Change, FieldPath, FieldSet, Manager, Object, Redactor, Step};
+use crate::tools;
 
 pub struct Undo {
     stack: Arc<Stack>,

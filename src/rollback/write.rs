@@ -5,18 +5,13 @@ use std::time::Duration;
 use http::StatusCode;
 use serde_json::{Value, json};
 
-use super::{
-    Action, Reason,
-    gather::{collection, holder},
-    raw::Raw,
-    rebirth,
-    report::Step,
-    undo::{Undo, only_others_moved},
-};
-use crate::{
-    cluster::{Api, ApiError, Collection, Discovery, Resource},
-    object::{ObjectRef, Uid},
-};
+use super::gather::{collection, holder};
+use super::raw::Raw;
+use super::report::Step;
+use super::undo::{Undo, only_others_moved};
+use super::{Action, Reason, rebirth};
+use crate::k8s::{Api, ApiError, Collection, Discovery, Resource};
+use crate::object::{ObjectRef, Uid};
 
 /// For an object to go, or for a kind to be served. A Pod has 30 s to stop, as a rule.
 pub const PATIENCE: Duration = Duration::from_secs(90);

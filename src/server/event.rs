@@ -5,11 +5,9 @@ use jiff::Timestamp;
 use serde_json::json;
 use tracing::debug;
 
-use crate::{
-    cluster::{Api, Resource},
-    object::Uid,
-    stack::Condition,
-};
+use crate::api::Condition;
+use crate::k8s::{Api, Resource};
+use crate::object::Uid;
 
 const EVENT: Resource = Resource::fixed("v1", "Event", "events", true);
 /// Where Kubernetes keeps the Events of cluster-scoped objects.

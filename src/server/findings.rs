@@ -1,15 +1,13 @@
 //! Whether a stack is enforced, watched, recorded and acknowledged, and if not, why.
 
-use crate::{
-    inventory::Guarded,
-    ledger::{LedgerError, Room},
-    object::first_few,
-    registration::{Enforcement, Reach, Registration},
-    watcher::Report,
-};
+use crate::ledger::{LedgerError, Room};
+use crate::object::first_few;
+use crate::registration::{Enforcement, MatchScope, Registration};
+use crate::server::controller::watcher::Report;
+use crate::server::stack_cache::CachedStack;
 
 pub const STATE_CURRENT: &str = "StateCurrent";
-const MOST_NAMED: usize = 10;
+const MAX_NAMED: usize = 10;
 
 /// One condition, as it stands.
 #[derive(Clone, Debug, PartialEq)]
@@ -22,7 +20,7 @@ pub enum Finding {
 
 /// Each of a stack's conditions, by name.
 pub fn of(
-    guarded: &Guarded,
+    guarded: &CachedStack,
     report: &Report,
     registration: &Registration,
     enforcement: &Enforcement,
@@ -36,7 +34,7 @@ pub fn of(
 }
 
 fn ready(
-    Guarded { stack, ledger }: &Guarded,
+    CachedStack { stack, ledger }: &CachedStack,
     report: &Report,
     registration: &Registration,
     enforcement: &Enforcement,
@@ -77,7 +75,7 @@ fn ready(
         return Finding::Open;
     };
     let state = ledger.state();
-    if report.compared != Some(stack.scope_id()) || !reach.takes_in(&Reach::of(&state, 0)) {
+    if report.compared != Some(stack.scope_id()) || !reach.takes_in(&MatchScope::of(&state, 0)) {
         return Finding::Open;
     }
 
@@ -97,7 +95,7 @@ fn watching(report: &Report) -> Finding {
     if !report.unreadable.is_empty() {
         let kinds = first_few(
             report.unreadable.iter().map(|(kind, cause)| format!("{kind}: {cause}")),
-            MOST_NAMED,
+            MAX_NAMED,
             "; ",
         );
         return Finding::Bad(
@@ -110,14 +108,14 @@ fn watching(report: &Report) -> Finding {
     })
 }
 
-fn intact(Guarded { stack, ledger }: &Guarded) -> Finding {
+fn intact(CachedStack { stack, ledger }: &CachedStack) -> Finding {
     let health = ledger.health().borrow().clone();
     let mut damage = health.damage;
     if let Some(LedgerError::Damaged(head)) = health.error {
         damage.push(head);
     }
     if !damage.is_empty() {
-        let parts = first_few(damage, MOST_NAMED, "; ");
+        let parts = first_few(damage, MAX_NAMED, "; ");
         return Finding::Bad(
             "Damaged",
             format!("{parts}. Run `driftgate verify --stack {}`.", stack.name),
@@ -129,7 +127,7 @@ fn intact(Guarded { stack, ledger }: &Guarded) -> Finding {
 }
 
 /// The messages hold no count, which would have the status written on every change.
-fn current(Guarded { stack, ledger }: &Guarded) -> Finding {
+fn current(CachedStack { stack, ledger }: &CachedStack) -> Finding {
     if ledger.health().borrow().header.is_none() {
         return Finding::Open;
     }

@@ -1,28 +1,27 @@
 //! What one replica at a time does: the registration, the watchers, the requests, rescues and
 //! the status.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
 
-use tokio::{
-    sync::{broadcast, watch},
-    time::{sleep, timeout},
-};
-use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+use tokio::sync::{broadcast, watch};
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 use tracing::{info, warn};
 
-use super::{
-    Config,
-    rescue::Rescuer,
-    status::{Conditions, StatusWriter},
+use super::Config;
+use super::rescue::Rescuer;
+use super::status::{Conditions, StatusWriter};
+use crate::k8s::{Election, Term, WATCHER_LEASE};
+use crate::ledger::Ledgers;
+use crate::registration::{
+    Credentials, Enforcement, Registered, Registration, WebhookReconciler, keep_probing,
 };
-use crate::{
-    admission::Gate,
-    cluster::{Election, Term, WATCHER_LEASE},
-    ledger::Ledgers,
-    registration::{Credentials, Enforcement, Registered, Registrar, Registration, keep_probing},
-    requests::{Desk, Mailboxes},
-    watcher::{Report, Watcher, keep_retiring},
-};
+use crate::server::controller::requests::{RequestController, RequestQueues};
+use crate::server::controller::watcher::{Report, Watcher, keep_retiring};
+use crate::server::webhook::Gate;
 
 const STATUS_EVERY: Duration = Duration::from_millis(100);
 
@@ -40,10 +39,10 @@ impl Leader {
         let watcher = Watcher {
             api: gate.api.clone(),
             discovery: gate.discovery.clone(),
-            roster: gate.roster.clone(),
+            stack_cache: gate.stack_cache.clone(),
             key: gate.key.clone(),
             losses: broadcast::Sender::new(1024),
-            mailboxes: Mailboxes::default(),
+            queues: RequestQueues::default(),
             settle_after: config.settle_after,
         };
         Self {
@@ -87,8 +86,8 @@ impl Leader {
 
     /// An unbroken watch settles an intent more surely than the next leader's list can.
     async fn until_settled(&self) {
-        let roster = self.watcher.roster.borrow().clone();
-        for guarded in roster.guarded.values() {
+        let stack_cache = self.watcher.stack_cache.borrow().clone();
+        for guarded in stack_cache.guarded.values() {
             let recorded = guarded.ledger.state().summary.seq;
             while guarded.ledger.state().settled_through() < recorded {
                 sleep(Duration::from_millis(20)).await;
@@ -97,32 +96,32 @@ impl Leader {
     }
 
     async fn lead(&self, term: Term) {
-        let Watcher { api, discovery, roster, losses, .. } = &self.watcher;
+        let Watcher { api, discovery, stack_cache, losses, .. } = &self.watcher;
         let (published, registrations) = watch::channel(Registration::default());
         let (enforced, enforcements) = watch::channel(Enforcement::default());
-        let registrar = Registrar {
+        let reconciler = WebhookReconciler {
             api: api.clone(),
             endpoint: self.config.endpoint.clone(),
             system: self.config.system.clone(),
             credentials: self.credentials.clone(),
-            roster: roster.clone(),
+            stack_cache: stack_cache.clone(),
             ledger_changes: self.ledgers.changes(),
             registered: self.registered.clone(),
             published,
             losses: losses.clone(),
         };
         let namespace = &self.config.namespace;
-        let desk = Desk {
+        let controller = RequestController {
             api: api.clone(),
             namespace: namespace.clone(),
-            roster: roster.clone(),
+            stack_cache: stack_cache.clone(),
             enforcement: enforcements.clone(),
-            mailboxes: self.watcher.mailboxes.clone(),
+            queues: self.watcher.queues.clone(),
         };
         let rescuer = Rescuer {
             api: api.clone(),
-            roster: roster.clone(),
-            mailboxes: self.watcher.mailboxes.clone(),
+            stack_cache: stack_cache.clone(),
+            queues: self.watcher.queues.clone(),
         };
         let status = StatusWriter::new(
             api.clone(),
@@ -131,8 +130,8 @@ impl Leader {
             enforcements,
         );
         tokio::join!(
-            registrar.run(),
-            desk.run(),
+            reconciler.run(),
+            controller.run(),
             rescuer.run(),
             rescuer.keep_sweeping(namespace),
             keep_probing(api.clone(), namespace, registrations, enforced),
@@ -140,7 +139,7 @@ impl Leader {
                 api,
                 discovery,
                 namespace,
-                roster.clone(),
+                stack_cache.clone(),
                 self.config.keep_deleted_ledgers
             ),
             self.oversee(term, status),
@@ -152,12 +151,15 @@ impl Leader {
         let mut watchers = BTreeMap::<_, (AbortOnDropHandle<()>, watch::Receiver<Report>)>::new();
         let mut term = Some(term);
         loop {
-            let roster = self.watcher.roster.borrow().clone();
+            let stack_cache = self.watcher.stack_cache.borrow().clone();
             watchers.retain(|(name, uid), (task, _)| {
                 !task.is_finished()
-                    && roster.guarded.get(name).is_some_and(|guarded| guarded.stack.uid == *uid)
+                    && stack_cache
+                        .guarded
+                        .get(name)
+                        .is_some_and(|guarded| guarded.stack.uid == *uid)
             });
-            for (name, guarded) in &roster.guarded {
+            for (name, guarded) in &stack_cache.guarded {
                 let (_, report) = watchers
                     .entry((name.clone(), guarded.stack.uid.clone()))
                     .or_insert_with(|| {
@@ -169,7 +171,7 @@ impl Leader {
                 let report = report.borrow().clone();
                 status.update(guarded, &report).await;
             }
-            status.update_invalid(&roster).await;
+            status.update_invalid(&stack_cache).await;
             // A stack that is declared later was not being watched when the last leader left.
             term = None;
             sleep(STATUS_EVERY).await;

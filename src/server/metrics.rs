@@ -5,18 +5,19 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use prometheus_client::{
-    encoding::text::encode,
-    metrics::{counter::Counter, family::Family, gauge::Gauge},
-    registry::Registry,
-};
+use prometheus_client::encoding::text::encode;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::registry::Registry;
 
 use super::status::Conditions;
-use crate::{admission::Gate, ledger::State};
+use crate::ledger::LedgerView;
+use crate::server::webhook::Gate;
 
 type Labels = Vec<(&'static str, String)>;
 /// A name, its help, and how to read it from a stack's ledger.
-type Reading = (&'static str, &'static str, fn(&State) -> u64);
+type Reading = (&'static str, &'static str, fn(&LedgerView) -> u64);
 
 const OF_EACH_STACK: [Reading; 5] = [
     ("stack_objects", "Objects that the stack owns", |state| state.owned_count() as u64),
@@ -52,10 +53,10 @@ impl Metrics {
     }
 
     fn add_replica(&self, registry: &mut Registry) {
-        let vitals = self.gate.vitals();
-        let version = vec![("version", vitals.version)];
+        let server_info = self.gate.server_info();
+        let version = vec![("version", server_info.version)];
         gauges(registry, "build_info", "The version of this replica", [(version, 1)]);
-        let expiry = vitals.certificate_expires.as_second().unsigned_abs();
+        let expiry = server_info.certificate_expires.as_second().unsigned_abs();
         for (name, help, value) in [
             (
                 "leader",
@@ -70,9 +71,9 @@ impl Metrics {
             (
                 "ledger_recent_write_bytes",
                 "What all ledgers wrote to etcd in ten minutes",
-                vitals.written,
+                server_info.written,
             ),
-            ("ledger_write_budget_bytes", "What they may write in ten minutes", vitals.budget),
+            ("ledger_write_budget_bytes", "What they may write in ten minutes", server_info.budget),
         ] {
             let gauge: Gauge = Gauge::default();
             gauge.set(saturated(value));
@@ -87,11 +88,13 @@ impl Metrics {
     }
 
     fn add_stacks(&self, registry: &mut Registry) {
-        let roster = self.gate.roster.borrow().clone();
+        let stack_cache = self.gate.stack_cache.borrow().clone();
         let labels = |stack: &String| vec![("stack", stack.clone())];
         for (name, help, read) in OF_EACH_STACK {
-            let values =
-                roster.guarded.iter().map(|(stack, it)| (labels(stack), read(&it.ledger.state())));
+            let values = stack_cache
+                .guarded
+                .iter()
+                .map(|(stack, it)| (labels(stack), read(&it.ledger.state())));
             gauges(registry, name, help, values);
         }
 
@@ -112,7 +115,7 @@ impl Metrics {
         );
 
         let reviews = Family::<Labels, Counter>::default();
-        for stack in roster.guarded.keys() {
+        for stack in stack_cache.guarded.keys() {
             for ((phase, decision), count) in self.gate.tally.of(stack) {
                 let more = vec![("phase", phase.to_string()), ("decision", decision.to_owned())];
                 reviews.get_or_create(&[labels(stack), more].concat()).inc_by(count);

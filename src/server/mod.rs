@@ -1,6 +1,7 @@
 //! `driftgate serve`: wires the parts together, and starts and stops them in order.
 
 mod admin;
+pub mod controller;
 mod event;
 mod findings;
 mod leader;
@@ -8,34 +9,34 @@ mod listener;
 mod metrics;
 mod refusals;
 mod rescue;
+pub mod stack_cache;
 mod status;
+pub mod webhook;
 
-use std::{
-    io,
-    net::SocketAddr,
-    sync::{Arc, atomic::Ordering},
-    time::Duration,
-};
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
 
-use tokio::{
-    net::TcpListener,
-    signal::unix::{SignalKind, signal},
-    sync::{mpsc, watch},
-    task::JoinSet,
-    time::sleep,
-};
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::{mpsc, watch};
+use tokio::task::JoinSet;
+use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
-use self::{admin::Admin, leader::Leader, metrics::Metrics, status::Conditions};
-use crate::{
-    admission::{Gate, routes},
-    cluster::{Api, ApiError, Discovery, KeptSecret, back_off, keep},
-    inventory::{Roster, keep_roster},
-    ledger::{Budget, DigestKey, Ledgers},
-    registration::{Certifier, Endpoint, Registered, TlsOptions, TrustSecret},
-    stack::Subject,
-};
+use self::admin::Admin;
+use self::leader::Leader;
+use self::metrics::Metrics;
+use self::status::Conditions;
+use crate::api::Subject;
+use crate::k8s::{Api, ApiError, Discovery, SharedSecret, back_off, keep};
+use crate::ledger::{Budget, DigestKey, Ledgers};
+use crate::registration::{CertificateManager, Endpoint, Registered, TlsOptions, TrustSecret};
+use crate::server::stack_cache::{StackCache, watch_stacks};
+use crate::server::webhook::{Gate, routes};
 
 pub struct Config {
     pub namespace: String,
@@ -124,24 +125,25 @@ async fn assemble(
     let (registered, following) = Registered::follow(api).await;
     vital.spawn(following);
     let (host, tls) = (config.endpoint.host(), config.tls.clone());
-    let certifier = Certifier::new(api, namespace, host, tls, trust, registered.clone());
-    let (credentials, certifying) = certifier.start().await.map_err(ServerError::Tls)?;
+    let certificates =
+        CertificateManager::new(api, namespace, host, tls, trust, registered.clone());
+    let (credentials, certifying) = certificates.start().await.map_err(ServerError::Tls)?;
     vital.spawn(certifying);
     let (refusals, refused) = mpsc::channel(64);
     vital.spawn(refusals::keep_announcing(api.clone(), refused));
 
     let budget = Arc::new(Budget::new(config.write_budget));
     let ledgers = Arc::new(Ledgers::new(api, namespace, budget.clone()));
-    let (published, mut roster) = watch::channel(Arc::<Roster>::default());
+    let (published, mut stack_cache) = watch::channel(Arc::<StackCache>::default());
     vital.spawn({
         let (api, ledgers, namespace) = (api.clone(), ledgers.clone(), namespace.clone());
         async move {
-            tokio::join!(ledgers.follow(), keep_roster(&api, &ledgers, &namespace, published));
+            tokio::join!(ledgers.follow(), watch_stacks(&api, &ledgers, &namespace, published));
         }
     });
 
-    let listed = roster
-        .wait_for(|roster| roster.is_complete)
+    let listed = stack_cache
+        .wait_for(|stack_cache| stack_cache.is_complete)
         .await
         .map_err(|_| ServerError::Stopped)?
         .clone();
@@ -154,7 +156,7 @@ async fn assemble(
     let gate = Gate {
         api,
         discovery,
-        roster,
+        stack_cache,
         key,
         credentials,
         registered,
@@ -168,7 +170,7 @@ async fn assemble(
 
 /// Waits out an API server that is down, and for a short while one that refuses: an install's
 /// roles may take effect after its pods start.
-async fn secret<S: KeptSecret>(
+async fn secret<S: SharedSecret>(
     api: &Api,
     namespace: &str,
     secret: impl Fn() -> S,

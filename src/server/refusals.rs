@@ -1,15 +1,19 @@
 //! An Event for each refusal, at a pace that a writer in a retry loop cannot turn against etcd.
 
-use std::{collections::HashMap, time::Duration};
+use std::collections::HashMap;
+use std::time::Duration;
 
-use tokio::{sync::mpsc, time::Instant};
+use tokio::sync::mpsc;
+use tokio::time::Instant;
 
 use super::event;
-use crate::{admission::Refused, cluster::Api, object::Uid};
+use crate::k8s::Api;
+use crate::object::Uid;
+use crate::server::webhook::Refused;
 
 const WINDOW: Duration = Duration::from_mins(1);
 /// For each stack, on each replica.
-const MOST_IN_A_WINDOW: usize = 10;
+const MAX_IN_A_WINDOW: usize = 10;
 
 pub async fn keep_announcing(api: Api, mut refusals: mpsc::Receiver<Refused>) {
     let mut pace = Pace::default();
@@ -37,7 +41,7 @@ impl Pace {
             uid == stack || !recent.told.is_empty()
         });
         let Recent { told, untold } = self.0.entry(stack.clone()).or_default();
-        if told.len() >= MOST_IN_A_WINDOW || told.iter().any(|(_, said)| *said == message) {
+        if told.len() >= MAX_IN_A_WINDOW || told.iter().any(|(_, said)| *said == message) {
             *untold += 1;
             return None;
         }
@@ -60,7 +64,7 @@ mod tests {
             pace.admit(&stack.into(), message, start + Duration::from_secs(seconds))
         };
         let told = (0..100).filter_map(|count| admit("shop", (count / 2).to_string(), 0));
-        assert_eq!(told.count(), MOST_IN_A_WINDOW);
+        assert_eq!(told.count(), MAX_IN_A_WINDOW);
         assert_eq!(admit("blog", "0".into(), 59).unwrap(), "0");
         assert_eq!(admit("shop", "new".into(), 59), None);
         assert_eq!(

@@ -3,42 +3,44 @@
 //!
 //! The watcher opens such a rollback in the ledger. A new leader finds it open, and plans it again.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
 
 use http::StatusCode;
-use tokio::{
-    sync::watch,
-    time::{Instant, sleep},
-};
-use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 use tracing::{debug, info, warn};
 
 use super::event;
-use crate::{
-    cluster::{Api, ApiError, back_off},
-    images::Store,
-    inventory::Roster,
-    ledger::OpenRun,
-    requests::{Mailboxes, RequestError, who_am_i},
-    rollback::{self, Outcome, RollbackError},
-    stack::{Deploy, Stack},
+use crate::api::{Deploy, Stack};
+use crate::client::requests::{RequestError, who_am_i};
+use crate::k8s::{Api, ApiError, back_off};
+use crate::ledger::OpenRun;
+use crate::rollback::{
+    Outcome, RollbackError, {self},
 };
+use crate::server::controller::requests::RequestQueues;
+use crate::server::stack_cache::StackCache;
+use crate::snapshots::Store;
 
 const LOOK_EVERY: Duration = Duration::from_millis(200);
 /// For the other replicas to learn that the account's writes are a rollback's.
 const GRACE: Duration = Duration::from_millis(500);
 /// With the pauses between them, about half a minute.
-const MOST_ATTEMPTS: u32 = 14;
+const MAX_ATTEMPTS: u32 = 14;
 const SWEEP_WHILE_BUSY: Duration = Duration::from_secs(2);
 const SWEEP_WHILE_IDLE: Duration = Duration::from_mins(10);
 /// What an Event has no room for is in the log.
-const MOST_NAMED: usize = 3;
+const MAX_NAMED: usize = 3;
 
 #[derive(Clone)]
 pub struct Rescuer {
     pub api: Api,
-    pub roster: watch::Receiver<Arc<Roster>>,
-    pub mailboxes: Mailboxes,
+    pub stack_cache: watch::Receiver<Arc<StackCache>>,
+    pub queues: RequestQueues,
 }
 
 impl Rescuer {
@@ -46,8 +48,8 @@ impl Rescuer {
     pub async fn run(&self) {
         let mut rescues = HashMap::new();
         loop {
-            let roster = self.roster.borrow().clone();
-            let open = roster.guarded.values().filter_map(|guarded| {
+            let stack_cache = self.stack_cache.borrow().clone();
+            let open = stack_cache.guarded.values().filter_map(|guarded| {
                 let run = guarded.ledger.state().summary.run.clone();
                 let deploy = run.filter(OpenRun::is_the_servers)?.deploy;
                 Some(((guarded.stack.uid.clone(), deploy), &guarded.stack))
@@ -92,7 +94,7 @@ impl Rescuer {
         }
         let reason = if succeeded { "RolledBack" } else { "RollbackIncomplete" };
         event::tell(&self.api, name, &stack.uid, succeeded, reason, &message).await;
-        while !self.mailboxes.finish(name, succeeded).await {
+        while !self.queues.finish(name, succeeded).await {
             sleep(LOOK_EVERY).await;
         }
     }
@@ -116,7 +118,7 @@ impl Rescuer {
         loop {
             match rollback::plan_as(&self.api, &account, stack, deploy).await {
                 Ok(plan) => return Ok(plan.carry_out(&account, &CancellationToken::new()).await),
-                Err(error) if may_pass(&error) && failures < MOST_ATTEMPTS => {
+                Err(error) if may_pass(&error) && failures < MAX_ATTEMPTS => {
                     debug!(stack = stack.name, %error, "failed to plan a rollback; trying again");
                     back_off(failures).await;
                     failures += 1;
@@ -131,19 +133,20 @@ impl Rescuer {
         let store = Store::new(&self.api, namespace);
         let mut swept = None;
         loop {
-            let roster = self.roster.borrow().clone();
-            let keeping = roster.guarded.values().filter(|it| it.stack.spec.rollback.is_some());
+            let stack_cache = self.stack_cache.borrow().clone();
+            let backend =
+                stack_cache.guarded.values().filter(|it| it.stack.spec.rollback.is_some());
             let now: Vec<_> =
-                keeping.map(|it| (it.stack.uid.clone(), it.ledger.state().summary.seq)).collect();
+                backend.map(|it| (it.stack.uid.clone(), it.ledger.state().summary.seq)).collect();
             let is_due = swept.as_ref().is_none_or(|(then, at): &(_, Instant)| {
                 *then != now || at.elapsed() > SWEEP_WHILE_IDLE
             });
             // Asked after the list, so that a stack declared meanwhile keeps its first images. One
             // that is invalid for now keeps them too.
             let is_wanted = |name: &str| {
-                let roster = self.roster.borrow();
-                let guarded = roster.guarded.get(name);
-                guarded.map_or_else(|| roster.has(name), |it| it.stack.spec.rollback.is_some())
+                let stack_cache = self.stack_cache.borrow();
+                let guarded = stack_cache.guarded.get(name);
+                guarded.map_or_else(|| stack_cache.has(name), |it| it.stack.spec.rollback.is_some())
             };
             if is_due {
                 match store.sweep(is_wanted).await {
@@ -170,7 +173,7 @@ fn describe(outcome: &Outcome) -> String {
     for (index, skip) in outcome.skipped.iter().enumerate() {
         let (object, cause) = (&skip.object, &skip.message);
         info!(stack = outcome.stack, %object, cause, "a rollback left an object as it is");
-        sentences.extend((index < MOST_NAMED).then(|| format!("Left {object}: {cause}.")));
+        sentences.extend((index < MAX_NAMED).then(|| format!("Left {object}: {cause}.")));
     }
     sentences
         .push(format!("`driftgate run --repair` corrects the tool's state. {}", Outcome::WARNING));

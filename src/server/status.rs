@@ -1,26 +1,27 @@
 //! Keeps each stack's status current, with as few writes as that takes.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::json;
-use tokio::{sync::watch, time::Instant};
+use tokio::sync::watch;
+use tokio::time::Instant;
 use tracing::debug;
 
-use super::{
-    event::announce,
-    findings::{self, Finding, STATE_CURRENT},
+use super::event::announce;
+use super::findings::{
+    Finding, STATE_CURRENT, {self},
 };
-use crate::{
-    cluster::{Api, ApiError, Metadata, Resource},
-    inventory::{Guarded, Roster},
-    object::Uid,
-    registration::{Enforcement, Registration},
-    stack::{Condition, GuardedStackStatus},
-    watcher::Report,
-};
+use crate::api::{Condition, GuardedStackStatus};
+use crate::k8s::{Api, ApiError, Metadata, Resource};
+use crate::object::Uid;
+use crate::registration::{Enforcement, Registration};
+use crate::server::controller::watcher::Report;
+use crate::server::stack_cache::{CachedStack, StackCache};
 
 /// The counters move with every write, and are only there for `kubectl get`.
 const COUNTERS_EVERY: Duration = Duration::from_secs(3);
@@ -62,7 +63,7 @@ impl StatusWriter {
         Self { api, conditions, registration, enforcement, written: HashMap::new() }
     }
 
-    pub async fn update(&mut self, guarded: &Guarded, report: &Report) {
+    pub async fn update(&mut self, guarded: &CachedStack, report: &Report) {
         let counters = {
             let state = guarded.ledger.state();
             let (objects, deploy, seq) =
@@ -89,10 +90,10 @@ impl StatusWriter {
         .await;
     }
 
-    pub async fn update_invalid(&mut self, roster: &Roster) {
-        self.written.retain(|name, _| roster.has(name));
-        self.conditions.lock().get_or_insert_default().retain(|name, _| roster.has(name));
-        for (name, invalid) in &roster.invalid {
+    pub async fn update_invalid(&mut self, stack_cache: &StackCache) {
+        self.written.retain(|name, _| stack_cache.has(name));
+        self.conditions.lock().get_or_insert_default().retain(|name, _| stack_cache.has(name));
+        for (name, invalid) in &stack_cache.invalid {
             let message = format!("The stack is not guarded: {}", invalid.cause);
             let findings = vec![("Ready", Finding::Bad("InvalidSpec", message))];
             let status = Status {

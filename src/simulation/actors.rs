@@ -1,34 +1,30 @@
 //! What the replicas do, and the scheduler that interleaves it.
 
-use std::{
-    collections::{BTreeMap, HashSet},
-    pin::Pin,
-    rc::Rc,
-    sync::Arc,
-    task::{Context, Waker},
-    time::Duration,
-};
+use std::collections::{BTreeMap, HashSet};
+use std::pin::Pin;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::task::{Context, Waker};
+use std::time::Duration;
 
 use futures::lock::Mutex;
 use jiff::Timestamp;
 use parking_lot::RwLock;
 
-use super::{
-    Safeguard,
-    shelf::step,
-    world::{REQUEST_TIMEOUT, World, Write},
+use super::Safeguard;
+use super::storage::step;
+use super::world::{REQUEST_TIMEOUT, World, Write};
+use crate::api::Seq;
+use crate::examples::{ALICE, DEPLOYER, attempt, key};
+use crate::ledger::{
+    Acknowledgement, Baseline, Edit, Fence, Gap, GapCause, Journal, LedgerError, LedgerView,
+    Record, Submission, compact, seal, sweep,
 };
-use crate::{
-    admission::Ruling,
-    examples::{ALICE, DEPLOYER, attempt, key},
-    ledger::{
-        Acknowledgement, Baseline, Edit, Fence, Gap, GapCause, Journal, LedgerError, Record, State,
-        Submission, compact, seal, sweep,
-    },
-    object::ResourceVersion,
-    stack::Seq,
-    watcher::{Draft, How, Live, Overdue, Scene, Tracker, on_timeout, vanished},
+use crate::object::ResourceVersion;
+use crate::server::controller::watcher::{
+    Draft, How, Live, Overdue, Scene, Tracker, on_timeout, vanished,
 };
+use crate::server::webhook::Evaluation;
 
 const REPLICAS: usize = 3;
 const STEPS: u64 = 500;
@@ -38,7 +34,7 @@ type Task = Pin<Box<dyn Future<Output = Result<(), LedgerError>>>>;
 struct Replica {
     world: World,
     journal: Mutex<Journal<World>>,
-    state: Arc<RwLock<State>>,
+    state: Arc<RwLock<LedgerView>>,
 }
 
 /// Runs with faults, then lets one last watcher run with none until all is settled.
@@ -118,7 +114,7 @@ fn act_in_cluster(world: &World, choice: u16) {
 
 impl Replica {
     fn start(world: &World) -> Rc<Self> {
-        let state = Arc::<RwLock<State>>::default();
+        let state = Arc::<RwLock<LedgerView>>::default();
         Rc::new(Self {
             world: world.clone(),
             journal: Mutex::new(Journal::new(world.clone(), state.clone())),
@@ -151,7 +147,7 @@ impl Replica {
             let value = facts.rng.u8(..3).to_string();
             let write = Write { is_gated: true, ..facts.draw(user, manager, &value) };
             let attempt = attempt(user, Some(manager), write.old.as_ref(), write.new.as_ref());
-            let ruling = Ruling::new(
+            let evaluation = Evaluation::new(
                 &self.world.stack,
                 &self.state.read(),
                 &[],
@@ -159,7 +155,7 @@ impl Replica {
                 facts.now(),
                 Duration::ZERO,
             );
-            if let Some(intent) = ruling.intent(&key()) {
+            if let Some(intent) = evaluation.intent(&key()) {
                 writes.push(write);
                 submissions.push(Submission {
                     records: vec![Record::Intent(Box::new(intent))],

@@ -1,7 +1,7 @@
 //! A seeded simulation of the ledger's state machine.
 //!
-//! It runs the product's own ruling, journal, sealing, retention and tracker, on three replicas, over
-//! a shelf and a cluster in memory. A scheduler picks one step at a time by the seed. Requests fail,
+//! It runs the product's own evaluation, journal, sealing, retention and tracker, on three replicas, over
+//! a storage and a cluster in memory. A scheduler picks one step at a time by the seed. Requests fail,
 //! land late or lose their replies; replicas crash between any two steps; deposed watchers go on
 //! working; events repeat and overtake those of other objects. Then the faults stop, and an oracle
 //! compares the ledger with what really happened.
@@ -10,12 +10,13 @@
 
 mod actors;
 mod oracle;
-mod shelf;
+mod storage;
 mod world;
 
 use std::ops::Range;
 
-use self::{oracle::Tally, world::World};
+use self::oracle::Tally;
+use self::world::World;
 
 /// What can be taken out, to show that the oracle notices. Each says what happens without it.
 #[derive(Clone, Copy, Debug, PartialEq)]

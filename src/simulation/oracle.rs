@@ -1,19 +1,17 @@
 //! Compares the ledger with what really happened.
 
-use std::{
-    collections::{BTreeMap, BTreeSet, HashSet},
-    iter::Sum,
-};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::iter::Sum;
 
 use futures::FutureExt as _;
 
 use super::world::{Facts, World, Write, value};
-use crate::{
-    examples::{key, path},
-    ledger::{self, Intent, Journal, Outcome, Record, Settlement, State, verify},
-    object::Uid,
-    stack::{Operation, Seq},
+use crate::api::{Operation, Seq};
+use crate::examples::{key, path};
+use crate::ledger::{
+    Intent, Journal, LedgerView, Outcome, Record, Settlement, verify, {self},
 };
+use crate::object::Uid;
 
 /// How often each interesting case came up.
 #[derive(Debug, Default)]
@@ -68,7 +66,7 @@ struct Log {
     compared: u64,
     /// The `user` of the acknowledgement in force.
     acknowledged: Option<String>,
-    fold: State,
+    fold: LedgerView,
 }
 
 impl Log {
@@ -246,8 +244,8 @@ fn nothing_is_made_up(log: &Log, facts: &Facts) -> Result<(), String> {
 }
 
 /// `reopened` was read through the checkpoint, as a replica that starts now would read it.
-fn no_lag_is_forgotten(log: &Log, reopened: &State, facts: &mut Facts) -> Result<(), String> {
-    let objects = |state: &State| {
+fn no_lag_is_forgotten(log: &Log, reopened: &LedgerView, facts: &mut Facts) -> Result<(), String> {
+    let objects = |state: &LedgerView| {
         state
             .objects()
             .map(|k| (k.tracking.object.uid.clone(), k.clone()))

@@ -1,18 +1,19 @@
 //! The simulated cluster, and the truth about what happened in it.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
 use serde_json::json;
 
 use super::Safeguard;
-use crate::{
-    examples::{DEPLOYER, created, edited},
-    ledger::{Part, PartName, tests::Memory},
-    object::{Object, ResourceVersion, Uid},
-    stack::{Operation, Seq, Stack},
-};
+use crate::api::{Operation, Seq, Stack};
+use crate::examples::{DEPLOYER, created, edited};
+use crate::ledger::tests::Memory;
+use crate::ledger::{Part, PartName};
+use crate::object::{Object, ResourceVersion, Uid};
 
 /// The API server gives up on a request after this many steps.
 pub const REQUEST_TIMEOUT: u64 = 150;
@@ -65,7 +66,7 @@ pub struct Facts {
     /// Every write that landed. The one at index `n` made version `n + 1`.
     pub landed: Vec<Write>,
     pub in_flight: Vec<Write>,
-    /// Writes to the shelf whose senders have given up on them.
+    /// Writes to the storage whose senders have given up on them.
     pub stragglers: Vec<(PartName, Part)>,
     /// Every record ever stored, whatever retention has removed since.
     pub log: Vec<String>,

@@ -3,7 +3,7 @@
 
 use std::sync::LazyLock;
 
-use super::{Keeping, Profile, globs};
+use super::{Profile, StateBackend, globs};
 use crate::object::{Object, shell_word};
 
 pub const HOOK: &str = "argocd.argoproj.io/hook";
@@ -12,7 +12,7 @@ pub static PROFILE: Profile = Profile {
     title: "Argo CD",
     managers: LazyLock::new(|| globs(&["argocd-controller", "argocd-application-controller"])),
     keeps_state: false,
-    keeping: Keeping::UNKNOWN,
+    backend: StateBackend::UNKNOWN,
     patches: false,
     stamps_by_default: true,
     never_stamped: &[],

@@ -2,13 +2,13 @@
 
 use std::sync::LazyLock;
 
-use super::{Keeping, Profile};
+use super::{Profile, StateBackend};
 
 pub static PROFILE: Profile = Profile {
     title: "its deploy tool",
     managers: LazyLock::new(Vec::new),
     keeps_state: true,
-    keeping: Keeping::UNKNOWN,
+    backend: StateBackend::UNKNOWN,
     patches: false,
     stamps_by_default: true,
     never_stamped: &[],

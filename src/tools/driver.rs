@@ -1,15 +1,14 @@
 //! What `run` needs of a tool: its state, its lock, and the steps that correct the state.
 
-use std::{ffi::OsString, path::PathBuf};
+use std::ffi::OsString;
+use std::path::PathBuf;
 
 use jiff::Timestamp;
 use serde_json::Value;
 
+use super::masking;
 pub use super::masking::without_secrets;
-use super::{
-    masking,
-    state::{Lag, StateError, ToolState, max_size},
-};
+use super::state::{Lag, StateError, ToolState, max_size};
 use crate::object::ObjectRef;
 
 /// A program to run. No shell reads it.
@@ -123,18 +122,18 @@ pub enum Holder {
 /// A state as the tool printed it, and as it was read. Where there is none yet, the text is empty
 /// and the state holds nothing.
 #[derive(Debug)]
-pub struct Snapshot {
+pub struct StateExport {
     pub text: String,
     pub state: ToolState,
 }
 
 /// What a state is to be corrected for.
 pub struct Repair<'a> {
-    pub current: &'a Snapshot,
+    pub current: &'a StateExport,
     pub lags: &'a [Lag],
     /// After a rollback, the state from before the deploy, if it is at hand. It says what the tool
     /// called each object that is now as it was then. It never replaces the current one.
-    pub earlier: Option<&'a Snapshot>,
+    pub earlier: Option<&'a StateExport>,
 }
 
 /// One tool, aimed at the stack and directory that the user's command names.
@@ -150,7 +149,7 @@ pub trait Driver {
 
     /// What to keep on disk of `current`. A tool that can print its state with the secrets still
     /// encrypted does that here. It may come back as [`Repair::earlier`].
-    fn backup(&self, _shell: &dyn Shell, current: &Snapshot) -> Result<Vec<u8>, DriverError> {
+    fn backup(&self, _shell: &dyn Shell, current: &StateExport) -> Result<Vec<u8>, DriverError> {
         Ok(current.text.clone().into_bytes())
     }
 
@@ -161,7 +160,11 @@ pub trait Driver {
     }
 
     /// The locks on the state, whoever holds them.
-    fn locks(&self, shell: &dyn Shell, state: Option<&Snapshot>) -> Result<Vec<Lock>, DriverError>;
+    fn locks(
+        &self,
+        shell: &dyn Shell,
+        state: Option<&StateExport>,
+    ) -> Result<Vec<Lock>, DriverError>;
 
     /// Lifts the locks that [`Self::locks`] gave, all of which are known to be a dead run's.
     fn unlock(&self, shell: &dyn Shell, locks: &[Lock]) -> Result<(), DriverError>;
@@ -171,7 +174,7 @@ pub trait Driver {
     fn claim(
         &self,
         _shell: &dyn Shell,
-        _state: &mut Snapshot,
+        _state: &mut StateExport,
         _strays: &[Value],
     ) -> Result<(), DriverError> {
         Ok(())
@@ -182,14 +185,14 @@ pub trait Driver {
     fn name_orphans(
         &self,
         _shell: &dyn Shell,
-        _state: &mut Snapshot,
-        _earlier: Option<&Snapshot>,
+        _state: &mut StateExport,
+        _earlier: Option<&StateExport>,
     ) -> Result<(), DriverError> {
         Ok(())
     }
 
     /// Whether [`Self::repair`] may have something to do though nothing lags.
-    fn is_untidy(&self, _current: &Snapshot, _earlier: Option<&Snapshot>) -> bool {
+    fn is_untidy(&self, _current: &StateExport, _earlier: Option<&StateExport>) -> bool {
         false
     }
 

@@ -2,14 +2,14 @@
 
 use std::sync::LazyLock;
 
-use super::{Keeping, Profile, globs};
+use super::{Profile, StateBackend, globs};
 use crate::object::Object;
 
 pub static PROFILE: Profile = Profile {
     title: "Flux",
     managers: LazyLock::new(|| globs(&["kustomize-controller", "helm-controller"])),
     keeps_state: false,
-    keeping: Keeping::UNKNOWN,
+    backend: StateBackend::UNKNOWN,
     patches: false,
     stamps_by_default: true,
     never_stamped: &[],

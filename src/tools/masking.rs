@@ -1,6 +1,8 @@
 //! Keeps the secrets of a command line out of what is said about it, and of what it printed.
 
-use std::{cmp::Reverse, ffi::OsStr, path::Path};
+use std::cmp::Reverse;
+use std::ffi::OsStr;
+use std::path::Path;
 
 use crate::object::{Name, is_secret_argument, secret_start, shell_word};
 

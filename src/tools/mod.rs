@@ -6,24 +6,20 @@ pub mod driver;
 mod flags;
 mod flux;
 pub mod helm;
-mod keeping;
 mod masking;
 pub mod pulumi;
 pub mod state;
+mod state_backend;
 pub mod terraform;
 
 use std::sync::LazyLock;
 
-use self::{
-    driver::{Command, Driver, DriverError},
-    keeping::Keeping,
-};
-use crate::{
-    object::{FieldPath, FieldSet, Glob, Manager, Object},
-    stack::{OWN_GROUPS, OWN_LABEL, OWN_NAME, Stack, Tool, is_own_name},
-};
-
-pub use self::{helm::RELEASE_PREFIX, terraform::STATE_LABEL};
+use self::driver::{Command, Driver, DriverError};
+pub use self::helm::RELEASE_PREFIX;
+use self::state_backend::StateBackend;
+pub use self::terraform::STATE_LABEL;
+use crate::api::{OWN_GROUPS, OWN_LABEL, OWN_NAME, Stack, Tool, is_own_name};
+use crate::object::{FieldPath, FieldSet, Glob, Manager, Object};
 
 /// How the names of the Secrets begin in which Terraform's `kubernetes` backend keeps states.
 pub const STATE_PREFIX: &str = "tfstate-";
@@ -38,7 +34,7 @@ pub struct Profile {
     managers: LazyLock<Vec<Glob>>,
     /// Whether it has a state that can lag. If not, its own writes acknowledge themselves.
     pub keeps_state: bool,
-    pub keeping: Keeping,
+    pub backend: StateBackend,
     /// Whether it can hold a part of someone else's object.
     pub patches: bool,
     /// Whether a stamp is harmless to it with no set-up.

@@ -3,25 +3,22 @@
 mod names;
 mod state;
 
-use std::{
-    io::{self, IsTerminal as _},
-    path::PathBuf,
+use std::io::{
+    IsTerminal as _, {self},
 };
+use std::path::PathBuf;
 
 use clap::Args;
 
 pub use self::names::Kinds;
-use super::{
-    Cluster, Error,
-    output::{self, Format},
-    state_file, values,
+use super::output::{
+    Format, {self},
 };
-use crate::{
-    cluster::Api,
-    requests::{self, Action},
-    stack::{Extent, MOST_TARGETS},
-    tools,
-};
+use super::{Cluster, Error, state_file, values};
+use crate::api::{Action, Extent, MAX_TARGETS};
+use crate::client::requests::{self};
+use crate::k8s::Api;
+use crate::tools;
 
 #[derive(Args)]
 pub struct Options {
@@ -56,7 +53,7 @@ pub async fn run(cluster: &Cluster, options: &Options) -> Result<(), Error> {
         let extent = if options.part { Extent::Part } else { Extent::Whole };
         let named = options.objects.iter().map(|text| Ok((kinds.object(text)?, extent)));
         named.collect::<Result<_, Error>>()?
-    } else if tools::profile(&stack).keeping.is_releases {
+    } else if tools::profile(&stack).backend.is_releases {
         state::objects_of_releases(&api, &stack, &kinds).await?
     } else {
         return Err(Error::Other("say what to adopt: --state FILE, or objects by name".to_owned()));
@@ -78,7 +75,7 @@ pub async fn request(
     format: Format,
 ) -> Result<(), Error> {
     let progress = |count| {
-        if total > MOST_TARGETS && io::stderr().is_terminal() {
+        if total > MAX_TARGETS && io::stderr().is_terminal() {
             output::note(&format!("{count} of {total} objects"));
         }
     };

@@ -1,12 +1,11 @@
 //! Objects as people name them: `KIND/NAMESPACE/NAME`, or `KIND/NAME` for a cluster-scoped one.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
+use std::time::Duration;
 
-use crate::{
-    cli::Error,
-    cluster::{Api, ApiError, Catalog, Discovery, Resource},
-    object::ObjectRef,
-};
+use crate::cli::Error;
+use crate::k8s::{Api, ApiError, Catalog, Discovery, Resource};
+use crate::object::ObjectRef;
 
 /// The kinds that a cluster serves.
 pub struct Kinds(pub Arc<Catalog>);

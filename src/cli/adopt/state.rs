@@ -5,15 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 
 use super::Kinds;
-use crate::{
-    cli::{Error, output},
-    cluster::{Api, Resource},
-    object::{ObjectRef, printable},
-    stack::{Extent, Stack, Tool},
-    tools::{
-        self, helm,
-        state::{Recorded, Role, ToolState},
-    },
+use crate::api::{Extent, Stack, Tool};
+use crate::cli::{Error, output};
+use crate::k8s::{Api, Resource};
+use crate::object::{ObjectRef, printable};
+use crate::tools::state::{Recorded, Role, ToolState};
+use crate::tools::{
+    helm, {self},
 };
 
 type Objects = Vec<(ObjectRef, Extent)>;

@@ -5,14 +5,14 @@ use std::collections::BTreeSet;
 use futures::{StreamExt as _, stream};
 use serde_json::{Value, json};
 
-use super::{Options, sketch::Sketch};
-use crate::{
-    cli::{Error, adopt::Kinds},
-    cluster::{Api, ApiError, Collection},
-    object::{Object, ObjectRef},
-    stack::{Stack, Tool},
-    tools,
-};
+use super::Options;
+use super::sketch::Sketch;
+use crate::api::{Stack, Tool};
+use crate::cli::Error;
+use crate::cli::adopt::Kinds;
+use crate::k8s::{Api, ApiError, Collection};
+use crate::object::{Object, ObjectRef};
+use crate::tools;
 
 const TOOLS: [Tool; 5] = [Tool::Pulumi, Tool::Terraform, Tool::Helm, Tool::Flux, Tool::ArgoCd];
 const AT_ONCE: usize = 8;

@@ -3,11 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::sketch::Sketch;
-use crate::{
-    cli::adopt::Kinds,
-    object::ObjectRef,
-    tools::state::{Role, ToolState},
-};
+use crate::cli::adopt::Kinds;
+use crate::object::ObjectRef;
+use crate::tools::state::{Role, ToolState};
 
 /// Built-in kinds with no namespace, for when there is no cluster to ask. Others start `Cluster`.
 const CLUSTER_SCOPED: [&str; 13] = [
@@ -35,7 +33,7 @@ pub fn sketch(state: &ToolState, kinds: Option<&Kinds>) -> Sketch {
     }
 
     let has_release = state.resources.iter().any(|r| matches!(r.role, Role::Release { .. }));
-    if has_release && !state.keeping().is_releases {
+    if has_release && !state.backend().is_releases {
         let remark =
             "The state does not list its Helm releases' objects, which may need more scope.";
         sketch.remarks.push(remark.to_owned());

@@ -5,16 +5,16 @@ mod from_state;
 mod sketch;
 pub mod yaml;
 
-use std::{path::PathBuf, time::Duration};
+use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::Args;
 
-use super::{Cluster, Error, adopt::Kinds, output, state_file, values};
-use crate::{
-    cluster::ApiError,
-    requests::who_am_i,
-    stack::{SubjectKind, SubjectSpec, Tool},
-};
+use super::adopt::Kinds;
+use super::{Cluster, Error, output, state_file, values};
+use crate::api::{SubjectKind, SubjectSpec, Tool};
+use crate::client::requests::who_am_i;
+use crate::k8s::ApiError;
 
 #[derive(Args)]
 pub struct Options {

@@ -3,10 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::yaml;
-use crate::{
-    object::{ObjectRef, printable},
-    stack::{StateIdentity, SubjectSpec, Tool},
-};
+use crate::api::{StateIdentity, SubjectSpec, Tool};
+use crate::object::{ObjectRef, printable};
 
 pub struct Sketch {
     tool: Tool,

@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use crate::{object::printable, stack::SubjectSpec};
+use crate::api::SubjectSpec;
+use crate::object::printable;
 
 /// Bare where no YAML version could take it for anything but a string, and otherwise as JSON.
 pub fn scalar(text: &str) -> String {

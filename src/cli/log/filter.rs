@@ -3,12 +3,10 @@
 use clap::Args;
 use jiff::Timestamp;
 
-use crate::{
-    cli::{values, words},
-    ledger::{Entry, Outcome},
-    object::ObjectRef,
-    stack::Deploy,
-};
+use crate::api::Deploy;
+use crate::cli::{values, words};
+use crate::ledger::{Entry, Outcome};
+use crate::object::ObjectRef;
 
 #[derive(Args)]
 pub struct Filter {

@@ -5,22 +5,22 @@ use std::time::Duration;
 use tokio::time::sleep;
 
 use super::{Options, text, warn_of};
-use crate::{
-    cli::{
-        Cluster, Error,
-        output::{self, Format},
-    },
-    cluster::{Api, ApiError},
-    ledger::{ConfigMaps, Cursor, Entry, Head, History, Item, LedgerError, Outcome, Shelf as _},
-    stack::Seq,
+use crate::api::Seq;
+use crate::cli::output::{
+    Format, {self},
+};
+use crate::cli::{Cluster, Error};
+use crate::k8s::{Api, ApiError};
+use crate::ledger::{
+    ConfigMaps, Cursor, Entry, Head, History, Item, LedgerError, Outcome, Storage as _,
 };
 
 const FOLLOW_EVERY: Duration = Duration::from_millis(500);
 
 pub async fn follow(cluster: &Cluster, api: &Api, options: &Options) -> Result<(), Error> {
-    let shelf = ConfigMaps::new(api.clone(), &cluster.ledger_namespace, &options.stack);
+    let storage = ConfigMaps::new(api.clone(), &cluster.ledger_namespace, &options.stack);
     let history = History::new(&options.stack);
-    let mut reader = Reader { shelf, place: None, history, passed: Seq::default() };
+    let mut reader = Reader { storage, place: None, history, passed: Seq::default() };
     if let Err(error) = reader.catch_up().await {
         return Err(cluster.explain(api, &options.stack, error).await);
     }
@@ -48,7 +48,7 @@ pub async fn follow(cluster: &Cluster, api: &Api, options: &Options) -> Result<(
                 }
             }
             Err(error) => {
-                let source = error.diagnose(&reader.shelf).await;
+                let source = error.diagnose(&reader.storage).await;
                 return Err(Error::Ledger { stack: options.stack.clone(), source });
             }
         }
@@ -56,7 +56,7 @@ pub async fn follow(cluster: &Cluster, api: &Api, options: &Options) -> Result<(
 }
 
 struct Reader {
-    shelf: ConfigMaps,
+    storage: ConfigMaps,
     /// The id of the head that is being read, and how far.
     place: Option<(String, Cursor)>,
     history: History,
@@ -67,7 +67,7 @@ struct Reader {
 impl Reader {
     async fn catch_up(&mut self) -> Result<(), LedgerError> {
         loop {
-            let head = Head::read(&self.shelf).await?;
+            let head = Head::read(&self.storage).await?;
             self.place.take_if(|(id, _)| *id != head.header.id);
             let (_, cursor) = self
                 .place
@@ -80,14 +80,14 @@ impl Reader {
                     history.add(item);
                 }
             };
-            match cursor.advance(&self.shelf, &head, &mut add).await {
+            match cursor.advance(&self.storage, &head, &mut add).await {
                 Err(LedgerError::Moved) => self.place = None,
                 read => return read,
             }
             if passed > Seq::default() {
                 output::note("warning: retention removed entries before they could be read");
             } else {
-                self.history = History::new(self.shelf.stack());
+                self.history = History::new(self.storage.stack());
             }
         }
     }

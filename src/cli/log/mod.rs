@@ -7,11 +7,10 @@ mod text;
 use clap::Args;
 
 use self::filter::Filter;
-use super::{
-    Cluster, Error,
-    output::{self, Format},
-    values,
+use super::output::{
+    Format, {self},
 };
+use super::{Cluster, Error, values};
 use crate::ledger::{Damage, History};
 
 #[derive(Args)]

@@ -5,12 +5,12 @@ use std::fmt::Write as _;
 use anstyle::Style;
 use serde_json::Value;
 
-use crate::{
-    cli::words::{self, BOLD, DIM, GREEN, RED, YELLOW, time, user},
-    ledger::{Entry, EntryOperation, Outcome},
-    object::{Change, printable},
-    stack::{Operation, Via},
+use crate::api::{Operation, Via};
+use crate::cli::words::{
+    BOLD, DIM, GREEN, RED, YELLOW, time, user, {self},
 };
+use crate::ledger::{Entry, EntryOperation, Outcome};
+use crate::object::{Change, printable};
 
 const INDENT: &str = "        ";
 

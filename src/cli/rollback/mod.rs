@@ -2,31 +2,31 @@
 
 pub mod text;
 
-use std::{
-    ffi::OsString,
-    io::{self, IsTerminal as _, Write as _},
-    path::PathBuf,
-    rc::Rc,
-    time::Duration,
+use std::ffi::OsString;
+use std::io::{
+    IsTerminal as _, Write as _, {self},
 };
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::time::Duration;
 
 use clap::Args;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
-use super::{
-    Cluster, Error, Exit,
-    output::{self, Format},
-    run::{Console, ToolFlags, command, lease, listen},
-    values,
+use super::output::{
+    Format, {self},
 };
-use crate::{
-    requests::{Patience, Purpose, Tenure},
-    rollback::{self, Aim, Hazard, Outcome, Plan, RollbackError},
-    run::{Reporter as _, Supervisor, Toolkit},
-    stack::{Deploy, Runner, Stack},
-    tools::{self, driver::Snapshot},
+use super::run::{Console, ToolFlags, command, lease, listen};
+use super::{Cluster, Error, Exit, values};
+use crate::api::{Deploy, Runner, Stack};
+use crate::client::requests::{Patience, Purpose, RunLock};
+use crate::client::run::{Reporter as _, Supervisor, Toolkit};
+use crate::rollback::{
+    Aim, Hazard, Outcome, Plan, RollbackError, {self},
 };
+use crate::tools::driver::StateExport;
+use crate::tools::{self};
 
 #[derive(Args)]
 pub struct Options {
@@ -83,9 +83,9 @@ pub async fn run(cluster: &Cluster, options: &Options) -> Result<Exit, Error> {
     if let (Err(RollbackError::Shared { .. }), Some((_, earlier))) = (&plan, &repair) {
         let toolkit = options.tool.toolkit(&stack, &command(&options.command))?;
         let supervisor = Supervisor::for_reading(listen()?, options.lease_duration);
-        let steward = options.tool.steward(&api, &stack, toolkit, supervisor, &console);
-        scope.aim = steward.aim(deploy, earlier.as_ref()).await?;
-        listening = Some(steward.supervisor.interrupts);
+        let repairer = options.tool.repairer(&api, &stack, toolkit, supervisor, &console);
+        scope.aim = repairer.aim(deploy, earlier.as_ref()).await?;
+        listening = Some(repairer.supervisor.interrupts);
         plan = rollback::plan(&api, namespace, &stack, deploy, &scope).await;
     }
     let mut plan = plan?;
@@ -108,8 +108,8 @@ pub async fn run(cluster: &Cluster, options: &Options) -> Result<Exit, Error> {
         has_waited = true;
         console.say(&format!("Waiting: {holder}"));
     };
-    let tenure =
-        Tenure::open(&api, namespace, &stack.name, purpose, runner, Patience::ForTheDead, waiting)
+    let run_lock =
+        RunLock::open(&api, namespace, &stack.name, purpose, runner, Patience::ForTheDead, waiting)
             .await?;
     let undoing = async {
         // Whoever held the stack may have done some of the work, or made more.
@@ -119,7 +119,7 @@ pub async fn run(cluster: &Cluster, options: &Options) -> Result<Exit, Error> {
             options.confirm(&plan)?;
         }
         let interrupts = listening.map_or_else(listen, Ok)?;
-        let outcome = plan.carry_out_while_held(&api, &interrupts.stop(), &tenure.lost()).await;
+        let outcome = plan.carry_out_while_held(&api, &interrupts.stop(), &run_lock.lost()).await;
         let exit = options.conclude(&plan, &outcome);
         let Some((toolkit, earlier)) = repair.filter(|_| !outcome.interrupted) else {
             if !outcome.done.is_empty() && tools::profile(&stack).keeps_state {
@@ -127,22 +127,22 @@ pub async fn run(cluster: &Cluster, options: &Options) -> Result<Exit, Error> {
             }
             return exit;
         };
-        let supervisor = console.supervisor(interrupts, &tenure, options.lease_duration);
-        let steward = options.tool.steward(&api, &stack, toolkit, supervisor, &console);
-        if steward.repair_forward(earlier.as_ref()).await? {
+        let supervisor = console.supervisor(interrupts, &run_lock, options.lease_duration);
+        let repairer = options.tool.repairer(&api, &stack, toolkit, supervisor, &console);
+        if repairer.repair_forward(earlier.as_ref()).await? {
             exit
         } else {
             exit.and(Ok(Exit::Lagging))
         }
     };
     let exit = undoing.await;
-    let closed = tenure.close(matches!(exit, Ok(Exit::Done))).await;
+    let closed = run_lock.close(matches!(exit, Ok(Exit::Done))).await;
     exit.and_then(|exit| Ok(closed.map(|()| exit)?))
 }
 
 impl Options {
     /// What the state's repair needs, if it is asked for. A mistake in it must show before any write.
-    fn repair(&self, stack: &Stack) -> Result<Option<(Toolkit, Option<Snapshot>)>, Error> {
+    fn repair(&self, stack: &Stack) -> Result<Option<(Toolkit, Option<StateExport>)>, Error> {
         if self.command.is_empty() {
             return Ok(None);
         }

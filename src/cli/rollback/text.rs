@@ -2,11 +2,11 @@
 
 use std::fmt::Write as _;
 
-use crate::{
-    cli::words::{self, BOLD, DIM, GREEN, RED, YELLOW},
-    object::{Change, printable},
-    rollback::{Action, Outcome, Plan, Reason, Skip},
+use crate::cli::words::{
+    BOLD, DIM, GREEN, RED, YELLOW, {self},
 };
+use crate::object::{Change, printable};
+use crate::rollback::{Action, Outcome, Plan, Reason, Skip};
 
 const INDENT: &str = "           ";
 

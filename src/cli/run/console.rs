@@ -1,24 +1,24 @@
 //! What a run says. It goes to standard error, since standard output is the tool's.
 
-use std::{
-    cell::RefCell, fmt::Write as _, fs::File, io::Write as _, path::Path, rc::Rc, time::Duration,
-};
+use std::cell::RefCell;
+use std::fmt::Write as _;
+use std::fs::File;
+use std::io::Write as _;
+use std::path::Path;
+use std::rc::Rc;
+use std::time::Duration;
 
-use crate::{
-    cli::{
-        Error, output, rollback,
-        status::{Report, markdown, text},
-        words::BOLD,
-    },
-    object::printable,
-    requests::Tenure,
-    rollback::{Outcome, Plan},
-    run::{Interrupts, Reporter, Supervisor},
-    survey::Check,
-};
+use crate::cli::status::{Report, markdown, text};
+use crate::cli::words::BOLD;
+use crate::cli::{Error, output, rollback};
+use crate::client::requests::RunLock;
+use crate::client::run::{Interrupts, Reporter, Supervisor};
+use crate::drift::check::Check;
+use crate::object::printable;
+use crate::rollback::{Outcome, Plan};
 
 /// GitHub refuses the whole of a step's summary if it passes 1 MiB.
-const LONGEST_PART: usize = 400 << 10;
+const MAX_PART: usize = 400 << 10;
 
 pub struct Console {
     stack: String,
@@ -43,12 +43,12 @@ impl Console {
     pub fn supervisor(
         self: &Rc<Self>,
         interrupts: Interrupts,
-        tenure: &Tenure,
+        run_lock: &RunLock,
         lease: Duration,
     ) -> Supervisor {
         let console = Rc::clone(self);
         let say = Rc::new(move |text: &str| console.say(text));
-        Supervisor::new(interrupts, tenure, lease, say)
+        Supervisor::new(interrupts, run_lock, lease, say)
     }
 
     pub fn finish(&self, code: u8, error: Option<&Error>) {
@@ -86,10 +86,10 @@ impl Console {
 }
 
 fn shortened(markdown: &str) -> String {
-    if markdown.len() <= LONGEST_PART {
+    if markdown.len() <= MAX_PART {
         return markdown.to_owned();
     }
-    let kept = &markdown[..markdown.floor_char_boundary(LONGEST_PART)];
+    let kept = &markdown[..markdown.floor_char_boundary(MAX_PART)];
     format!("{}\n\nThe rest is in the log.\n", kept.rsplit_once('\n').unwrap_or_default().0)
 }
 

@@ -3,19 +3,21 @@
 mod console;
 mod tool;
 
-use std::{ffi::OsString, path::PathBuf, process::ExitCode, rc::Rc, time::Duration};
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::rc::Rc;
+use std::time::Duration;
 
 use clap::Args;
 
-pub use self::{
-    console::Console,
-    tool::{ToolFlags, command},
-};
+pub use self::console::Console;
+pub use self::tool::{ToolFlags, command};
 use super::{Cluster, Error, Exit, values};
-use crate::{
-    requests::{Patience, Purpose, Tenure},
-    run::{self, Deployment, Interrupts, Origin, Reporter as _, Wishes},
-    stack::Runner,
+use crate::api::Runner;
+use crate::client::requests::{Patience, Purpose, RunLock};
+use crate::client::run::{
+    Deployment, Interrupts, Origin, Reporter as _, RunOptions, {self},
 };
 
 #[derive(Args)]
@@ -79,14 +81,14 @@ async fn deploy(
     }
     let command = tool::command(&options.command);
     let toolkit = options.tool.toolkit(&stack, &command)?;
-    let wishes = Wishes {
+    let run_options = RunOptions {
         repair: options.repair || options.revert_break_glass,
         revert_break_glass: options.revert_break_glass,
         rollback_on_failure: options.rollback_on_failure,
     };
     let patience = match options.wait {
         Some(limit) => Patience::Until(limit),
-        None if wishes.repair => Patience::ForTheDead,
+        None if options.repair => Patience::ForTheDead,
         None => Patience::None,
     };
 
@@ -102,15 +104,15 @@ async fn deploy(
     let (namespace, stop) = (&cluster.ledger_namespace, interrupts.stop());
     let waiting = |holder: &str| console.say(&format!("Waiting: {holder}"));
     let opening =
-        Tenure::open(&api, namespace, &stack.name, Purpose::Deploy, runner, patience, waiting);
-    let Some(tenure) = stop.run_until_cancelled(opening).await.transpose()? else {
+        RunLock::open(&api, namespace, &stack.name, Purpose::Deploy, runner, patience, waiting);
+    let Some(run_lock) = stop.run_until_cancelled(opening).await.transpose()? else {
         console.say("The run was cancelled before it began.");
         return Ok((interrupts.first().map_or(1, run::code_of), None));
     };
 
-    let supervisor = console.supervisor(interrupts, &tenure, options.lease_duration);
-    let steward = options.tool.steward(&api, &stack, toolkit, supervisor, console);
-    let (code, error) = Deployment::new(steward, tenure, wishes).carry_out(&command).await;
+    let supervisor = console.supervisor(interrupts, &run_lock, options.lease_duration);
+    let repairer = options.tool.repairer(&api, &stack, toolkit, supervisor, console);
+    let (code, error) = Deployment::new(repairer, run_lock, run_options).carry_out(&command).await;
     Ok((code, error.map(Error::from)))
 }
 
@@ -119,14 +121,14 @@ pub fn listen() -> Result<Interrupts, Error> {
 }
 
 #[derive(Args)]
-pub struct Warden {
+pub struct Watchdog {
     #[arg(value_parser = values::duration)]
     lease: Duration,
     mark: String,
 }
 
-impl Warden {
+impl Watchdog {
     pub fn main(self) -> ExitCode {
-        run::warden::main(self.lease, self.mark)
+        run::watchdog::main(self.lease, self.mark)
     }
 }

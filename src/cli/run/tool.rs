@@ -1,21 +1,19 @@
 //! The flags that say where a tool's state is, which `run` and `rollback` share.
 
-use std::{
-    cell::Cell,
-    ffi::OsString,
-    path::{Path, PathBuf},
-};
+use std::cell::Cell;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 
 use super::Console;
-use crate::{
-    cli::{Error, state_file},
-    cluster::Api,
-    run::{self, Backups, Steward, Supervisor, Toolkit},
-    stack::{Deploy, Stack},
-    tools::driver::{Command, Snapshot},
+use crate::api::{Deploy, Stack};
+use crate::cli::{Error, state_file};
+use crate::client::run::{
+    Backups, StateRepairer, Supervisor, Toolkit, {self},
 };
+use crate::k8s::Api;
+use crate::tools::driver::{Command, StateExport};
 
 #[derive(Args)]
 #[command(next_help_heading = "State")]
@@ -69,17 +67,26 @@ impl ToolFlags {
         Ok(Toolkit::new(stack, command, self.state_command.as_deref(), tool_command.as_ref())?)
     }
 
-    pub fn steward<'a>(
+    pub fn repairer<'a>(
         &'a self,
         api: &'a Api,
         stack: &'a Stack,
         toolkit: Toolkit,
         supervisor: Supervisor,
         reporter: &'a Console,
-    ) -> Steward<'a> {
+    ) -> StateRepairer<'a> {
         let (providers, backups, has_unlocked) =
             (self.provider.as_slice(), self.backups(stack), Cell::default());
-        Steward { api, stack, toolkit, providers, backups, supervisor, reporter, has_unlocked }
+        StateRepairer {
+            api,
+            stack,
+            toolkit,
+            providers,
+            backups,
+            supervisor,
+            reporter,
+            has_unlocked,
+        }
     }
 
     /// The state from before `deploy`: that in `file`, or else the copy that its run kept here.
@@ -88,7 +95,7 @@ impl ToolFlags {
         stack: &Stack,
         deploy: Deploy,
         file: Option<&Path>,
-    ) -> Result<Option<Snapshot>, Error> {
+    ) -> Result<Option<StateExport>, Error> {
         let kept = self.backups(stack).before_deploy(deploy);
         let Some(path) = file.or(kept.as_deref()) else { return Ok(None) };
         let earlier = run::snapshot(state_file::text(path)?, stack.spec.tool);

@@ -2,11 +2,10 @@
 
 use std::fmt::Write as _;
 
-use super::{
-    Report,
-    text::{MOST_CAUSES, cause, sentence},
-};
-use crate::{cli::words, object::printable};
+use super::Report;
+use super::text::{MAX_CAUSES, cause, sentence};
+use crate::cli::words;
+use crate::object::printable;
 
 pub fn render(report: &Report<'_>) -> String {
     let mut page = format!("## driftgate status\n\n{}\n", prose(&report.headline()));
@@ -29,8 +28,7 @@ pub fn render(report: &Report<'_>) -> String {
             let _ = writeln!(page, "| {} |", cells.map(|text| cell(&text)).join(" | "));
         }
         page.push('\n');
-        for entry in finding.entries.iter().skip(finding.entries.len().saturating_sub(MOST_CAUSES))
-        {
+        for entry in finding.entries.iter().skip(finding.entries.len().saturating_sub(MAX_CAUSES)) {
             let _ = writeln!(page, "- {}", code(&cause(entry)));
         }
         if let Some(fix) = &finding.fix {

@@ -6,19 +6,15 @@ pub mod text;
 use clap::{Args, ValueEnum};
 use serde::Serialize;
 
-use super::{
-    Cluster, Error, Exit,
-    check::{Checked, Inputs},
-    output, words,
-};
-use crate::{
-    lag::{Assessment, Finding, Notice},
-    ledger::OpenRun,
-    object::{ObjectRef, printable},
-    stack::{Seq, Tool},
-    survey::Check,
-    tools::{self, state::LagKind},
-};
+use super::check::{Checked, Inputs};
+use super::{Cluster, Error, Exit, output, words};
+use crate::api::{Seq, Tool};
+use crate::drift::assessment::{Assessment, Finding, Notice};
+use crate::drift::check::Check;
+use crate::ledger::OpenRun;
+use crate::object::{ObjectRef, printable};
+use crate::tools::state::LagKind;
+use crate::tools::{self};
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Format {
@@ -159,7 +155,7 @@ pub async fn run(cluster: &Cluster, options: &Options) -> Result<Exit, Error> {
         options.inputs.check(cluster, !options.ledger_only).await?;
     if options.ack && (check.state.is_none() || check.assessment.findings.is_empty()) {
         let is_blind = check.state.is_none() && !options.unchecked;
-        if let Some(command) = tools::profile(&stack).keeping.command.filter(|_| is_blind) {
+        if let Some(command) = tools::profile(&stack).backend.command.filter(|_| is_blind) {
             return Err(Error::Other(format!(
                 "--ack says that the state was checked, so it needs one: {command} | driftgate status --stack {} \
                  --state - --ack. To acknowledge on your word alone, add --unchecked",

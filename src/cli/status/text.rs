@@ -3,14 +3,14 @@
 use std::fmt::Write as _;
 
 use super::Report;
-use crate::{
-    cli::words::{self, BOLD, DIM, GREEN, RED, YELLOW},
-    lag::{Cause, Notice},
-    object::printable,
+use crate::cli::words::{
+    BOLD, DIM, GREEN, RED, YELLOW, {self},
 };
+use crate::drift::assessment::{Cause, Notice};
+use crate::object::printable;
 
 /// A busy object can have thousands.
-pub const MOST_CAUSES: usize = 5;
+pub const MAX_CAUSES: usize = 5;
 
 pub fn render(report: &Report<'_>) -> String {
     let style = if report.in_step { GREEN } else { RED };
@@ -35,7 +35,7 @@ pub fn render(report: &Report<'_>) -> String {
                 );
             }
         }
-        let earlier = finding.entries.len().saturating_sub(MOST_CAUSES);
+        let earlier = finding.entries.len().saturating_sub(MAX_CAUSES);
         if earlier > 0 {
             let _ = writeln!(text, "  {DIM}({earlier} earlier entries){DIM:#}");
         }

@@ -7,12 +7,11 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use self::rules::Suggestion;
-use super::{
-    Cluster, Error,
-    init::yaml,
-    output::{self, Format},
-    values,
+use super::init::yaml;
+use super::output::{
+    Format, {self},
 };
+use super::{Cluster, Error, values};
 use crate::object::printable;
 
 #[derive(Args)]

@@ -5,17 +5,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::{
-    ledger::{Entry, EntryOperation, Outcome},
-    object::{FieldPath, GroupKind, ObjectRef, Step},
-    policy::is_restart,
-    stack::{AllowRule, Identity, Operation, Seq, Stack, SubjectSpec, Via},
-    tools,
-};
+use crate::api::{AllowRule, Identity, Operation, Seq, Stack, SubjectSpec, Via};
+use crate::ledger::{Entry, EntryOperation, Outcome};
+use crate::object::{FieldPath, GroupKind, ObjectRef, Step};
+use crate::policy::is_restart;
+use crate::tools;
 
 /// The schema's limits on a rule.
-const MOST_FIELDS: usize = 100;
-const LONGEST_FIELD: usize = 512;
+const MAX_FIELDS: usize = 100;
+const MAX_FIELD: usize = 512;
 
 #[derive(Serialize)]
 pub struct Suggestion {
@@ -129,7 +127,7 @@ fn narrowest(paths: &BTreeSet<FieldPath>) -> Vec<FieldPath> {
         cut
     };
     let deepest = paths.iter().map(|path| path.0.len()).max().unwrap_or(0);
-    (0..=deepest).rev().map(to_depth).find(|cut| cut.len() <= MOST_FIELDS).unwrap_or_default()
+    (0..=deepest).rev().map(to_depth).find(|cut| cut.len() <= MAX_FIELDS).unwrap_or_default()
 }
 
 /// As much of the path as the schema's grammar takes: no quotes at its start or on an item's key.
@@ -141,7 +139,7 @@ fn writable(path: &FieldPath, depth: usize) -> FieldPath {
     };
     let steps = path.0.iter().enumerate().take(depth).take_while(takes);
     let mut path = FieldPath(steps.map(|(_, step)| step.clone()).collect());
-    while path.to_string().len() > LONGEST_FIELD {
+    while path.to_string().len() > MAX_FIELD {
         path.0.pop();
     }
     path

@@ -13,16 +13,14 @@ use std::sync::LazyLock;
 use serde_json::{Map, Value};
 
 use self::setting::{Setting, is_a_secret};
-use super::{
-    FieldPath, FieldSet, Key, Object, Step,
-    diff::USUAL_KEYS,
-    sensitive::{is_secret_argument, secret_start},
-};
+use super::diff::USUAL_KEYS;
+use super::sensitive::{is_secret_argument, secret_start};
+use super::{FieldPath, FieldSet, Key, Object, Step};
 
 /// Longer strings are shown by their length and digest.
-const LONGEST_STRING: usize = 256;
+const MAX_STRING: usize = 256;
 /// Keeps a record well within the nesting that JSON readers accept.
-const DEEPEST: usize = 48;
+const MAX_DEPTH: usize = 48;
 const HIDDEN: &str = "(redacted";
 
 /// What is hidden of a Secret, whatever its keys are called.
@@ -136,7 +134,7 @@ impl Redactor<'_> {
     }
 
     fn show(&self, value: &Value, place: Place<'_>, step: Option<&Step>) -> Value {
-        if place.depth > DEEPEST || place.patterns.iter().any(|rest| rest.is_empty()) {
+        if place.depth > MAX_DEPTH || place.patterns.iter().any(|rest| rest.is_empty()) {
             return self.hide("", value);
         }
         match value {
@@ -168,7 +166,7 @@ impl Redactor<'_> {
             _ if place.setting.hides(value) || (self.hides_all() && !place.is_key) => {
                 self.hide("", value)
             }
-            Value::String(text) if text.len() > LONGEST_STRING => {
+            Value::String(text) if text.len() > MAX_STRING => {
                 format!("({} bytes{})", text.len(), self.key.label(value)).into()
             }
             Value::String(text) => match place.setting.secret_start(text) {

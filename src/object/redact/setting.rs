@@ -2,10 +2,8 @@
 
 use serde_json::{Map, Value};
 
-use crate::object::{
-    Step,
-    sensitive::{Name, credentials_start, is_variable, secret_start},
-};
+use crate::object::Step;
+use crate::object::sensitive::{Name, credentials_start, is_variable, secret_start};
 
 /// The fields in which one half of a pair says what the other is.
 const LABELS: [&str; 4] = ["name", "key", "header", "path"];

@@ -2,10 +2,8 @@ use proptest::prelude::*;
 use serde_json::json;
 
 use super::*;
-use crate::{
-    examples::{created, key, path, seeded},
-    object::diff,
-};
+use crate::examples::{created, key, path, seeded};
+use crate::object::diff;
 
 const SECRET: &str = "hunter2";
 

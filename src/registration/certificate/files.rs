@@ -1,17 +1,21 @@
 //! Certificates that a user supplies, as cert-manager lays them out in a Secret.
 
-use std::{fs::File, path::Path, sync::Arc};
+use std::fs::File;
+use std::path::Path;
+use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use jiff::Timestamp;
-use rustls::{
-    RootCertStore,
-    client::{WebPkiServerVerifier, danger::ServerCertVerifier as _},
-    pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject as _},
-};
-use x509_cert::{Certificate, der::Decode as _};
+use rustls::RootCertStore;
+use rustls::client::WebPkiServerVerifier;
+use rustls::client::danger::ServerCertVerifier as _;
+use rustls::pki_types::pem::PemObject as _;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use x509_cert::Certificate;
+use x509_cert::der::Decode as _;
 
-use super::{Serving, provider, trust::Anchor};
+use super::trust::Anchor;
+use super::{Serving, provider};
 use crate::tools::state::decode;
 
 pub type Chain = Vec<CertificateDer<'static>>;

@@ -11,10 +11,8 @@ use rcgen::{
 };
 use rustls::pki_types::PrivatePkcs8KeyDer;
 
-use super::{
-    Serving,
-    trust::{Anchor, Pace},
-};
+use super::Serving;
+use super::trust::{Anchor, Pace};
 
 /// The API server's clock may be behind.
 const BACKDATED: Duration = Duration::from_hours(24);

@@ -9,26 +9,26 @@ mod files;
 mod issue;
 mod trust;
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::ByteString;
-use rustls::{
-    ServerConfig, crypto::CryptoProvider, pki_types::PrivateKeyDer, server::WebPkiClientVerifier,
-};
-use tokio::{sync::watch, time::sleep};
+use rustls::ServerConfig;
+use rustls::crypto::CryptoProvider;
+use rustls::pki_types::PrivateKeyDer;
+use rustls::server::WebPkiClientVerifier;
+use tokio::sync::watch;
+use tokio::time::sleep;
 use tracing::{info, warn};
 
-use self::{
-    files::Chain,
-    trust::{Anchor, Pace, Sightings},
-};
+use self::files::Chain;
+use self::trust::{Anchor, Observations, Pace};
 use super::Registered;
-use crate::{
-    cluster::{Api, KeptSecret, SecretData, amend, random_bytes},
-    object::hex,
-};
+use crate::k8s::{Api, SecretData, SharedSecret, amend, random_bytes};
+use crate::object::hex;
 
 #[derive(Clone)]
 pub struct TlsOptions {
@@ -58,7 +58,7 @@ pub struct Trust {
 
 pub struct TrustSecret;
 
-impl KeptSecret for TrustSecret {
+impl SharedSecret for TrustSecret {
     type Value = Trust;
     const NAME: &'static str = "driftgate-tls";
 
@@ -121,7 +121,7 @@ fn server_config(serving: &Serving, clients: Option<&Chain>) -> Result<ServerCon
 }
 
 /// Keeps one replica's credentials current.
-pub struct Certifier {
+pub struct CertificateManager {
     api: Api,
     namespace: String,
     host: String,
@@ -129,12 +129,12 @@ pub struct Certifier {
     pace: Pace,
     trust: watch::Receiver<Arc<Trust>>,
     registered: Registered,
-    sightings: Sightings,
+    observations: Observations,
     /// What is being served, and the authorities of clients that it was set up with.
     current: Option<(Serving, Option<Chain>, Arc<ServerConfig>)>,
 }
 
-impl Certifier {
+impl CertificateManager {
     pub fn new(
         api: &Api,
         namespace: &str,
@@ -144,8 +144,9 @@ impl Certifier {
         registered: Registered,
     ) -> Self {
         let pace = Pace { lifetime: options.lifetime.try_into().unwrap_or(SignedDuration::MAX) };
-        let (api, namespace, sightings) = (api.clone(), namespace.to_owned(), Sightings::default());
-        Self { api, namespace, host, options, pace, trust, registered, sightings, current: None }
+        let (api, namespace, observations) =
+            (api.clone(), namespace.to_owned(), Observations::default());
+        Self { api, namespace, host, options, pace, trust, registered, observations, current: None }
     }
 
     /// The first credentials, and the future that keeps them current for ever. Only now is a
@@ -180,7 +181,7 @@ impl Certifier {
     async fn step(&mut self) -> (Option<Credentials>, Option<String>) {
         let (now, trust) = (Timestamp::now(), self.trust.borrow_and_update().clone());
         let bundle = self.registered.bundle();
-        self.sightings.note(&trust.anchors, &bundle, self.current.is_none(), now);
+        self.observations.note(&trust.anchors, &bundle, self.current.is_none(), now);
         let (wanted, mut problem) = match self.advance(&trust.anchors, now) {
             Ok(wanted) => (Some(wanted), None),
             Err(problem) => (None, Some(problem)),
@@ -215,7 +216,7 @@ impl Certifier {
     fn advance(&mut self, anchors: &[Anchor], now: Timestamp) -> Result<Anchor, String> {
         let clients = self.options.client_ca.as_deref().map(files::certificates).transpose()?;
         let current = self.current.as_ref().map(|(serving, ..)| serving);
-        let stays = |old: &Anchor, new: &Anchor| self.sightings.stays(self.pace, old, new, now);
+        let stays = |old: &Anchor, new: &Anchor| self.observations.stays(self.pace, old, new, now);
         let (serving, wanted) = if let Some(dir) = &self.options.dir {
             let offered = files::serving(dir, &self.host, now)?;
             let kept = current.filter(|current| stays(&current.anchor, &offered.anchor));

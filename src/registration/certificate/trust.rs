@@ -68,9 +68,9 @@ impl Pace {
 
 /// What one replica has seen of the registered bundle.
 #[derive(Default)]
-pub struct Sightings(HashMap<String, Timestamp>);
+pub struct Observations(HashMap<String, Timestamp>);
 
-impl Sightings {
+impl Observations {
     /// Notes which anchors the `bundle` has. On the first look, their age has to do.
     pub fn note(&mut self, anchors: &[Anchor], bundle: &str, is_first: bool, now: Timestamp) {
         let registered = anchors.iter().filter(|anchor| bundle.contains(&anchor.certificate));
@@ -131,7 +131,7 @@ mod tests {
 
     #[test]
     fn a_replica_moves_only_to_what_the_api_server_has_had_for_a_while() {
-        let (anchors, mut seen) = ([anchor("A", 0), anchor("B", 80)], Sightings::default());
+        let (anchors, mut seen) = ([anchor("A", 0), anchor("B", 80)], Observations::default());
         let mut stays = |bundle, second| {
             seen.note(&anchors, bundle, false, at(second));
             seen.stays(PACE, &anchors[0], &anchors[1], at(second))

@@ -1,14 +1,15 @@
 //! Which releases lag, and what to know before they are repaired.
 
-use std::{collections::HashSet, fmt, str::FromStr};
+use std::collections::HashSet;
+use std::fmt;
+use std::str::FromStr;
 
 use serde_json::Value;
 
-use super::{history::History, revision::is_stuck};
-use crate::{
-    object::{FieldPath, printable},
-    tools::state::{Advice, Lag, LagKind, Role, ToolState},
-};
+use super::history::History;
+use super::revision::is_stuck;
+use crate::object::{FieldPath, printable};
+use crate::tools::state::{Advice, Lag, LagKind, Role, ToolState};
 
 /// The path under which a release inside another tool's state lists those of its objects that lag.
 pub const OBJECTS: &str = "objects";
@@ -35,7 +36,7 @@ impl Lagging {
         // Only its marks name the release of an object that a rollback brought back.
         let mark = || super::mark(&crate::object::Object::parse(lag.live.clone()?).ok()?);
         let address = resource.map(|resource| resource.address.clone()).or_else(mark)?;
-        let mut resources = state.resources.iter().filter(|_| state.keeping().is_releases);
+        let mut resources = state.resources.iter().filter(|_| state.backend().is_releases);
         let revision = History::of(resources.find(|it| it.address == address)?).latest;
         let (namespace, name) = address.split_once('/')?;
         Some(Self { namespace: namespace.to_owned(), name: name.to_owned(), revision })
@@ -91,7 +92,7 @@ pub fn advise(
     advice.fixes.resize(lags.len(), None);
     for (lag, fix) in lags.iter().zip(&mut advice.fixes) {
         let Some(release) = Lagging::of(state, lag) else {
-            if state.keeping().is_releases {
+            if state.backend().is_releases {
                 notes.push(
                     "No release names some of these objects. If one is not wanted, delete it as a \
                      deployer; if it is, add it to the chart."

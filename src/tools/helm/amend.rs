@@ -6,10 +6,8 @@
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::{Map, Value, json};
 
-use crate::{
-    object::{Change, Manager, Object, ObjectRef, scalar},
-    tools::state::align::pair,
-};
+use crate::object::{Change, Manager, Object, ObjectRef, scalar};
+use crate::tools::state::align::pair;
 
 /// `object` is as the manifest has it, and `live` is whole.
 pub fn amend(id: &ObjectRef, mut object: Value, changes: &[Change], live: &Value) -> Value {

@@ -1,8 +1,10 @@
 //! What a `helm` command line says about its release and its cluster.
 
-use std::{path::Path, process};
+use std::path::Path;
+use std::process;
 
-use crate::tools::{driver::Command, flags::valued_flag};
+use crate::tools::driver::Command;
+use crate::tools::flags::valued_flag;
 
 /// The flags that choose the cluster and the identity, and the variable that does the same. Other
 /// commands get them by the variable, so that a token is never shown.

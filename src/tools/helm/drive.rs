@@ -1,13 +1,14 @@
 //! Helm under `run`. Its lock is a revision that is still `pending-…` or `uninstalling`.
 
-use super::{command::Invocation, history::History, revision::UNINSTALLING, secret::as_failed};
-use crate::{
-    object::printable,
-    tools::{
-        driver::{Command, Driver, DriverError, Holder, Lock, Repair, Shell, Snapshot},
-        state::{Recorded, Role},
-    },
+use super::command::Invocation;
+use super::history::History;
+use super::revision::UNINSTALLING;
+use super::secret::as_failed;
+use crate::object::printable;
+use crate::tools::driver::{
+    Command, Driver, DriverError, Holder, Lock, Repair, Shell, StateExport,
 };
+use crate::tools::state::{Recorded, Role};
 
 pub fn driver(command: &Command) -> Result<Option<Box<dyn Driver>>, DriverError> {
     let Some(invocation) = Invocation::parse(command) else { return Ok(None) };
@@ -53,7 +54,7 @@ impl Driver for Invocation {
         Some(format!("helm {verb} {}", self.address()?))
     }
 
-    fn locks(&self, _: &dyn Shell, state: Option<&Snapshot>) -> Result<Vec<Lock>, DriverError> {
+    fn locks(&self, _: &dyn Shell, state: Option<&StateExport>) -> Result<Vec<Lock>, DriverError> {
         let resources = state.iter().flat_map(|snapshot| &snapshot.state.resources);
         let stuck = resources.filter(|resource| resource.role == Role::Stuck);
         Ok(stuck.filter(|it| self.heeds(&History::of(it).status)).map(lock).collect())
@@ -67,7 +68,7 @@ impl Driver for Invocation {
         })
     }
 
-    /// Helm has no command that corrects a release's record. `survey::record` writes that, for a
+    /// Helm has no command that corrects a release's record. `check::record` writes that, for a
     /// release inside another tool too.
     fn repair(&self, _: &dyn Shell, _: &Repair<'_>) -> Result<Vec<String>, DriverError> {
         Ok(Vec::new())

@@ -3,12 +3,11 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{PROFILE, RELEASE_PREFIX, mark, revision::unpack};
-use crate::{
-    object::{FieldPath, FieldSet, Object, ObjectRef},
-    stack::Stack,
-    tools,
-};
+use super::revision::unpack;
+use super::{PROFILE, RELEASE_PREFIX, mark};
+use crate::api::Stack;
+use crate::object::{FieldPath, FieldSet, Object, ObjectRef};
+use crate::tools;
 
 /// The annotation that lists the events on which a hook runs.
 pub const HOOK: &str = "helm.sh/hook";

@@ -3,17 +3,16 @@
 //! A revision says neither who made it nor where. The label is the evidence that a stuck or failed
 //! one is this run's to unlock or undo.
 
-use std::{
-    env, fs, io,
-    os::unix::fs::PermissionsExt as _,
-    path::{self, Path},
+use std::os::unix::fs::PermissionsExt as _;
+use std::path::{
+    Path, {self},
 };
+use std::{env, fs, io};
 
-use super::{
-    command::{CLUSTER, Invocation},
-    secret::RUN_LABEL,
-};
-use crate::{object::shell_word, tools::driver::Command};
+use super::command::{CLUSTER, Invocation};
+use super::secret::RUN_LABEL;
+use crate::object::shell_word;
+use crate::tools::driver::Command;
 
 /// The first Helm that has `--labels`.
 const SINCE: (u32, u32) = (3, 13);

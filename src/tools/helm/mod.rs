@@ -17,21 +17,17 @@ mod undo;
 use std::sync::LazyLock;
 
 pub(super) use self::advice::distinct;
-pub use self::{
-    advice::{Lagging, OBJECTS, advise, is_held},
-    command::Invocation,
-    drive::driver,
-    history::History,
-    release::Release,
-    revision::is_stuck,
-    state::{from_secrets, read},
-    undo::Undo,
-};
-use super::{Keeping, Profile, globs};
-use crate::{
-    object::{Object, ObjectRef, Uid, shell_word},
-    stack::Stack,
-};
+pub use self::advice::{Lagging, OBJECTS, advise, is_held};
+pub use self::command::Invocation;
+pub use self::drive::driver;
+pub use self::history::History;
+pub use self::release::Release;
+pub use self::revision::is_stuck;
+pub use self::state::{from_secrets, read};
+pub use self::undo::Undo;
+use super::{Profile, StateBackend, globs};
+use crate::api::Stack;
+use crate::object::{Object, ObjectRef, Uid, shell_word};
 
 pub const RELEASE_NAME: &str = "meta.helm.sh/release-name";
 const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
@@ -43,11 +39,11 @@ pub static PROFILE: Profile = Profile {
     title: "Helm",
     managers: LazyLock::new(|| globs(&["helm", "helm.exe", "helm3", "helm4"])),
     keeps_state: true,
-    keeping: Keeping {
+    backend: StateBackend {
         is_releases: true,
         // It names all that it is about to create, and keeps no record of hooks, CRDs or namespaces.
         may_have_let_go: |_, _, _| true,
-        ..Keeping::UNKNOWN
+        ..StateBackend::UNKNOWN
     },
     patches: false,
     stamps_by_default: true,

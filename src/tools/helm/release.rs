@@ -6,20 +6,14 @@
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{
-    amend::{amend, from_live},
-    manifest::Manifest,
-    revision::Revision,
-    secret::Record,
-    state::with_marks,
-};
-use crate::{
-    object::{Manager, Object, diff},
-    tools::state::{
-        Lag, LagKind, StateError,
-        align::{align, content_of},
-    },
-};
+use super::amend::{amend, from_live};
+use super::manifest::Manifest;
+use super::revision::Revision;
+use super::secret::Record;
+use super::state::with_marks;
+use crate::object::{Manager, Object, diff};
+use crate::tools::state::align::{align, content_of};
+use crate::tools::state::{Lag, LagKind, StateError};
 
 /// The Secrets of one release, oldest first. Those from [`Self::last_good`] on are whole.
 pub struct Release {

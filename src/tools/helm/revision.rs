@@ -5,14 +5,15 @@ use std::io::Read as _;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use flate2::read::GzDecoder;
 use jiff::Timestamp;
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::manifest::{self, Manifest};
-use crate::{
-    object::printable,
-    tools::state::{Hooks, StateError, max_size},
+use super::manifest::{
+    Manifest, {self},
 };
+use crate::object::printable;
+use crate::tools::state::{Hooks, StateError, max_size};
 
 #[derive(Debug, Deserialize)]
 pub struct Revision {

@@ -3,18 +3,15 @@
 use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
-use flate2::{Compression, write::GzEncoder};
+use flate2::Compression;
+use flate2::write::GzEncoder;
 use jiff::Timestamp;
 use serde::Serialize;
-use serde_json::{
-    Map, Value, json,
-    value::{RawValue, to_raw_value},
-};
+use serde_json::value::{RawValue, to_raw_value};
+use serde_json::{Map, Value, json};
 
-use super::{
-    record_name,
-    revision::{is_stuck, unpack},
-};
+use super::record_name;
+use super::revision::{is_stuck, unpack};
 use crate::tools::state::StateError;
 
 /// `RUN-N`: the id of the run that started Helm, and which of its Helm processes it was.

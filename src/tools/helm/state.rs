@@ -1,27 +1,18 @@
 //! Helm's state: for each release, the manifest of the revision from which Helm upgrades.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    sync::Arc,
-};
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::{
-    RELEASE_NAME, RELEASE_NAMESPACE, RELEASE_PREFIX,
-    history::History,
-    manifest::Listed,
-    revision::{Revision, is_stuck},
-    secret::Record,
-};
-use crate::{
-    stack::{StateIdentity, Tool},
-    tools::state::{
-        Hooks, Provider, Recorded, Role, StateError, ToolState,
-        align::{align, content_of},
-        max_size,
-    },
-};
+use super::history::History;
+use super::manifest::Listed;
+use super::revision::{Revision, is_stuck};
+use super::secret::Record;
+use super::{RELEASE_NAME, RELEASE_NAMESPACE, RELEASE_PREFIX};
+use crate::api::{StateIdentity, Tool};
+use crate::tools::state::align::{align, content_of};
+use crate::tools::state::{Hooks, Provider, Recorded, Role, StateError, ToolState, max_size};
 
 /// Reads a release Secret, a list of them, or the output of `helm status -o json`.
 pub fn read(text: &str) -> Result<ToolState, StateError> {

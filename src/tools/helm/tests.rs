@@ -1,19 +1,16 @@
 use std::io::Write as _;
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
-use flate2::{Compression, write::GzEncoder};
+use flate2::Compression;
+use flate2::write::GzEncoder;
 use serde_json::{Value, json};
 
-use super::{
-    Lagging, Release, from_secrets,
-    manifest::Manifest,
-    read,
-    secret::{Record, as_failed},
-};
-use crate::{
-    object::{Object, diff},
-    tools::state::{Lag, LagKind, Role, ToolState, align::align},
-};
+use super::manifest::Manifest;
+use super::secret::{Record, as_failed};
+use super::{Lagging, Release, from_secrets, read};
+use crate::object::{Object, diff};
+use crate::tools::state::align::align;
+use crate::tools::state::{Lag, LagKind, Role, ToolState};
 
 fn revision(version: u64, status: &str, names: &[&str]) -> Value {
     let document = |name| {

@@ -3,16 +3,12 @@
 //! `helm rollback` applies the target's manifest, and deletes what only the latest one lists. Neither
 //! is safe as it stands, so each loses the objects that the rollback must not touch.
 
-use super::{
-    history::History,
-    release::{Release, correct},
-    revision::Revision,
-    secret::{Draft, Record},
-};
-use crate::{
-    object::printable,
-    tools::state::{Lag, LagKind, StateError, ToolState},
-};
+use super::history::History;
+use super::release::{Release, correct};
+use super::revision::Revision;
+use super::secret::{Draft, Record};
+use crate::object::printable;
+use crate::tools::state::{Lag, LagKind, StateError, ToolState};
 
 pub struct Undo<'a> {
     /// The revision that was deployed when the run began.

@@ -1,10 +1,10 @@
 //! Pulumi's own commands, for what a corrected export cannot put right.
 
-use super::{amend::is_correctable, read::INTERRUPTED, view::Circumstances};
-use crate::{
-    object::shell_word,
-    tools::state::{Advice, Lag, Recorded, Role, ToolState},
-};
+use super::amend::is_correctable;
+use super::read::INTERRUPTED;
+use super::view::Circumstances;
+use crate::object::shell_word;
+use crate::tools::state::{Advice, Lag, Recorded, Role, ToolState};
 
 const ENCRYPTED: &str = "Some of what changed is encrypted in this state. Pass the output of \
     `pulumi stack export --show-secrets` to have it corrected too. A refresh takes in changed \

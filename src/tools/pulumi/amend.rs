@@ -4,19 +4,14 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::{
-    document::Resource,
-    edit,
-    layout::{Layout, Members},
-    properties::{LAST_APPLIED, Opened, Properties},
-    release,
-    secrets::Place,
-    view::Circumstances,
-};
-use crate::{
-    object::{Change, FieldPath, Manager, Object, ObjectRef, Stamp, Step, sha256},
-    tools::state::{Lag, LagKind, Recorded, Role},
-};
+use super::document::Resource;
+use super::layout::{Layout, Members};
+use super::properties::{LAST_APPLIED, Opened, Properties};
+use super::secrets::Place;
+use super::view::Circumstances;
+use super::{edit, release};
+use crate::object::{Change, FieldPath, Manager, Object, ObjectRef, Stamp, Step, sha256};
+use crate::tools::state::{Lag, LagKind, Recorded, Role};
 
 /// How the names of the provider's field managers start.
 const PREFIX: &str = "pulumi-kubernetes";

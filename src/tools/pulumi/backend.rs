@@ -1,9 +1,11 @@
 //! What a backend knows beside the stack's state: its kind, the stack's history, the other stacks.
 
-use std::{collections::HashMap, path::PathBuf};
+use std::collections::HashMap;
+use std::path::PathBuf;
 
 use jiff::Timestamp;
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
 
 use super::command::Invocation;
 use crate::tools::driver::{Command, DriverError, Shell};

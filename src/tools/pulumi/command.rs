@@ -1,11 +1,9 @@
 //! What a `pulumi` command line says about the stack that it works on.
 
-use std::{
-    cell::OnceCell,
-    env,
-    ffi::OsString,
-    path::{Path, PathBuf},
-};
+use std::cell::OnceCell;
+use std::env;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
 
 use super::options::{Options, SHARED, VARIABLE_PREFIX};
 use crate::tools::driver::Command;

@@ -2,18 +2,12 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::{
-    amend,
-    document::{Document, Resource},
-    forward, graph,
-    layout::Layout,
-    read::{Origin, survey},
-    release,
-};
-use crate::{
-    object::{Object, printable},
-    tools::state::{Corrected, Lag, LagKind, Recorded, StateError, ToolState},
-};
+use super::document::{Document, Resource};
+use super::layout::Layout;
+use super::read::{Origin, checker};
+use super::{amend, forward, graph, release};
+use crate::object::{Object, printable};
+use crate::tools::state::{Corrected, Lag, LagKind, Recorded, StateError, ToolState};
 
 /// The export form of `text`, differing only in the lagging resources.
 pub fn correct(text: &str, state: &ToolState, lags: &[Lag]) -> Result<Corrected, StateError> {
@@ -33,7 +27,7 @@ pub fn correct_forward<'a>(
         return Err(StateError::Unusable("the earlier state is another stack's".to_owned()));
     }
     let mut origins = Vec::new();
-    survey(document, |origin, _| origins.push(origin));
+    checker(document, |origin, _| origins.push(origin));
 
     let (mut draft, mut lines, mut revived) = (Draft::new(document), Vec::new(), HashSet::new());
     for revival in forward::revivals((document, &origins), earlier.as_ref(), state, lags)? {

@@ -1,12 +1,14 @@
 //! An export or a backend's checkpoint, split into resources that are parsed only as far as needed.
 
-use std::{borrow::Cow, collections::BTreeMap};
+use std::borrow::Cow;
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use super::layout::{Layout, Members};
-use crate::{stack::StateIdentity, tools::state::StateError};
+use crate::api::StateIdentity;
+use crate::tools::state::StateError;
 
 pub struct Document<'a> {
     pub manifest: Manifest,

@@ -1,29 +1,19 @@
 //! Pulumi's commands, as `run` needs them.
 
-use std::{
-    cell::{Cell, OnceCell, RefCell},
-    collections::BTreeSet,
-};
+use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::{
-    advise::is_refreshable,
-    backend,
-    command::Invocation,
-    correct::correct_forward,
-    document::Document,
-    forward, locks, neighbours,
-    pending::{describe, unsettled, would_forget},
-    preview, release, secrets, sidecars,
-};
-use crate::{
-    object::printable,
-    tools::{
-        driver::{Command, Driver, DriverError, Lock, Repair, Shell, Snapshot},
-        state::{Lag, LagKind},
-    },
-};
+use super::advise::is_refreshable;
+use super::command::Invocation;
+use super::correct::correct_forward;
+use super::document::Document;
+use super::pending::{describe, unsettled, would_forget};
+use super::{backend, forward, locks, neighbours, preview, release, secrets, sidecars};
+use crate::object::printable;
+use crate::tools::driver::{Command, Driver, DriverError, Lock, Repair, Shell, StateExport};
+use crate::tools::state::{Lag, LagKind};
 
 /// `None` if the command's program is not Pulumi.
 #[expect(clippy::unnecessary_wraps, reason = "every tool's has this signature")]
@@ -72,7 +62,7 @@ impl Pulumi {
     }
 
     /// The state's text as it was printed.
-    fn as_read(&self, current: &Snapshot) -> String {
+    fn as_read(&self, current: &StateExport) -> String {
         let claimed = self.claimed.borrow();
         let claimed = claimed.as_ref().filter(|own| own.after == current.text);
         claimed.map_or(&current.text, |own| &own.before).clone()
@@ -101,7 +91,7 @@ impl Pulumi {
         Ok(lags.iter().filter(is_own).cloned().collect())
     }
 
-    fn earlier<'a>(&'a self, given: Option<&'a Snapshot>) -> Option<&'a str> {
+    fn earlier<'a>(&'a self, given: Option<&'a StateExport>) -> Option<&'a str> {
         given.map(|own| &own.text).or(self.last_good.get()).map(String::as_str)
     }
 }
@@ -117,7 +107,7 @@ impl Driver for Pulumi {
         self.unless_removed(exported)
     }
 
-    fn backup(&self, shell: &dyn Shell, _: &Snapshot) -> Result<Vec<u8>, DriverError> {
+    fn backup(&self, shell: &dyn Shell, _: &StateExport) -> Result<Vec<u8>, DriverError> {
         let command = self.cli.on_stack(&["stack", "export"]);
         let export = shell.read(&command)?;
         if secrets::are_shown(&String::from_utf8_lossy(&export)) {
@@ -132,7 +122,7 @@ impl Driver for Pulumi {
         self.cli.operation(process)
     }
 
-    fn locks(&self, shell: &dyn Shell, _: Option<&Snapshot>) -> Result<Vec<Lock>, DriverError> {
+    fn locks(&self, shell: &dyn Shell, _: Option<&StateExport>) -> Result<Vec<Lock>, DriverError> {
         Ok(self.unless_removed(locks::list(&self.cli, shell))?.unwrap_or_default())
     }
 
@@ -145,7 +135,7 @@ impl Driver for Pulumi {
     fn claim(
         &self,
         shell: &dyn Shell,
-        state: &mut Snapshot,
+        state: &mut StateExport,
         strays: &[Value],
     ) -> Result<(), DriverError> {
         if state.text.is_empty() {
@@ -171,8 +161,8 @@ impl Driver for Pulumi {
     fn name_orphans(
         &self,
         shell: &dyn Shell,
-        state: &mut Snapshot,
-        earlier: Option<&Snapshot>,
+        state: &mut StateExport,
+        earlier: Option<&StateExport>,
     ) -> Result<(), DriverError> {
         if self.earlier(earlier).is_none()
             && let Some(text) = backend::last_good_state(&self.cli, shell)?
@@ -186,7 +176,7 @@ impl Driver for Pulumi {
     }
 
     /// A kill may leave only a pending operation, and a refused update only its inputs.
-    fn is_untidy(&self, current: &Snapshot, earlier: Option<&Snapshot>) -> bool {
+    fn is_untidy(&self, current: &StateExport, earlier: Option<&StateExport>) -> bool {
         Document::parse(&current.text).is_ok_and(|own| earlier.is_some() || !own.pending.is_empty())
     }
 
@@ -251,7 +241,7 @@ impl Driver for Pulumi {
 }
 
 /// The URN to refresh, for a lag that a corrected export cannot put right.
-fn refreshable<'a>(current: &'a Snapshot, lag: &Lag) -> Result<&'a str, DriverError> {
+fn refreshable<'a>(current: &'a StateExport, lag: &Lag) -> Result<&'a str, DriverError> {
     let resource = lag.resource.and_then(|at| current.state.resources.get(at));
     let object = &lag.object;
     let why = match resource {

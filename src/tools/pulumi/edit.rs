@@ -1,6 +1,7 @@
 //! Makes one JSON value agree with another at a field path, and nowhere else.
 
-use std::{borrow::Cow, collections::BTreeMap};
+use std::borrow::Cow;
+use std::collections::BTreeMap;
 
 use serde_json::{Map, Value};
 

@@ -8,18 +8,16 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::{Value, json};
 
-use super::{
-    amend,
-    document::{Document, Resource},
-    layout::Layout,
-    properties::Properties,
-    read::{self, Origin},
-    view::Circumstances,
+use super::amend;
+use super::document::{Document, Resource};
+use super::layout::Layout;
+use super::properties::Properties;
+use super::read::{
+    Origin, {self},
 };
-use crate::{
-    object::{Change, Manager, Object, diff},
-    tools::state::{Lag, LagKind, Recorded, Role, ToolState},
-};
+use super::view::Circumstances;
+use crate::object::{Change, Manager, Object, diff};
+use crate::tools::state::{Lag, LagKind, Recorded, Role, ToolState};
 
 /// A resource as it once was.
 struct Former<'a> {

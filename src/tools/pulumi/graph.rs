@@ -4,11 +4,9 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 
-use super::{
-    document::{Manifest, Resource, Urn},
-    layout::Layout,
-    secrets::SIGNATURE,
-};
+use super::document::{Manifest, Resource, Urn};
+use super::layout::Layout;
+use super::secrets::SIGNATURE;
 use crate::object::{printable, sha256};
 
 const ROOT: &str = "pulumi:pulumi:Stack";

@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use super::{edit, secrets::kubernetes_spelling};
+use super::edit;
+use super::secrets::kubernetes_spelling;
 use crate::object::{FieldPath, Step};
 
 /// Reads a Pulumi property path, such as `spec.containers[0].image` or `metadata.labels["a.b"]`.

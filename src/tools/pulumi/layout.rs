@@ -1,12 +1,13 @@
 //! JSON that is taken apart and put together again, with the bytes of each part left as they were.
 
-use std::{borrow::Cow, fmt};
+use std::borrow::Cow;
+use std::fmt;
 
-use serde::{
-    Deserialize, Deserializer, Serialize as _,
-    de::{MapAccess, Visitor},
-};
-use serde_json::{Serializer, Value, ser::PrettyFormatter, value::RawValue};
+use serde::de::{MapAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize as _};
+use serde_json::ser::PrettyFormatter;
+use serde_json::value::RawValue;
+use serde_json::{Serializer, Value};
 
 /// The members of a JSON object in their order, each value as its text.
 #[derive(Clone, Debug, Default)]

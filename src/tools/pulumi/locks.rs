@@ -2,14 +2,12 @@
 
 use std::fs;
 
-use super::{
-    backend::{self, Update},
-    command::Invocation,
+use super::backend::{
+    Update, {self},
 };
-use crate::{
-    object::printable,
-    tools::driver::{DriverError, Holder, Lock, Shell},
-};
+use super::command::Invocation;
+use crate::object::printable;
+use crate::tools::driver::{DriverError, Holder, Lock, Shell};
 
 /// How a run's id starts where Pulumi notes what started it.
 const AGENT: &str = "driftgate/";

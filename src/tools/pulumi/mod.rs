@@ -33,22 +33,24 @@ mod view;
 
 use std::sync::LazyLock;
 
-pub use self::{drive::driver, read::read};
-use super::{Keeping, Profile, globs, keeping::Import};
+pub use self::drive::driver;
+pub use self::read::read;
+use super::state_backend::Import;
+use super::{Profile, StateBackend, globs};
 use crate::object::{Manager, Object};
 
 pub static PROFILE: Profile = Profile {
     title: "Pulumi",
     managers: LazyLock::new(|| globs(&["pulumi-kubernetes*", "pulumi-resource-kubernetes*"])),
     keeps_state: true,
-    keeping: Keeping {
+    backend: StateBackend {
         command: Some("pulumi stack export --show-secrets"),
         advise: |state, lags, _| advise::advise(state, lags),
         import: Some(Import { correct: correct::correct, command: habits::import_command }),
         takes_over: habits::takes_over,
         // `retainOnDelete` and `state move` leave no trace, and nothing marks a neighbour's objects.
         may_have_let_go: |_, _, _| true,
-        ..Keeping::UNKNOWN
+        ..StateBackend::UNKNOWN
     },
     patches: true,
     stamps_by_default: true,

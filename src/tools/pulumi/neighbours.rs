@@ -8,11 +8,11 @@ use std::collections::{HashMap, HashSet};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
-use super::{backend, command::Invocation, read::read};
-use crate::tools::{
-    driver::{DriverError, Shell},
-    state::Role,
-};
+use super::backend;
+use super::command::Invocation;
+use super::read::read;
+use crate::tools::driver::{DriverError, Shell};
+use crate::tools::state::Role;
 
 /// Pulumi and the API server note times to the second. More would take in a neighbour's next job.
 const SKEW: SignedDuration = SignedDuration::from_secs(1);

@@ -1,8 +1,11 @@
 //! The verb and the flags of a `pulumi` process. A variable can stand in for any flag.
 
-use std::{collections::HashMap, ffi::OsString, path::Path};
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::path::Path;
 
-use crate::tools::{driver::Command, flags::valued_flag};
+use crate::tools::driver::Command;
+use crate::tools::flags::valued_flag;
 
 pub const VARIABLE_PREFIX: &str = "PULUMI_OPTION_";
 /// The variables that say where the stack and its configuration are, less their prefix.

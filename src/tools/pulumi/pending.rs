@@ -3,13 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::document::{Document, Pending};
-use crate::{
-    object::printable,
-    tools::{
-        driver::DriverError,
-        state::{Role, ToolState},
-    },
-};
+use crate::object::printable;
+use crate::tools::driver::DriverError;
+use crate::tools::state::{Role, ToolState};
 
 /// The pending operations of which the cluster does not show the outcome.
 pub fn unsettled<'a>(document: &'a Document<'a>, state: &ToolState) -> Vec<&'a Pending<'a>> {

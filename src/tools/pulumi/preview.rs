@@ -5,15 +5,11 @@ use std::collections::{BTreeMap, HashSet};
 
 use serde_json::{Value, json};
 
-use super::{
-    document::{Document, Pending, Urn},
-    read::read,
-    secrets,
-};
-use crate::tools::{
-    driver::Snapshot,
-    state::{Lag, Recorded, StateError},
-};
+use super::document::{Document, Pending, Urn};
+use super::read::read;
+use super::secrets;
+use crate::tools::driver::StateExport;
+use crate::tools::state::{Lag, Recorded, StateError};
 
 /// What a preview prints in place of a secret, and of a value that is not known yet.
 const SECRET: &str = "[secret]";
@@ -22,10 +18,10 @@ const UNKNOWN: &str = "04da6b54-80e4-46f7-96ec-b56ff0331ba9";
 /// The state with a pending create for each of `objects` that exactly one step of `preview` would
 /// make again, and for each object the index of that create among the state's resources.
 pub fn name(
-    current: &Snapshot,
+    current: &StateExport,
     objects: &[&Value],
     preview: &Value,
-) -> Result<(Snapshot, Vec<Option<usize>>), StateError> {
+) -> Result<(StateExport, Vec<Option<usize>>), StateError> {
     let document = Document::parse(&current.text)?;
     let urns: HashSet<_> = document.resources.iter().map(|own| own.head.urn.as_str()).collect();
     let is_elsewhere = |provider: &Value| {
@@ -71,15 +67,15 @@ pub fn name(
     state.resources = known.by_ref().take(stored).collect();
     state.resources.extend(creates.into_iter().map(|own| Recorded { is_checked: true, ..own }));
     state.resources.extend(known);
-    Ok((Snapshot { text, state }, named))
+    Ok((StateExport { text, state }, named))
 }
 
 /// The same for the nameless ones among `lags`, and the lags that go with that state.
 pub fn name_orphans(
-    current: &Snapshot,
+    current: &StateExport,
     lags: &[Lag],
     preview: &Value,
-) -> Result<(Snapshot, Vec<Lag>), StateError> {
+) -> Result<(StateExport, Vec<Lag>), StateError> {
     let is_nameless = |lag: &Lag| lag.resource.is_none() && lag.live.is_some();
     let objects: Vec<_> =
         lags.iter().filter(|lag| is_nameless(lag)).flat_map(|lag| &lag.live).collect();

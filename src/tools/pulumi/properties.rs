@@ -2,13 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use base64::{Engine as _, engine::general_purpose::STANDARD};
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD;
 use serde_json::{Map, Value, json};
 
-use super::{
-    document::Resource,
-    secrets::{Place, Secrets},
-};
+use super::document::Resource;
+use super::secrets::{Place, Secrets};
 
 /// Holds a copy of the whole object, secrets included.
 pub const LAST_APPLIED: [&str; 3] =

@@ -4,18 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::{
-    document::{Document, Head, Pending, Resource, Urn},
-    ignore,
-    properties::{Properties, with_metadata},
-    release::{self, TOKEN as RELEASE},
-    view::{Circumstances, path_of, view},
+use super::document::{Document, Head, Pending, Resource, Urn};
+use super::ignore;
+use super::properties::{Properties, with_metadata};
+use super::release::{
+    TOKEN as RELEASE, {self},
 };
-use crate::{
-    object::{FieldPath, FieldSet, Object, Step, printable},
-    stack::{Generation, Tool},
-    tools::state::{Provider, Recorded, Role, StateError, ToolState},
-};
+use super::view::{Circumstances, path_of, view};
+use crate::api::{Generation, Tool};
+use crate::object::{FieldPath, FieldSet, Object, Step, printable};
+use crate::tools::state::{Provider, Recorded, Role, StateError, ToolState};
 
 /// How each remark on a pending operation starts.
 pub const INTERRUPTED: &str = "Pulumi was interrupted while";
@@ -30,7 +28,7 @@ pub enum Origin {
 pub fn read(text: &str) -> Result<ToolState, StateError> {
     let document = Document::parse(text)?;
     let mut resources = Vec::new();
-    let remarks = survey(&document, |_, recorded| resources.push(recorded));
+    let remarks = checker(&document, |_, recorded| resources.push(recorded));
     Ok(ToolState {
         tool: Tool::Pulumi,
         identity: document.identity(),
@@ -46,7 +44,7 @@ pub fn read(text: &str) -> Result<ToolState, StateError> {
 }
 
 /// Hands over each object in order, and returns the remarks.
-pub fn survey(
+pub fn checker(
     document: &Document<'_>,
     mut found: impl FnMut(Origin, Recorded),
 ) -> Vec<(String, String)> {

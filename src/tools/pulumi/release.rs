@@ -2,16 +2,14 @@
 
 use serde_json::{Value, json};
 
-use super::{
-    document::Resource,
-    layout::Layout,
-    properties::Properties,
-    secrets::{self, Secrets},
+use super::document::Resource;
+use super::layout::Layout;
+use super::properties::Properties;
+use super::secrets::{
+    Secrets, {self},
 };
-use crate::{
-    object::{FieldPath, ObjectRef, Uid},
-    tools::state::{Lag, RELEASE_API_VERSION, RELEASE_KIND, Recorded},
-};
+use crate::object::{FieldPath, ObjectRef, Uid};
+use crate::tools::state::{Lag, RELEASE_API_VERSION, RELEASE_KIND, Recorded};
 
 pub const TOKEN: &str = "kubernetes:helm.sh/v3:Release";
 

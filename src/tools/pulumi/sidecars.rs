@@ -4,10 +4,8 @@
 //! in between leaves a whole checkpoint that no command of Pulumi's can read. Pulumi needs no
 //! sidecar, so deleting an empty one loses nothing, even under a Pulumi that is about to fill it.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
+use std::fs;
+use std::path::{Path, PathBuf};
 
 use crate::tools::driver::DriverError;
 

@@ -3,11 +3,10 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{edit, ignore, secrets::Place};
-use crate::{
-    object::{FieldPath, FieldSet, Object, Step, diff},
-    tools::state::{Recorded, Role, View},
-};
+use super::secrets::Place;
+use super::{edit, ignore};
+use crate::object::{FieldPath, FieldSet, Object, Step, diff};
+use crate::tools::state::{Recorded, Role, View};
 
 /// What [`Recorded::held`] has beside the content.
 #[derive(Debug, Default, Serialize, Deserialize)]

@@ -1,6 +1,8 @@
 //! From the bytes of a file, as backends store it and shells save it, to its text.
 
-use std::io::{self, BufRead as _, BufReader, Read};
+use std::io::{
+    BufRead as _, BufReader, Read, {self},
+};
 
 use super::{StateError, max_size};
 

@@ -1,6 +1,7 @@
 //! Which tool's state a text is.
 
-use serde::{Deserialize, Deserializer, de::IgnoredAny};
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Deserializer};
 
 use super::{StateError, ToolState, limits};
 use crate::tools::{helm, pulumi, terraform};

@@ -13,11 +13,11 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
 
-pub use self::{decode::decode, detect::read, limits::max_size};
-use crate::{
-    object::{Change, FieldPath, Object, ObjectRef, ResourceVersion},
-    stack::{Generation, Stack, StateIdentity, Tool},
-};
+pub use self::decode::decode;
+pub use self::detect::read;
+pub use self::limits::max_size;
+use crate::api::{Generation, Stack, StateIdentity, Tool};
+use crate::object::{Change, FieldPath, Object, ObjectRef, ResourceVersion};
 
 /// None of these quotes a value from the file, which may hold secrets.
 #[derive(Debug, thiserror::Error)]

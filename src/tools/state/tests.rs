@@ -1,4 +1,6 @@
-use std::io::{self, Read as _, Write as _};
+use std::io::{
+    Read as _, Write as _, {self},
+};
 
 use proptest::prelude::*;
 use serde_json::json;

@@ -5,10 +5,8 @@ use std::ptr;
 
 use serde_json::{Map, Value, json};
 
-use crate::{
-    object::{FieldPath, Step},
-    tools::state::Lag,
-};
+use crate::object::{FieldPath, Step};
+use crate::tools::state::Lag;
 
 /// Adds the fields that the object has gained to a state's `manifest`. Says whether there are any.
 pub fn declare(manifest: &mut Value, lag: &Lag) -> bool {

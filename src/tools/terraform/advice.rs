@@ -1,13 +1,9 @@
 //! The remedies for a state, as commands for a person to run.
 
 use super::remedy::{Holdings, Remedy, in_order, type_of};
-use crate::{
-    object::{printable, shell_word},
-    tools::{
-        helm::distinct,
-        state::{Advice, Lag, Recorded, Role, ToolState},
-    },
-};
+use crate::object::{printable, shell_word};
+use crate::tools::helm::distinct;
+use crate::tools::state::{Advice, Lag, Recorded, Role, ToolState};
 
 /// `program` is `terraform` or `tofu`.
 pub fn advise(state: &ToolState, lags: &[Lag], program: &str) -> Advice {

@@ -2,8 +2,10 @@
 
 use serde_json::Value;
 
-use super::{additions, document::Fields, kubectl, resource};
-use crate::tools::{driver::DriverError, state::Lag};
+use super::document::Fields;
+use super::{additions, kubectl, resource};
+use crate::tools::driver::DriverError;
+use crate::tools::state::Lag;
 
 /// A document of Helm values that sets nothing.
 const UPGRADE: &str = "# driftgate: the release is not what the other values say\n";

@@ -1,21 +1,21 @@
 //! The tool's auxiliary commands, on the root module, state and variables of the user's own.
 
-use std::{collections::BTreeMap, ffi::OsString, fs, path::Path, sync::OnceLock};
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fs;
+use std::path::Path;
+use std::sync::OnceLock;
 
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tempfile::TempDir;
 
-use super::{
-    invocation::Invocation,
-    local::{Local, failed},
-    lock,
-};
-use crate::tools::{
-    driver::{Command, DriverError, Lock, Shell, without_secrets},
-    state::StateError,
-};
+use super::invocation::Invocation;
+use super::local::{Local, failed};
+use super::lock;
+use crate::tools::driver::{Command, DriverError, Lock, Shell, without_secrets};
+use crate::tools::state::StateError;
 
 /// Stands for a state that is yet to be written, so that a killed first apply has its orphans.
 const EMPTY: &[u8] = br#"{"version": 4, "serial": 0, "lineage": "", "resources": []}"#;

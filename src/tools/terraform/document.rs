@@ -5,20 +5,15 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use serde_json::{
-    Value,
-    value::{RawValue, to_raw_value},
-};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use serde_json::value::{RawValue, to_raw_value};
 
-use super::{
-    amend::amend,
-    state::{address, is_blank},
-};
-use crate::tools::{
-    driver::DriverError,
-    state::{Lag, StateError},
-};
+use super::amend::amend;
+use super::state::{address, is_blank};
+use crate::tools::driver::DriverError;
+use crate::tools::state::{Lag, StateError};
 
 #[derive(Clone, Default, Deserialize, Serialize)]
 pub struct Fields(BTreeMap<String, Box<RawValue>>);

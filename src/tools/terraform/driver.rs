@@ -1,19 +1,16 @@
 //! Terraform and OpenTofu under `run`.
 
-use std::{collections::HashSet, ffi::OsString, sync::OnceLock};
+use std::collections::HashSet;
+use std::ffi::OsString;
+use std::sync::OnceLock;
 
-use super::{
-    cli::{Cli, Version},
-    errored,
-    invocation::Invocation,
-    local::{Local, Torn},
-    plan::add_plan,
-    repair,
-};
-use crate::tools::{
-    driver::{Command, Driver, DriverError, Lock, Repair, Shell, Snapshot},
-    state::{Recorded, Role},
-};
+use super::cli::{Cli, Version};
+use super::invocation::Invocation;
+use super::local::{Local, Torn};
+use super::plan::add_plan;
+use super::{errored, repair};
+use crate::tools::driver::{Command, Driver, DriverError, Lock, Repair, Shell, StateExport};
+use crate::tools::state::{Recorded, Role};
 
 /// `None` if the command's program is neither `terraform` nor `tofu`.
 pub fn driver(command: &Command) -> Result<Option<Box<dyn Driver>>, DriverError> {
@@ -60,7 +57,7 @@ impl Driver for Terraform {
         process.operation().filter(|_| self.invocation.shares_state_with(process))
     }
 
-    fn locks(&self, shell: &dyn Shell, _: Option<&Snapshot>) -> Result<Vec<Lock>, DriverError> {
+    fn locks(&self, shell: &dyn Shell, _: Option<&StateExport>) -> Result<Vec<Lock>, DriverError> {
         let cli = self.cli(shell);
         if let Some(torn) = torn(&cli)? {
             return Ok(vec![torn.lock]);
@@ -91,8 +88,8 @@ impl Driver for Terraform {
     fn name_orphans(
         &self,
         shell: &dyn Shell,
-        snapshot: &mut Snapshot,
-        earlier: Option<&Snapshot>,
+        snapshot: &mut StateExport,
+        earlier: Option<&StateExport>,
     ) -> Result<(), DriverError> {
         let state = &mut snapshot.state;
         state.resources.retain(|named| named.role != Role::Creating);
@@ -116,13 +113,13 @@ impl Driver for Terraform {
     fn claim(
         &self,
         shell: &dyn Shell,
-        snapshot: &mut Snapshot,
+        snapshot: &mut StateExport,
         _: &[serde_json::Value],
     ) -> Result<(), DriverError> {
         self.name_orphans(shell, snapshot, None)
     }
 
-    fn is_untidy(&self, current: &Snapshot, _: Option<&Snapshot>) -> bool {
+    fn is_untidy(&self, current: &StateExport, _: Option<&StateExport>) -> bool {
         // The repair says why a file cannot be read.
         serde_json::from_str(&current.text)
             .is_ok_and(|edition| !matches!(errored::later(&self.invocation, &edition), Ok(None)))

@@ -2,12 +2,10 @@
 
 use std::collections::HashSet;
 
-use super::{
-    cli::Cli,
-    document::{Document, Edition},
-    invocation::Invocation,
-    local,
-};
+use super::cli::Cli;
+use super::document::{Document, Edition};
+use super::invocation::Invocation;
+use super::local;
 use crate::tools::driver::DriverError;
 
 const FILE: &str = "errored.tfstate";

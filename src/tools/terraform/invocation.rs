@@ -1,10 +1,8 @@
 //! What the user's command says of the root module, its variables and its state.
 
-use std::{
-    ffi::{OsStr, OsString},
-    fs,
-    path::{Path, PathBuf},
-};
+use std::ffi::{OsStr, OsString};
+use std::fs;
+use std::path::{Path, PathBuf};
 
 use crate::tools::driver::{Command, DriverError};
 

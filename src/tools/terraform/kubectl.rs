@@ -6,13 +6,9 @@
 
 use serde_json::Value;
 
-use crate::{
-    object::{FieldPath, Object, ObjectRef, Redactor, ResourceVersion, diff},
-    tools::state::{
-        Recorded, Role, View,
-        align::{align, content_of},
-    },
-};
+use crate::object::{FieldPath, Object, ObjectRef, Redactor, ResourceVersion, diff};
+use crate::tools::state::align::{align, content_of};
+use crate::tools::state::{Recorded, Role, View};
 
 pub const TYPE: &str = "kubectl_manifest";
 

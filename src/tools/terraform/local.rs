@@ -1,17 +1,16 @@
 //! The files of the local backend. It empties a state and writes it again in place, so a kill can
 //! leave it torn, and an empty one passes for no state at all.
 
-use std::{
-    fs, io,
-    io::Write as _,
-    path::{Path, PathBuf},
-};
+use std::io::Write as _;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use jiff::{SignedDuration, Timestamp};
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use super::{invocation::Invocation, lock};
+use super::invocation::Invocation;
+use super::lock;
 use crate::tools::driver::{DriverError, Lock};
 
 /// A file's time may be this much coarser than a lock's.

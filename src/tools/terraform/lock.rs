@@ -1,6 +1,7 @@
 //! Who holds a state's lock. No command prints that, but every backend says it when it refuses.
 
-use jiff::{Timestamp, fmt::strtime};
+use jiff::Timestamp;
+use jiff::fmt::strtime;
 use serde::Deserialize;
 
 use crate::tools::driver::{Holder, Lock};

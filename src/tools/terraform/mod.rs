@@ -27,8 +27,9 @@ mod typed;
 
 use std::sync::LazyLock;
 
-pub use self::{driver::driver, state::read};
-use super::{Keeping, Profile, globs};
+pub use self::driver::driver;
+pub use self::state::read;
+use super::{Profile, StateBackend, globs};
 use crate::object::Object;
 
 /// Set to `true` on the Secrets in which the `kubernetes` backend keeps states.
@@ -38,11 +39,11 @@ pub static PROFILE: Profile = Profile {
     title: "Terraform or OpenTofu",
     managers: LazyLock::new(|| globs(&["HashiCorp", "Terraform", "terraform-provider-*"])),
     keeps_state: true,
-    keeping: Keeping {
+    backend: StateBackend {
         command: Some("terraform state pull"),
         advise: advice::advise,
         add_plan: Some(plan::add_plan),
-        ..Keeping::UNKNOWN
+        ..StateBackend::UNKNOWN
     },
     patches: true,
     stamps_by_default: false,

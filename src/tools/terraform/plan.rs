@@ -2,15 +2,14 @@
 
 use std::collections::HashMap;
 
-use serde::{Deserialize, de::IgnoredAny};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::resource::{is_kubernetes, recorded};
-use crate::{
-    object::FieldPath,
-    stack::Tool,
-    tools::state::{Role, StateError, ToolState},
-};
+use crate::api::Tool;
+use crate::object::FieldPath;
+use crate::tools::state::{Role, StateError, ToolState};
 
 #[derive(Deserialize)]
 struct Plan {

@@ -2,11 +2,11 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{kubectl, plan::without_keys, resource::MANIFEST};
-use crate::{
-    object::ObjectRef,
-    tools::state::{Lag, LagKind, Recorded, Role, ToolState},
-};
+use super::kubectl;
+use super::plan::without_keys;
+use super::resource::MANIFEST;
+use crate::object::ObjectRef;
+use crate::tools::state::{Lag, LagKind, Recorded, Role, ToolState};
 
 /// In the order in which they are taken. An address must be free before an import takes it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

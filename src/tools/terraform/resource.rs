@@ -3,14 +3,10 @@
 use serde_json::{Value, json};
 
 use super::{kinds, kubectl, typed};
-use crate::{
-    object::{FieldPath, Object, ObjectRef, ResourceVersion, Stamp},
-    stack::Generation,
-    tools::state::{
-        Provider, RELEASE_API_VERSION, RELEASE_KIND, Recorded, Role, View,
-        align::{align, content_of},
-    },
-};
+use crate::api::Generation;
+use crate::object::{FieldPath, Object, ObjectRef, ResourceVersion, Stamp};
+use crate::tools::state::align::{align, content_of};
+use crate::tools::state::{Provider, RELEASE_API_VERSION, RELEASE_KIND, Recorded, Role, View};
 
 pub const MANIFEST: &str = "kubernetes_manifest";
 pub const RELEASE: &str = "helm_release";

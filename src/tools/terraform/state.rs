@@ -1,16 +1,15 @@
 //! The state file, version 4, which Terraform has written since 0.12 and OpenTofu always.
 
 use serde::Deserialize;
-use serde_json::{Value, json, value::RawValue};
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
 
-use super::{
-    resource::{is_kubernetes, recorded},
-    sensitive::{self, AttributeStep},
+use super::resource::{is_kubernetes, recorded};
+use super::sensitive::{
+    AttributeStep, {self},
 };
-use crate::{
-    stack::{StateIdentity, Tool},
-    tools::state::{Recorded, Role, StateError, ToolState},
-};
+use crate::api::{StateIdentity, Tool};
+use crate::tools::state::{Recorded, Role, StateError, ToolState};
 
 #[derive(Deserialize)]
 struct Header {

@@ -1,11 +1,12 @@
 use serde_json::{Value, json};
 
-use super::{advice::advise, document::Document, plan::add_plan, read};
-use crate::{
-    examples::path,
-    object::{Change, Object, diff},
-    tools::state::{Lag, LagKind, Role, ToolState},
-};
+use super::advice::advise;
+use super::document::Document;
+use super::plan::add_plan;
+use super::read;
+use crate::examples::path;
+use crate::object::{Change, Object, diff};
+use crate::tools::state::{Lag, LagKind, Role, ToolState};
 
 const PROVIDER: &str = r#"provider["registry.terraform.io/hashicorp/kubernetes"]"#;
 

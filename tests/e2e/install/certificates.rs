@@ -1,10 +1,8 @@
 //! Certificates that change while writes go on.
 
-use std::fs;
 use std::path::Path;
-
-use std::thread;
 use std::time::Duration;
+use std::{fs, thread};
 
 use serde_json::json;
 use testbed::{Outcome, Replica, eventually, wait_for};

@@ -1,6 +1,7 @@
 //! Real Helm, whose state is read from the cluster.
 
-use std::{fs, path::Path};
+use std::fs;
+use std::path::Path;
 
 use serde_json::json;
 use testbed::Outcome;

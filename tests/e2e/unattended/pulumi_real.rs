@@ -1,10 +1,9 @@
 //! Real Pulumi under `run --repair`. Only `cargo xtask test --pulumi` runs these.
 
-use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
-use std::thread;
 use std::time::Duration;
+use std::{fs, thread};
 
 use serde_json::{Value, json};
 use testbed::{Outcome, wait_for};

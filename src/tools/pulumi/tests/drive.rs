@@ -5,14 +5,10 @@ use std::cell::RefCell;
 use serde_json::{Value, json};
 
 use super::{lag, parse, read, recording, resource};
-use crate::{
-    object::ObjectRef,
-    tools::{
-        driver::{Command, Driver, DriverError, Output, Repair, Shell, Snapshot},
-        pulumi::driver,
-        state::{Lag, LagKind},
-    },
-};
+use crate::object::ObjectRef;
+use crate::tools::driver::{Command, Driver, DriverError, Output, Repair, Shell, StateExport};
+use crate::tools::pulumi::driver;
+use crate::tools::state::{Lag, LagKind};
 
 const FLAGS: &str = " --non-interactive --color=never";
 pub const FILE: (&str, &str) = ("whoami", r#"{"user": "ci", "url": "file:///state"}"#);
@@ -71,20 +67,20 @@ pub fn pulumi(line: &str) -> Box<dyn Driver> {
 }
 
 /// As a survey leaves it, with the provider `east` in another cluster.
-pub fn snapshot(export: &Value) -> Snapshot {
+pub fn snapshot(export: &Value) -> StateExport {
     let text = export.to_string();
     let mut state = read(&text).unwrap();
     for own in &mut state.resources {
         own.is_checked = own.provider.name != "east" && !own.id.name.is_empty();
     }
-    Snapshot { text, state }
+    StateExport { text, state }
 }
 
 pub fn repair(
     script: &Script<'_>,
-    current: &Snapshot,
+    current: &StateExport,
     lags: &[Lag],
-    earlier: Option<&Snapshot>,
+    earlier: Option<&StateExport>,
 ) -> Result<Vec<String>, DriverError> {
     pulumi("pulumi up --config-file ci.yaml").repair(script, &Repair { current, lags, earlier })
 }

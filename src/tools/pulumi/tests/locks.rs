@@ -5,10 +5,8 @@ use std::fs;
 use serde_json::json;
 
 use super::drive::{CLOUD, FILE, Script, command, pulumi};
-use crate::tools::{
-    driver::{Command, Holder},
-    pulumi::driver,
-};
+use crate::tools::driver::{Command, Holder};
+use crate::tools::pulumi::driver;
 
 const LOCKED: &str = "error: the stack is currently locked by 1 lock(s). Either wait for the other \
     process(es) to end or delete the lock file with `pulumi cancel`.\n  \

@@ -6,13 +6,13 @@ mod release;
 
 use serde_json::{Value, json};
 
-use super::{
-    advise::advise, correct::correct, document::Document, ignore, read, secrets::SIGNATURE,
-};
-use crate::{
-    object::{Object, diff},
-    tools::state::{Corrected, Lag, LagKind, Recorded, Role, ToolState},
-};
+use super::advise::advise;
+use super::correct::correct;
+use super::document::Document;
+use super::secrets::SIGNATURE;
+use super::{ignore, read};
+use crate::object::{Object, diff};
+use crate::tools::state::{Corrected, Lag, LagKind, Recorded, Role, ToolState};
 
 const CONTAINER: &str = "/spec/template/spec/containers/0";
 

@@ -3,14 +3,10 @@
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
-use super::{
-    drive::{FILE, Script, pulumi, repair, snapshot},
-    lag, parse, recording, resource, resources,
-};
-use crate::tools::{
-    driver::Repair,
-    state::{Lag, LagKind, Role},
-};
+use super::drive::{FILE, Script, pulumi, repair, snapshot};
+use super::{lag, parse, recording, resource, resources};
+use crate::tools::driver::Repair;
+use crate::tools::state::{Lag, LagKind, Role};
 
 const STACKS: (&str, &str) = ("stack ls", r#"[{"name": "dev"}]"#);
 

@@ -2,18 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::{
-    drive::{Script, repair, snapshot},
-    find, lag, parse, read, recording, resource, resources,
-};
-use crate::{
-    object::{Change, FieldPath},
-    tools::{
-        driver::Snapshot,
-        pulumi::secrets::Secrets,
-        state::{Lag, LagKind, Role},
-    },
-};
+use super::drive::{Script, repair, snapshot};
+use super::{find, lag, parse, read, recording, resource, resources};
+use crate::object::{Change, FieldPath};
+use crate::tools::driver::StateExport;
+use crate::tools::pulumi::secrets::Secrets;
+use crate::tools::state::{Lag, LagKind, Role};
 
 /// Killed while it was doing `action` to the release.
 fn killed(action: &str) -> Value {
@@ -27,7 +21,7 @@ fn killed(action: &str) -> Value {
     export
 }
 
-fn at_revision_3(current: &Snapshot, kind: LagKind, status: &str) -> Lag {
+fn at_revision_3(current: &StateExport, kind: LagKind, status: &str) -> Lag {
     let change =
         |name, after| Change { path: FieldPath::of(&[name]), before: None, after: Some(after) };
     let changes = vec![change("revision", json!(3)), change("status", json!(status))];

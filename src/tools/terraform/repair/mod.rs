@@ -2,19 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use super::{
-    cli::Cli,
-    document::{Document, Edition},
-    errored,
-    remedy::{Holdings, Remedy, in_order},
-};
-use crate::{
-    object::printable,
-    tools::{
-        driver::{DriverError, Repair},
-        state::{Lag, LagKind, Recorded, Role},
-    },
-};
+use super::cli::Cli;
+use super::document::{Document, Edition};
+use super::errored;
+use super::remedy::{Holdings, Remedy, in_order};
+use crate::object::printable;
+use crate::tools::driver::{DriverError, Repair};
+use crate::tools::state::{Lag, LagKind, Recorded, Role};
 
 pub fn carry_out(cli: &Cli<'_>, repair: &Repair<'_>) -> Result<Vec<String>, DriverError> {
     let mut document = Document::parse(repair.current.text.as_bytes())?;

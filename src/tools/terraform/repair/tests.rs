@@ -1,17 +1,16 @@
 //! What a real tool cannot be made to do on cue.
 
-use std::{cell::RefCell, fs, path::Path};
+use std::cell::RefCell;
+use std::fs;
+use std::path::Path;
 
 use serde_json::{Value, json};
 
-use crate::{
-    object::ObjectRef,
-    tools::{
-        driver::{Command, DriverError, Output, Repair, Shell, Snapshot},
-        state::{Lag, LagKind},
-        terraform::{document::Document, driver, read},
-    },
-};
+use crate::object::ObjectRef;
+use crate::tools::driver::{Command, DriverError, Output, Repair, Shell, StateExport};
+use crate::tools::state::{Lag, LagKind};
+use crate::tools::terraform::document::Document;
+use crate::tools::terraform::{driver, read};
 
 /// A Terraform whose `state pull` takes no variables. It answers that with its state, fails all
 /// else, and notes each command.
@@ -50,7 +49,7 @@ fn state(lineage: &str, serial: u64) -> String {
 
 /// The error from a repair of serial 7, and the commands that it ran.
 fn repair(root: &Path, now: String, earlier: Option<String>) -> (String, Vec<String>) {
-    let snapshot = |text: String| Snapshot { state: read(&text).unwrap(), text };
+    let snapshot = |text: String| StateExport { state: read(&text).unwrap(), text };
     let (current, earlier) = (snapshot(state("a", 7)), earlier.map(snapshot));
     let object = current.state.resources[0].id.clone();
     let (kind, changes) = (LagKind::Behind, Vec::new());

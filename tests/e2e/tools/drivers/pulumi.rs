@@ -3,11 +3,10 @@
 //! `PATH` must hold `pulumi`, its Kubernetes provider `pulumi-resource-kubernetes`, and a `python3`
 //! that has the packages `pulumi` and `pulumi-kubernetes`. Nothing is downloaded.
 
-use std::fs;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
-use std::thread;
 use std::time::Duration;
+use std::{fs, thread};
 
 use serde_json::Value;
 use testbed::{Identity, Outcome, eventually, wait_for};

@@ -1,0 +1,26 @@
+//! What a deployer may ask to have recorded about a stack's objects.
+
+use super::{Answer, Extent, Seq};
+use crate::object::ObjectRef;
+
+/// An object with an empty uid is whichever one holds its name.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Action {
+    Acknowledge { through: Seq },
+    Adopt { objects: Vec<(ObjectRef, Extent)> },
+    Release { objects: Vec<ObjectRef> },
+    ReleaseAll,
+}
+
+/// Words the counts of an adoption or a release.
+pub fn tally(is_adoption: bool, stack: &str, answer: &Answer) -> String {
+    let Answer { changed, unchanged, skipped, .. } = answer;
+    let objects = if *changed == 1 { "object" } else { "objects" };
+    let (done, already) = if is_adoption { ("adopted", "owned") } else { ("released", "released") };
+    let parts = [
+        Some(format!("Stack {stack} {done} {changed} {objects}")),
+        (*unchanged > 0).then(|| format!("{unchanged} already {already}")),
+        (!skipped.is_empty()).then(|| format!("{} skipped", skipped.len())),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join("; ") + "."
+}

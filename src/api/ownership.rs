@@ -1,0 +1,83 @@
+//! What a stack has in one object.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::object::FieldSet;
+
+/// Declared fields beyond this many bytes of JSON are folded into their parents.
+const MAX_DECLARED: usize = 4096;
+const MAX_DECLARED_DEPTH: usize = 16;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Extent {
+    /// The object is the tool's.
+    Whole,
+    /// The tool patches someone else's object. Only the declared fields are guarded.
+    Part,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Ownership {
+    pub extent: Extent,
+    pub declared: Declared,
+    /// The release or application that the tool's own marks on the object name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mark: Option<String>,
+    /// The Helm release that holds it, as `NAMESPACE/NAME`, whichever tool runs Helm.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub release: Option<String>,
+    /// Another stack has an equal claim.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub ambiguous: bool,
+    /// Inferred from `managedFields`, which name a tool and not a stack. A deploy confirms it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub presumed: bool,
+}
+
+impl Ownership {
+    /// Whether no other stack of the same tool can have a claim.
+    pub fn is_certain(&self) -> bool {
+        !self.ambiguous && !self.presumed
+    }
+
+    /// Whether the tool's part has gone, and the object with it.
+    pub fn is_spent(&self) -> bool {
+        self.extent == Extent::Part && self.declared.fields().is_empty()
+    }
+}
+
+/// The fields that the tool declared. One is held for every owned object, so it is kept as JSON
+/// text, a tenth the size of the tree.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(from = "FieldSet", into = "FieldSet")]
+pub struct Declared(Arc<str>);
+
+impl Declared {
+    pub fn fields(&self) -> FieldSet {
+        serde_json::from_str(&self.0).unwrap_or_default()
+    }
+}
+
+/// Folding only ever widens the set, so a large one guards more, never less.
+impl From<FieldSet> for Declared {
+    fn from(fields: FieldSet) -> Self {
+        let fields = fields.without_secrets();
+        let mut sets: Vec<_> =
+            (1..=MAX_DECLARED_DEPTH).rev().map(|it| fields.to_depth(it)).collect();
+        // A wide set is costly to write out, and is the same at every depth past its own.
+        sets.dedup();
+        let (count, texts) = (sets.len(), sets.iter().flat_map(serde_json::to_string));
+        let mut fitting =
+            (1..).zip(texts).filter(|(at, it)| it.len() <= MAX_DECLARED || *at == count);
+        Self(fitting.next().map(|(_, text)| text).unwrap_or_default().into())
+    }
+}
+
+impl From<Declared> for FieldSet {
+    fn from(declared: Declared) -> Self {
+        declared.fields()
+    }
+}

@@ -1,0 +1,208 @@
+//! The `StackRequest` custom resource. Its doc comments are what `kubectl explain` prints.
+
+use jiff::Timestamp;
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Extent, Identity, Runner};
+use crate::object::ObjectRef;
+
+/// A stack's watcher does nothing else while it reads the objects of one request.
+pub const MAX_TARGETS: usize = 200;
+
+/// Asks the driftgate server to record something in a stack's ledger.
+#[derive(Clone, Debug, CustomResource, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "driftgate.dev",
+    version = "v1alpha1",
+    kind = "StackRequest",
+    namespaced,
+    status = "Answer",
+    doc = "Asks the driftgate server to record something in a stack's ledger.",
+    printcolumn = r#"{"name":"Stack","type":"string","jsonPath":".spec.stack"}"#,
+    printcolumn = r#"{"name":"Action","type":"string","jsonPath":".spec.action"}"#,
+    printcolumn = r#"{"name":"Requester","type":"string","jsonPath":".spec.requester.username"}"#,
+    printcolumn = r#"{"name":"Result","type":"string","jsonPath":".status.result"}"#,
+    printcolumn = r#"{"name":"Message","type":"string","priority":1,"jsonPath":".status.message"}"#,
+    printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#
+)]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "(self.action == 'acknowledge') == has(self.through)",
+    "message": "acknowledge needs through, and no other action takes it",
+}, {
+    "rule": "(self.action in ['adopt', 'release']) == has(self.objects)",
+    "message": "adopt and release need objects, and no other action takes them",
+}, {
+    "rule": "(self.action in ['run', 'rollback', 'finish']) == has(self.runner)",
+    "message": "run, rollback and finish need runner, and no other action takes it",
+}, {
+    "rule": "self.action != 'rollback' || has(self.deploy)",
+    "message": "rollback needs deploy",
+}, {
+    "rule": "(self.action == 'finish') == has(self.succeeded)",
+        "message": "finish needs succeeded, and no other action takes it",
+}, {
+    "rule": "(self.action == 'images') == has(self.images)",
+    "message": "the action images needs images, and no other action takes them",
+
+}]))]
+pub struct StackRequestSpec {
+    /// The name of the `GuardedStack`.
+    #[schemars(length(min = 1, max = 63))]
+    pub stack: String,
+
+    /// Who asks, as `kubectl auth whoami` says. It must be one of the stack's deployers.
+    pub requester: Identity,
+
+    pub action: Verb,
+
+    /// The seq up to which the tool's state was checked and found to agree.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub through: Option<u64>,
+
+    /// What to adopt or release.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(min = 1, max = MAX_TARGETS))]
+    pub objects: Vec<Target>,
+    /// The process that opens, or holds, the stack's Lease.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub runner: Option<Runner>,
+    /// The deploy to roll back.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deploy: Option<u64>,
+    /// How the run or the rollback ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub succeeded: Option<bool>,
+    /// The before-images to hand over.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub images: Option<ImagesWanted>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ImagesWanted {
+    pub deploy: u64,
+    /// The X25519 public key to seal them to, in base64.
+    #[schemars(length(min = 44, max = 44))]
+    pub key: String,
+    /// The name of the last piece that the requester has.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    #[schemars(length(max = 253))]
+    pub after: String,
+}
+
+impl StackRequestSpec {
+    /// A request with none of its action's arguments yet.
+    pub fn new(stack: &str, requester: Identity, action: Verb) -> Self {
+        let (stack, objects) = (stack.to_owned(), Vec::new());
+        Self {
+            stack,
+            requester,
+            action,
+            objects,
+            through: None,
+            runner: None,
+            deploy: None,
+            succeeded: None,
+            images: None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Verb {
+    Acknowledge,
+    Adopt,
+    Release,
+    ReleaseAll,
+    Run,
+    Rollback,
+    Finish,
+    Images,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Target {
+    #[schemars(length(min = 1, max = 317))]
+    pub api_version: String,
+    #[schemars(length(min = 1, max = 63))]
+    pub kind: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 63))]
+    pub namespace: Option<String>,
+    #[schemars(length(min = 1, max = 512))]
+    pub name: String,
+    /// If set, another object of the same name will not do.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    #[schemars(length(max = 128))]
+    pub uid: String,
+    /// Adopts only the fields that the tool holds, as for a patch of someone else's object.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub part: bool,
+}
+
+impl Target {
+    pub fn new(object: ObjectRef, extent: Extent) -> Self {
+        let ObjectRef { api_version, kind, namespace, name, uid } = object;
+        let (uid, part) = (uid.as_str().to_owned(), extent == Extent::Part);
+        Self { api_version, kind, namespace, name, uid, part }
+    }
+
+    pub fn into_parts(self) -> (ObjectRef, Extent) {
+        let Self { api_version, kind, namespace, name, uid, part } = self;
+        let extent = if part { Extent::Part } else { Extent::Whole };
+        (ObjectRef { api_version, kind, namespace, name, uid: uid.into() }, extent)
+    }
+}
+
+/// It is written once, when what was done is in effect.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Answer {
+    pub result: Resolution,
+    pub message: String,
+    /// How many objects were adopted or released.
+    #[serde(default)]
+    pub changed: u64,
+    /// How many stood as was asked already.
+    #[serde(default)]
+    pub unchanged: u64,
+    /// Each of the others, and why it was left as it was.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub skipped: Vec<String>,
+    /// What else the requester should know.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub warning: Option<String>,
+    /// The deploy that the requester now holds, or that is in its way.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deploy: Option<u64>,
+    /// When the grant ends.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>", extend("format" = "date-time"))]
+    pub until: Option<Timestamp>,
+    /// A page of before-images, which only the requester can open.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sealed: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Resolution {
+    #[default]
+    Done,
+    Refused,
+    Failed,
+    Busy,
+}
+
+impl Answer {
+    /// Nothing was done.
+    pub fn refused(message: String) -> Self {
+        Self { result: Resolution::Refused, message, ..Self::default() }
+    }
+
+    /// Some of it may have been done. Asking again is safe.
+    pub fn failed(message: String) -> Self {
+        Self { result: Resolution::Failed, message, ..Self::default() }
+    }
+}

@@ -1,0 +1,109 @@
+//! Proves through the API server that the gate enforces, or says why not. It changes nothing.
+//!
+//! A stack's conditions are only as fresh as the server that wrote them, so nothing here rests on
+//! them alone.
+
+mod quota;
+mod rights;
+mod server;
+mod stacks;
+
+use serde::Serialize;
+
+use crate::k8s::{Api, ApiError};
+use crate::object::first_few;
+use crate::registration::prove;
+
+const REAPPLY: &str = "Apply the install again: `helm upgrade`, or `driftgate manifests | kubectl apply --server-side -f -`";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Grade {
+    Ok,
+    /// The gate works, and something wants seeing to.
+    Warning,
+    Problem,
+}
+
+/// This is the JSON that `driftgate doctor` prints.
+#[derive(Debug, Serialize)]
+pub struct Check {
+    pub name: &'static str,
+    pub stack: Option<String>,
+    pub grade: Grade,
+    pub message: String,
+    pub fix: Option<String>,
+}
+
+impl Check {
+    fn ok(name: &'static str, message: impl Into<String>) -> Self {
+        Self { name, stack: None, grade: Grade::Ok, message: message.into(), fix: None }
+    }
+
+    fn warning(name: &'static str, message: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self { grade: Grade::Warning, fix: Some(fix.into()), ..Self::ok(name, message) }
+    }
+
+    fn problem(name: &'static str, message: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self { grade: Grade::Problem, ..Self::warning(name, message, fix) }
+    }
+
+    fn unchecked(name: &'static str, error: &ApiError) -> Self {
+        let fix = if error.is_for_lack_of_rights() {
+            "Run it again as a cluster admin"
+        } else {
+            "Remove the cause that the API server names, and run it again"
+        };
+        Self::problem(name, format!("It could not be checked: {error}"), fix)
+    }
+
+    fn or_unchecked(name: &'static str, check: Result<Self, ApiError>) -> Self {
+        check.unwrap_or_else(|error| Self::unchecked(name, &error))
+    }
+}
+
+/// It fails only if the cluster cannot be reached at all.
+pub async fn examine(api: &Api, namespace: &str) -> Result<Vec<Check>, ApiError> {
+    match super::home(api).await {
+        Err(error @ (ApiError::Unreachable { .. } | ApiError::Refused { code: 401, .. })) => {
+            return Err(error);
+        }
+        Ok(Some(home)) if home != namespace => {
+            let message = format!("driftgate is installed in namespace {home}, not {namespace}");
+            return Ok(vec![Check::problem(
+                "install",
+                message,
+                format!("Add --ledger-namespace {home}"),
+            )]);
+        }
+        _ => {}
+    }
+    let (proof, policies, rights, watcher, quota) = tokio::join!(
+        prove(api, namespace),
+        server::policies(api),
+        rights::of_the_server(api, namespace),
+        server::watcher(api, namespace),
+        quota::examine(api, namespace),
+    );
+    let mut checks = vec![server::canary(&proof, namespace)];
+    let proof = proof.ok();
+    checks.extend(proof.iter().flat_map(|proof| &proof.server_info).flat_map(server::server_info));
+    checks.extend([
+        Check::or_unchecked("policies", policies),
+        Check::or_unchecked("rights", rights),
+        Check::or_unchecked("watcher", watcher),
+    ]);
+    checks.extend(quota.transpose().map(|check| Check::or_unchecked("quota", check)));
+    match stacks::examine(api, namespace, proof.as_ref()).await {
+        Ok(of_stacks) => checks.extend(of_stacks),
+        Err(error) if error.is_not_found() => {
+            checks.push(Check::problem("stacks", "The GuardedStack CRD is missing", REAPPLY));
+        }
+        Err(error) => checks.push(Check::unchecked("stacks", &error)),
+    }
+    Ok(checks)
+}
+
+fn some(names: &[String]) -> String {
+    first_few(names, 5, ", ")
+}

@@ -1,0 +1,182 @@
+//! The checks of each stack and its ledger.
+
+use serde_json::Value;
+
+use super::rights::{
+    Right, {self},
+};
+use super::{Check, some};
+use crate::api::{GuardedStack, GuardedStackStatus, Mode, Stack};
+use crate::k8s::{Api, ApiError, Resource};
+use crate::ledger::{
+    ConfigMaps, Journal, LedgerError, {self},
+};
+use crate::registration::{MAX_PINS, MatchScope, Proof};
+use crate::server::controller::watcher::bypasses_webhooks;
+
+pub async fn examine(
+    api: &Api,
+    namespace: &str,
+    proof: Option<&Proof>,
+) -> Result<Vec<Check>, ApiError> {
+    let mut resources = Vec::new();
+    let keep = |resource: Value| {
+        resources.push(resource);
+        true
+    };
+    api.each(&Resource::STACK.within(None), keep).await?;
+    if resources.is_empty() {
+        let fix = "driftgate init --namespace NAME > stack.yaml; kubectl apply -f stack.yaml";
+        return Ok(vec![Check::warning("stacks", "None is declared, so nothing is guarded", fix)]);
+    }
+    let mut checks = Vec::new();
+    for resource in resources {
+        let name = resource["metadata"]["name"].as_str().unwrap_or_default().to_owned();
+        let own = match read(resource, namespace) {
+            Ok((stack, status)) => of_stack(api, &stack, &status, proof).await,
+            Err(cause) => {
+                let fix = format!("kubectl edit guardedstack {name}");
+                vec![Check::problem(
+                    "enforced",
+                    format!("It is invalid, and not guarded: {cause}"),
+                    fix,
+                )]
+            }
+        };
+        checks.extend(own.into_iter().map(|check| Check { stack: Some(name.clone()), ..check }));
+    }
+    Ok(checks)
+}
+
+fn read(resource: Value, namespace: &str) -> Result<(Stack, GuardedStackStatus), String> {
+    let resource: GuardedStack =
+        serde_json::from_value(resource).map_err(|error| error.to_string())?;
+    let status = resource.status.clone().unwrap_or_default();
+    Ok((Stack::new(resource, namespace).map_err(|error| error.to_string())?, status))
+}
+
+async fn of_stack(
+    api: &Api,
+    stack: &Stack,
+    status: &GuardedStackStatus,
+    proof: Option<&Proof>,
+) -> Vec<Check> {
+    let name = &stack.name;
+    let failing = |wanted: &str| {
+        status.conditions.iter().find(|it| it.name == wanted && it.status == "False")
+    };
+    let mut checks = vec![match (proof, failing("Ready")) {
+        (None, _) => {
+            Check::problem("enforced", "The canary did not get through", "See the canary, above")
+        }
+        (Some(proof), _) if proof.is_disabled(name) => Check::problem(
+            "enforced",
+            "The gate is off for it",
+            format!("driftgate enable --stack {name}"),
+        ),
+        (Some(proof), None) if proof.covers(name) => match stack.spec.mode {
+            Mode::Enforce => Check::ok("enforced", "Hand edits are refused"),
+            Mode::Warn => {
+                Check::ok("enforced", "Hand edits are recorded with a warning, as its mode says")
+            }
+            Mode::Audit => {
+                Check::ok("enforced", "Hand edits are recorded and not refused, as its mode says")
+            }
+        },
+        (_, ready) => {
+            let message = ready.map_or("It has no webhook yet", |ready| &ready.message);
+            let fix = match ready.map(|ready| ready.reason.as_str()) {
+                Some("LedgerFull") => "See the quota, above".to_owned(),
+                Some("InvalidSpec") => format!("kubectl edit guardedstack {name}"),
+                _ => format!("kubectl describe guardedstack {name}"),
+            };
+            Check::problem("enforced", message, fix)
+        }
+    }];
+    checks.extend(failing("Watching").map(|watching| {
+        let fix = "Add its namespaces to the chart's readNamespaces, mend the API that is named, or leave \
+            that out of spec.kinds";
+        Check::problem("watching", &watching.message, fix)
+    }));
+    checks.extend(failing("StateCurrent").map(|_| {
+        let message = format!(
+            "{} objects have changes that its state may have missed",
+            status.unacknowledged
+        );
+        Check::warning("state", message, format!("driftgate status --stack {name}"))
+    }));
+    checks.extend(impersonation(api, stack).await);
+    match of_ledger(api, stack).await {
+        Ok(of_ledger) => checks.extend(of_ledger),
+        Err(LedgerError::Api(error)) => checks.push(Check::unchecked("ledger", &error)),
+        // There was no room to begin it, which the first check says.
+        Err(LedgerError::Absent)
+            if failing("Ready").is_some_and(|it| it.reason == "LedgerFull") => {}
+        Err(error) => checks.push(Check::problem(
+            "ledger",
+            error.to_string(),
+            format!("driftgate verify --stack {name}"),
+        )),
+    }
+    checks
+}
+
+async fn impersonation(api: &Api, stack: &Stack) -> Option<Check> {
+    let account = stack.spec.rollback.as_ref()?.service_account.clone()?;
+    let named = format!("{}/{}", account.namespace, account.name);
+    let (verb, resource) = ("impersonate".to_owned(), "serviceaccounts".to_owned());
+    let right = Right {
+        verb,
+        resource,
+        namespace: account.namespace,
+        name: account.name,
+        ..Right::default()
+    };
+    let check = rights::has(api, &stack.ledger_namespace, &right).await.map(|may| {
+        if may {
+            return Check::ok("rollback", format!("The server may roll a dead run back as {named}"));
+        }
+        let fix = format!("Add it to the chart's rollbackServiceAccounts, or apply `driftgate manifests --rollback-service-account {named}`");
+        Check::problem("rollback", format!("The server may not impersonate {named}"), fix)
+    });
+    Some(Check::or_unchecked("rollback", check))
+}
+
+async fn of_ledger(api: &Api, stack: &Stack) -> Result<Vec<Check>, LedgerError> {
+    let (name, storage) =
+        (&stack.name, ConfigMaps::new(api.clone(), &stack.ledger_namespace, &stack.name));
+    let report = ledger::verify(&storage).await?;
+    if let Some(damage) = report.damage.first() {
+        return Ok(vec![Check::problem(
+            "ledger",
+            damage.to_string(),
+            format!("driftgate verify --stack {name}"),
+        )]);
+    }
+    let (entries, parts, kept) =
+        (report.entries, report.segments + report.checkpoint_shards + 1, stack.retention());
+    let journal = Journal::read(storage).await?;
+    let state = journal.state().read();
+    let size = format!("It holds {entries} entries in {parts} ConfigMaps, and is to keep {kept}");
+    let mut checks = vec![if entries > kept * 2 + state.owned_count() as u64 + 1000 {
+        Check::warning("ledger", size, "Retention is not keeping up. The leader's log says why")
+    } else {
+        Check::ok("ledger", size)
+    }];
+
+    let (pinned, reach) = (state.pinned(), MatchScope::of(&state, MAX_PINS));
+    let observed = state.owned().map(|(object, _)| object).filter(|object| {
+        bypasses_webhooks(&object.group_kind())
+            || (pinned.contains(&object.uid) && !reach.pins.contains(object.uid.as_str()))
+    });
+    let mut observed: Vec<_> = observed.map(ToString::to_string).collect();
+    observed.sort();
+    checks.push(if observed.is_empty() {
+        Check::ok("objects", format!("Edits of all {} reach the gate", state.owned_count()))
+    } else {
+        let fix = "Webhook configurations and admission policies reach no webhook, so guard those with RBAC. Any \
+            other reaches the gate once the tool has written it";
+        Check::warning("objects", format!("These are only observed: {}", some(&observed)), fix)
+    });
+    Ok(checks)
+}

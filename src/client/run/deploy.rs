@@ -1,0 +1,288 @@
+//! The order of events in a run that holds the stack.
+
+use std::io;
+
+use jiff::Timestamp;
+use tokio_util::sync::CancellationToken;
+
+use super::process::Ending;
+use super::repairer::{Leave, Locks, Reading};
+use super::shell::not_started;
+use super::{LAGGING, RunError, StateRepairer, code_of};
+use crate::api::Runner;
+use crate::client::requests::{RequestError, RunLock};
+use crate::ledger::{DeadRun, ToolProcess};
+use crate::rollback::{
+    Aim, RollbackError, {self},
+};
+use crate::tools::driver::{Command, DriverError, StateExport};
+use crate::tools::helm;
+
+pub struct RunOptions {
+    pub repair: bool,
+    pub revert_break_glass: bool,
+    pub rollback_on_failure: bool,
+}
+
+pub struct Deployment<'a> {
+    repairer: StateRepairer<'a>,
+    run_lock: RunLock,
+    options: RunOptions,
+    /// Set once the tool has ended.
+    ending: Option<Ending>,
+    /// Whether a lock or a rollback is left that only a run's expiry gets seen to.
+    must_expire: bool,
+}
+
+impl<'a> Deployment<'a> {
+    pub fn new(repairer: StateRepairer<'a>, run_lock: RunLock, options: RunOptions) -> Self {
+        Self { repairer, run_lock, options, ending: None, must_expire: false }
+    }
+
+    /// Returns the exit code, and what went wrong on driftgate's side, if anything.
+    pub async fn carry_out(mut self, command: &Command) -> (u8, Option<RunError>) {
+        let mut result = Box::pin(self.deploy(command)).await;
+        let Self { repairer, run_lock, options, ending, must_expire, .. } = self;
+        if repairer.supervisor.lost.is_cancelled() {
+            result = Err(RequestError::Lost.into());
+        } else if must_expire {
+            repairer.reporter.say("The run is left to expire, so that the rest is seen to.");
+            if let Err(error) = run_lock.abandon().await {
+                result = result.and(Err(error.into()));
+            }
+        } else if let Err(error) = run_lock.close(ending.is_some_and(Ending::succeeded)).await {
+            result = result.and(Err(error.into()));
+        }
+
+        let undone = ending.and_then(|it| it.cancelled).filter(|_| options.rollback_on_failure);
+        let tools = ending.map(Ending::code).filter(|code| *code != 0).or(undone.map(code_of));
+        let own = match &result {
+            Ok(true) => 0,
+            Ok(false) => LAGGING,
+            Err(RunError::Driver(DriverError::Start { source, program }))
+                if command.program == program.as_str() =>
+            {
+                if source.kind() == io::ErrorKind::NotFound { 127 } else { 126 }
+            }
+            Err(_) => repairer.supervisor.interrupts.first().map_or(1, code_of),
+        };
+        (tools.unwrap_or(own), result.err())
+    }
+
+    /// Returns whether the state is in step.
+    async fn deploy(&mut self, command: &Command) -> Result<bool, RunError> {
+        let stop = self.repairer.supervisor.interrupts.stop();
+        let marked = self.repairer.toolkit.marked(command, &self.run_lock.runner().id);
+        let (is_ready, earlier) = until(&stop, self.prepare(marked != *command)).await?;
+        if !is_ready {
+            self.say("The command was not run.");
+            return Ok(false);
+        }
+        let (repairer, deploy) = (&self.repairer, self.run_lock.deploy());
+        let kept = earlier.as_ref().filter(|it| !it.text.is_empty());
+        if let Some(earlier) = kept.filter(|_| repairer.stack.spec.rollback.is_some()) {
+            repairer.keep_for_rollback(deploy, earlier);
+        }
+
+        self.say(&format!("Deploy {deploy} of stack {} begins.", repairer.stack.name));
+        let (driver, is_wrapper) =
+            (repairer.toolkit.driver.as_deref(), repairer.toolkit.is_wrapper);
+        let ending = repairer.supervisor.attend(&marked, is_wrapper, driver).await;
+        let ending = *self.ending.insert(ending.map_err(not_started(command))?);
+        let own = self.as_dead();
+        repairer.supervisor.interrupts.start_afresh();
+        if ending.succeeded() {
+            return until(&repairer.supervisor.interrupts.stop(), self.conclude()).await;
+        }
+        self.say(&format!("Deploy {deploy} failed: the command {ending}."));
+        self.must_expire = driver.is_some() && (is_wrapper || !ending.was_orderly());
+        Box::pin(self.recover(own, earlier)).await
+    }
+
+    /// This run, as the ledger would have it if it died now.
+    fn as_dead(&self) -> DeadRun {
+        let Runner { id, host, started: from, release, .. } = self.run_lock.runner().clone();
+        let (deploy, tools) = (self.run_lock.deploy(), self.run_lock.tools().borrow().clone());
+        DeadRun { deploy, id, host, from, until: Timestamp::now(), tools, release }
+    }
+
+    /// Returns whether the tool may run, and its state. `is_marked` says whether what the command
+    /// leaves will name this run.
+    async fn prepare(&mut self, is_marked: bool) -> Result<(bool, Option<StateExport>), RunError> {
+        let (repairer, repair) = (&self.repairer, self.options.repair);
+        let (reading, locks) =
+            repairer.lift_dead_locks(repairer.read().await?, None, repair).await?;
+        let leave = match self.options {
+            _ if locks == Locks::Held => Leave::Locked,
+            RunOptions { revert_break_glass: true, .. } => Leave::RevertBreakGlass,
+            RunOptions { repair: true, .. } => Leave::Repair,
+            RunOptions { .. } => Leave::Report,
+        };
+        let (is_in_step, state) = repairer.settle(reading, leave, None).await?;
+        let is_ready = is_in_step && locks != Locks::Held;
+        if is_ready {
+            let mut runner = self.run_lock.runner().clone();
+            runner.wrapped = repairer.toolkit.is_wrapper && repairer.toolkit.driver.is_some();
+            if let Some(state) = state.as_ref().filter(|_| repairer.stack.spec.rollback.is_some()) {
+                runner.shared = repairer.has_siblings(state).await?;
+            }
+            let deploys = repairer.toolkit.helm.as_ref().is_some_and(helm::Invocation::deploys);
+            if deploys && runner.release.is_some() && (is_marked || runner.wrapped) {
+                let held = state.iter().flat_map(|it| &it.state.resources);
+                let latest = held.map(|it| helm::History::of(it).latest).max();
+                runner.revision = latest.unwrap_or(0).try_into().ok();
+            }
+            self.run_lock.begin(runner).await?;
+        }
+        Ok((is_ready, state))
+    }
+
+    async fn conclude(&self) -> Result<bool, RunError> {
+        let (repairer, repair) = (&self.repairer, self.options.repair);
+        let (mut reading, mut locks) = (repairer.read().await?, Locks::None);
+        if repair {
+            (reading, locks) = repairer.lift_dead_locks(reading, None, true).await?;
+        }
+        Ok(repairer.settle(reading, leave_afterwards(repair, &locks), None).await?.0)
+    }
+
+    /// After a tool that failed.
+    async fn recover(
+        &mut self,
+        own: DeadRun,
+        earlier: Option<StateExport>,
+    ) -> Result<bool, RunError> {
+        let RunOptions { repair, rollback_on_failure, .. } = self.options;
+        let (stop, seen) = (self.repairer.supervisor.interrupts.stop(), own.tools.clone());
+        let mut unlocked = until(&stop, self.unlock(own)).await;
+        let mut rolled_back = Ok(None);
+        if rollback_on_failure {
+            // The cluster matters most, so a state that cannot be read does not hold it up.
+            let (reading, locks) = match unlocked {
+                Ok((reading, locks)) => (Some(reading), Ok(locks)),
+                Err(error) => (None, Err(error)),
+            };
+            let is_locked = matches!(locks, Ok(Locks::Held));
+            rolled_back = self.roll_back(&seen, is_locked, reading, earlier.as_ref()).await;
+            let again = async {
+                let locks = locks?;
+                Ok((self.repairer.read().await?, locks))
+            };
+            unlocked = until(&stop, again).await;
+        }
+        if rolled_back.is_err() {
+            let (stack, deploy) = (&self.repairer.stack.name, self.run_lock.deploy());
+            self.say(&format!(
+                "Deploy {deploy} is not rolled back yet. To do that: driftgate rollback --stack \
+                 {stack} --deploy {deploy}"
+            ));
+            let rollback = self.repairer.stack.spec.rollback.as_ref();
+            self.must_expire |= rollback.is_some_and(|it| it.service_account.is_some());
+        }
+        let rolled_back = rolled_back?;
+
+        let settled = async {
+            let (mut reading, locks) = unlocked?;
+            let is_undoing = repair && !rollback_on_failure && locks != Locks::Held;
+            if is_undoing && self.repairer.toolkit.helm.is_some() {
+                let run = &self.run_lock.runner().id;
+                Box::pin(self.repairer.undo_failed_upgrade(earlier.as_ref(), run)).await?;
+                reading = self.repairer.read().await?;
+            }
+            let leave = leave_afterwards(repair || rollback_on_failure, &locks);
+            let earlier = earlier.as_ref().filter(|it| rollback_on_failure && !it.text.is_empty());
+            self.repairer.settle(reading, leave, earlier).await
+        };
+        let settled = until(&stop, settled).await;
+        if let Some(is_complete) = rolled_back {
+            let (deploy, how) = (self.run_lock.deploy(), if is_complete { "" } else { " in part" });
+            self.say(&format!(
+                "Deploy {deploy} was rolled back{how}. {}",
+                rollback::Outcome::WARNING
+            ));
+        }
+        Ok(settled?.0)
+    }
+
+    async fn unlock(&mut self, own: DeadRun) -> Result<(Reading, Locks), RunError> {
+        let unlocked =
+            self.repairer.lift_dead_locks(self.repairer.read().await?, Some(own), true).await?;
+        self.must_expire = false;
+        Ok(unlocked)
+    }
+
+    /// Returns whether all was undone, or `None` if nothing was to be. `seen` are the command's
+    /// processes of the tool.
+    async fn roll_back(
+        &mut self,
+        seen: &[ToolProcess],
+        is_locked: bool,
+        reading: Option<Reading>,
+        earlier: Option<&StateExport>,
+    ) -> Result<Option<bool>, RunError> {
+        let StateRepairer { api, stack, supervisor, reporter, .. } = &self.repairer;
+        let run = self.repairer.ledger().await?.summary.run;
+        if run.is_some_and(|run| !run.wrote) {
+            self.say("It changed nothing, so there is nothing to roll back.");
+            return Ok(None);
+        }
+        let deploy = self.run_lock.deploy();
+        if !rollback::may_have_written(stack, self.run_lock.runner(), seen) {
+            let error = RollbackError::NeverRan { stack: stack.name.clone(), deploy };
+            self.say(&format!("Nothing is rolled back: {error}."));
+            return Ok(None);
+        }
+        if is_locked {
+            self.say(&format!(
+                "Nothing is rolled back while the state is locked, since the changes may be its \
+                 holder's. To see them: driftgate rollback --stack {} --deploy {deploy} --dry-run",
+                stack.name
+            ));
+            return Ok(None);
+        }
+        let aim = reading.map_or(Aim::Unknown, |it| self.repairer.aim_by(it, deploy, earlier));
+        self.repairer.shell().ensure_uninterrupted()?;
+        self.run_lock.roll_back().await?;
+        let options = rollback::Options { aim, seen: seen.to_vec(), include: Vec::new() };
+        let plan = Box::pin(rollback::plan(api, &stack.ledger_namespace, stack, deploy, &options));
+        let plan = match plan.await {
+            Err(error @ (RollbackError::Shared { .. } | RollbackError::Rival { .. })) => {
+                self.say(&format!("Nothing is rolled back: {error}."));
+                return Ok(None);
+            }
+            plan => plan?,
+        };
+        reporter.plan(&plan);
+
+        let stop = supervisor.interrupts.stop();
+        let outcome = Box::pin(plan.carry_out_while_held(api, &stop, &supervisor.lost)).await;
+        reporter.outcome(&outcome);
+        if outcome.interrupted {
+            return Err(DriverError::Interrupted.into());
+        }
+        Ok(Some(outcome.is_complete()))
+    }
+
+    fn say(&self, text: &str) {
+        self.repairer.reporter.say(text);
+    }
+}
+
+/// A wait for the cluster ends at a signal. A driver's command is not dropped: it gets the signal.
+async fn until<T>(
+    stop: &CancellationToken,
+    work: impl Future<Output = Result<T, RunError>>,
+) -> Result<T, RunError> {
+    stop.run_until_cancelled(Box::pin(work))
+        .await
+        .unwrap_or_else(|| Err(DriverError::Interrupted.into()))
+}
+
+/// Whoever gave `--revert-break-glass` had not seen a fix that was made while the tool ran.
+fn leave_afterwards(repair: bool, locks: &Locks) -> Leave {
+    match locks {
+        Locks::Held => Leave::Locked,
+        _ if repair => Leave::RepairTheRest,
+        _ => Leave::Report,
+    }
+}

@@ -1,0 +1,182 @@
+//! Watches a command's family for the tool's processes, and notes what can show a lock to be theirs.
+
+use std::collections::{HashMap, HashSet};
+use std::iter;
+use std::path::Path;
+
+use jiff::{SignedDuration, Timestamp};
+use nix::unistd::Pid;
+use tokio::sync::watch;
+
+use super::Ending;
+use super::family::{Family, command_of, parent_of, processes};
+use crate::ledger::{ToolEnd, ToolProcess};
+use crate::tools::driver::{Command, Driver};
+use crate::tools::helm::secret::RUN_LABEL;
+
+/// How often it is noted that a tool which shows no other sign of work is still there.
+pub(in crate::client::run) const HEARTBEAT: SignedDuration = SignedDuration::from_secs(1);
+
+/// A plugin that a tool starts in order to change things.
+#[derive(Clone, Copy, PartialEq)]
+enum Provider {
+    /// Runs only while the tool holds its lock.
+    Terraform,
+    /// Runs for the preview too, which takes no lock.
+    Pulumi,
+}
+
+impl Provider {
+    fn of(command: &Command) -> Option<Self> {
+        let name = Path::new(&command.program).file_name()?.to_str()?;
+        [("terraform-provider-", Self::Terraform), ("pulumi-resource-", Self::Pulumi)]
+            .into_iter()
+            .find_map(|(prefix, provider)| name.starts_with(prefix).then_some(provider))
+    }
+}
+
+pub struct Witness<'a> {
+    driver: &'a dyn Driver,
+    log: &'a watch::Sender<Vec<ToolProcess>>,
+    /// A process that the next look finds was not yet the tool at this time.
+    looked: Timestamp,
+    /// Whether each process of the machine is of the family.
+    kin: HashMap<Pid, bool>,
+    tools: Vec<Watched>,
+}
+
+struct Watched {
+    pid: Pid,
+    process: ToolProcess,
+    /// Those that were alive at the last look.
+    providers: HashMap<Pid, Provider>,
+}
+
+impl<'a> Witness<'a> {
+    /// To be made before the command starts.
+    pub fn new(driver: &'a dyn Driver, log: &'a watch::Sender<Vec<ToolProcess>>) -> Self {
+        Self { driver, log, looked: Timestamp::now(), kin: HashMap::new(), tools: Vec::new() }
+    }
+
+    pub(super) fn look(&mut self, family: &Family) {
+        let began = Timestamp::now();
+        let is_kin = |pid| self.kin.get(&pid).copied().unwrap_or_else(|| family.has(pid));
+        self.kin = processes().into_iter().flatten().map(|pid| (pid, is_kin(pid))).collect();
+        let members = self.kin.iter().filter(|(_, is_kin)| **is_kin);
+        let members: HashMap<_, _> =
+            members.filter_map(|(pid, _)| Some((*pid, command_of(*pid)?))).collect();
+        let now = Timestamp::now();
+
+        for tool in self.tools.iter_mut().filter(|tool| tool.process.ended.is_none()) {
+            if !members.contains_key(&tool.pid) {
+                tool.vanish(now);
+            }
+        }
+        let mut known: HashSet<_> = self.running().map(|tool| tool.pid).collect();
+        for (pid, command) in &members {
+            if let Some(operation) = self.driver.operation(command).filter(|_| known.insert(*pid)) {
+                self.tools.push(Watched::new(*pid, command, operation, self.looked));
+            }
+        }
+        let providers: Vec<_> = members
+            .iter()
+            .filter_map(|(pid, command)| Some((*pid, Provider::of(command)?)))
+            .collect();
+        for tool in self.running() {
+            let is_its = |(pid, _): &&(Pid, Provider)| {
+                iter::successors(parent_of(*pid), |pid| parent_of(*pid))
+                    .take_while(|ancestor| members.contains_key(ancestor))
+                    .any(|ancestor| ancestor == tool.pid)
+            };
+            let known = |(pid, _): &&(Pid, Provider)| tool.providers.contains_key(pid);
+            let its = providers.iter().filter(|it| known(it) || is_its(it)).copied().collect();
+            tool.work_with(its, now);
+        }
+        self.looked = began;
+        self.testify();
+    }
+
+    /// The command, whose process was `leader`, has ended. What is left of it is about to be killed.
+    pub(super) fn conclude(&mut self, family: &Family, leader: Option<Pid>, ending: Ending) {
+        self.look(family);
+        let now = Timestamp::now();
+        for tool in self.running() {
+            (tool.process.seen, tool.process.ended) = (now, Some(ToolEnd::Abrupt));
+        }
+        if let Some(tool) = self.tools.iter_mut().find(|tool| Some(tool.pid) == leader) {
+            let end = if ending.was_orderly() { ToolEnd::Orderly } else { ToolEnd::Abrupt };
+            tool.process.ended = Some(end);
+        }
+        // This is how a shell says that a signal ended its last command.
+        if ending.status.code().is_some_and(|code| (129..160).contains(&code)) {
+            let last = self.tools.iter().map(|tool| tool.process.seen).max();
+            for tool in self.tools.iter_mut().filter(|tool| Some(tool.process.seen) == last) {
+                tool.process.ended = Some(ToolEnd::Abrupt);
+            }
+        }
+        self.testify();
+    }
+
+    fn running(&mut self) -> impl Iterator<Item = &mut Watched> {
+        self.tools.iter_mut().filter(|tool| tool.process.ended.is_none())
+    }
+
+    /// Puts this command's processes in the log, after those of the run's earlier commands.
+    fn testify(&mut self) {
+        let is_same = |a: &ToolProcess, b: &ToolProcess| (a.pid, a.started) == (b.pid, b.started);
+        self.log.send_if_modified(|log| {
+            let mut next = log.clone();
+            next.retain(|noted| !self.tools.iter().any(|tool| is_same(noted, &tool.process)));
+            next.extend(self.tools.iter().map(|tool| tool.process.clone()));
+            ToolProcess::keep_the_latest(&mut next);
+            std::mem::replace(log, next) != *log
+        });
+    }
+}
+
+impl Watched {
+    fn new(pid: Pid, command: &Command, operation: String, started: Timestamp) -> Self {
+        let process = ToolProcess {
+            pid: pid.as_raw().unsigned_abs(),
+            operation,
+            labelled: command.args.iter().any(|word| word.to_string_lossy().contains(RUN_LABEL)),
+            started,
+            seen: Timestamp::now(),
+            working: None,
+            ended: None,
+        };
+        Self { pid, process, providers: HashMap::new() }
+    }
+
+    fn work_with(&mut self, providers: HashMap<Pid, Provider>, now: Timestamp) {
+        let process = &mut self.process;
+        let is_news = providers.iter().any(|(pid, provider)| match provider {
+            Provider::Terraform => process.working.is_none(),
+            Provider::Pulumi => !self.providers.contains_key(pid),
+        });
+        if is_news {
+            (process.working, process.seen) = (Some(now), now);
+        } else if process.working.is_none() && now.duration_since(process.seen) >= HEARTBEAT {
+            process.seen = now;
+        }
+        self.providers = providers;
+    }
+
+    /// Only its parent learns how it ended. But a tool that ends in order stops its providers first.
+    fn vanish(&mut self, now: Timestamp) {
+        // Terraform's die with it, at their next line of log.
+        let was_at_work = self
+            .providers
+            .iter()
+            .any(|(pid, provider)| *provider == Provider::Terraform || command_of(*pid).is_some());
+        let end = if was_at_work { ToolEnd::Abrupt } else { ToolEnd::Unknown };
+        (self.process.seen, self.process.ended) = (now, Some(end));
+    }
+}
+
+/// A live process of this machine, whoever started it, that is doing `operation` to the state.
+pub(in crate::client::run) fn doing(driver: &dyn Driver, operation: &str) -> Option<Pid> {
+    processes()?.find(|pid| {
+        command_of(*pid).and_then(|it| driver.operation(&it)).is_some_and(|it| it == operation)
+    })
+}

@@ -1,0 +1,335 @@
+//! The whole assessment: every resource of the state, then every owned object that it lacks.
+
+use std::collections::{BTreeMap, HashMap};
+
+use serde_json::{Value, json};
+
+use super::compare::Comparison;
+use super::evidence::is;
+use super::{
+    Cause, Conflict, Evidence, Finding, Foreign, Live, Notice, NoticeKind, Presence, Trust,
+    absence, conflict, hooks, orphans, providers, stale, unacknowledged,
+};
+use crate::api::{Extent, Operation, Tool};
+use crate::ledger::Entry;
+use crate::object::{Change, FieldPath, Key, Object, ObjectRef, Redactor};
+use crate::tools::state::{Lag, LagKind, Recorded, Role, ToolState};
+
+#[derive(Debug, Default)]
+pub struct Assessment {
+    pub findings: Vec<Finding>,
+    /// With a state, one for each finding.
+    pub lags: Vec<Lag>,
+    pub notices: Vec<Notice>,
+    pub conflicts: Vec<Conflict>,
+    /// The resources that agree with the cluster, with their addresses.
+    pub in_step: Vec<(ObjectRef, String)>,
+    /// The state's objects that the ledger shares with another stack.
+    pub claims: Vec<(ObjectRef, Extent)>,
+    /// The indices of the state's resources whose objects are known to be here, or not to be.
+    pub checked: Vec<usize>,
+    /// With no state, whether something is unacknowledged that no finding shows.
+    pub is_in_doubt: bool,
+    /// Whether an owned object is of a Helm release that the state lacks, and a plan might name.
+    pub lacks_a_release: bool,
+    /// The break-glass fixes that nobody has acknowledged, and that are no lag.
+    pub fixes: Vec<Finding>,
+    /// The objects, whole, that a tool of this kind has lately created, and that no state names.
+    pub strays: Vec<Value>,
+    /// What becomes [`Recorded::tolerated`], by the resource's index.
+    pub tolerated: HashMap<usize, Lag>,
+}
+
+/// With no state, the findings are what nobody has acknowledged.
+pub fn assess(
+    evidence: &Evidence<'_>,
+    state: Option<&ToolState>,
+    live: &Live,
+    trust: Trust<'_>,
+) -> Result<Assessment, Foreign> {
+    let mut assessment = Assessment::default();
+    match state {
+        Some(state) => assessment.hold_against(evidence, state, live, trust)?,
+        None => unacknowledged::find(evidence, &mut assessment),
+    }
+    assessment.notices.extend(stale::notices(evidence, live));
+    assessment.notices.sort_by_key(|notice| notice.kind);
+    Ok(assessment)
+}
+
+/// One resource of the state.
+#[derive(Clone, Copy)]
+pub(super) struct Subject<'a> {
+    pub index: usize,
+    pub recorded: &'a Recorded,
+}
+
+impl Assessment {
+    fn hold_against(
+        &mut self,
+        evidence: &Evidence<'_>,
+        state: &ToolState,
+        live: &Live,
+        trust: Trust<'_>,
+    ) -> Result<(), Foreign> {
+        let confirmed = providers::confirm(evidence, state, live, trust)?;
+        let (mut subjects, mut elsewhere) = (Vec::new(), BTreeMap::<_, usize>::new());
+        let mut patchers = HashMap::<_, Vec<_>>::new();
+        for (index, recorded) in state.resources.iter().enumerate() {
+            if !confirmed.contains(&recorded.provider) {
+                *elsewhere.entry(&recorded.provider.name).or_default() += 1;
+                continue;
+            }
+            subjects.push(Subject { index, recorded });
+            let namespace = recorded.id.namespace.as_deref().unwrap_or("default");
+            let is_known = match live.presence(&recorded.id) {
+                _ if recorded.is_release() => live.releases.contains_key(namespace),
+                presence => matches!(presence, Some(Presence::Found { .. } | Presence::Absent)),
+            };
+            if is_known {
+                self.checked.push(index);
+            }
+            if recorded.role == Role::Patch {
+                patchers.entry(recorded.id.key()).or_default().extend(recorded.manager.as_deref());
+            }
+        }
+
+        for &subject in &subjects {
+            let recorded = subject.recorded;
+            match recorded.role {
+                Role::Whole | Role::Patch => {
+                    let mut others = patchers.get(&recorded.id.key()).cloned().unwrap_or_default();
+                    others.retain(|name| Some(*name) != recorded.manager.as_deref());
+                    self.check_object(evidence, state, live, subject, &others);
+                }
+                Role::Release { revision } => self.check_release(evidence, live, subject, revision),
+                Role::Stuck => {
+                    let change = field("status", None, recorded.held["status"].clone());
+                    let lag = subject.lag(LagKind::Behind, &recorded.id);
+                    let lag = Lag { changes: vec![change.clone()], ..lag };
+                    self.found(lag, Some(subject), vec![change], &[]);
+                }
+                Role::Leaving if is_last_copy(state, live, recorded) => {
+                    self.check_object(evidence, state, live, subject, &[]);
+                }
+                Role::Creating | Role::Leaving => {}
+            }
+        }
+        orphans::find(evidence, state, &subjects, live, self);
+        self.find_fixes(evidence, state, live);
+        for lag in &mut self.lags {
+            lag.undone = evidence.undone(&lag.object);
+        }
+
+        for (provider, count) in elsewhere {
+            let message = format!(
+                "{count} resources of provider {provider} were not checked: nothing shows that it reaches this \
+                 cluster. If it does, name it with --provider"
+            );
+            self.notices.push(Notice::new(NoticeKind::Unchecked, None, message));
+        }
+        let remark = |(address, message): &(String, String)| Notice {
+            address: Some(address.clone()),
+            ..Notice::new(NoticeKind::Remark, None, message)
+        };
+        self.notices.extend(state.remarks.iter().map(remark));
+        Ok(())
+    }
+
+    fn check_object(
+        &mut self,
+        evidence: &Evidence<'_>,
+        state: &ToolState,
+        live: &Live,
+        subject: Subject<'_>,
+        patchers: &[&str],
+    ) {
+        let (recorded, id) = (subject.recorded, &subject.recorded.id);
+        let object = live.object(id);
+        if object.as_ref().is_some_and(|object| self.is_anothers(evidence, state, subject, object))
+        {
+            return;
+        }
+        match (live.presence(id), object) {
+            (Some(Presence::Absent), _) => {
+                let mut entries = evidence.of_name(id).into_iter();
+                let deleted = entries.rfind(|entry| is(entry, Operation::Delete));
+                let ghost = subject.lag(LagKind::Ghost, id);
+                if absence::has_expired(recorded, deleted)
+                    || deleted.is_some_and(|entry| hooks::made(recorded, entry))
+                {
+                    self.tolerated.insert(subject.index, ghost);
+                    return self.in_step.push((id.clone(), recorded.address.clone()));
+                }
+                self.found(ghost, Some(subject), Vec::new(), deleted.as_slice());
+            }
+            (Some(Presence::Unknown(cause)), _) => {
+                self.notice(subject, NoticeKind::Unchecked, format!("was not checked: {cause}"));
+            }
+            (_, Some(object)) if object.deleting => {
+                self.notice(
+                    subject,
+                    NoticeKind::Terminating,
+                    "is being deleted, and will be a ghost once it is gone",
+                );
+            }
+            // Helm refuses to upgrade from a manifest in a version that is no longer served.
+            (_, Some(object))
+                if object.id.api_version != id.api_version && state.backend().is_releases =>
+            {
+                let versions = [id, &object.id].map(|id| json!(id.api_version));
+                let changes =
+                    vec![field("apiVersion", Some(versions[0].clone()), versions[1].clone())];
+                let lag = Lag { live: live.value(id), ..subject.lag(LagKind::Behind, &object.id) };
+                self.found(lag, Some(subject), changes, &[]);
+            }
+            (_, Some(object)) if object.id.api_version != id.api_version => {
+                self.notice(
+                    subject,
+                    NoticeKind::Unchecked,
+                    format!("exists, but {} is no longer served", id.api_version),
+                );
+            }
+            (_, Some(object)) => {
+                self.compare(evidence, state.tool, live, subject, &object, patchers);
+            }
+            (_, None) => {
+                self.notice(subject, NoticeKind::Unchecked, "was not checked: it cannot be read");
+            }
+        }
+    }
+
+    /// Whether another release or stack holds `object` now. If so, it is reported and left alone.
+    pub(super) fn is_anothers(
+        &mut self,
+        evidence: &Evidence<'_>,
+        state: &ToolState,
+        subject: Subject<'_>,
+        object: &Object,
+    ) -> bool {
+        let Some(holder) = absence::other_holder(evidence, state, subject.recorded, object) else {
+            return false;
+        };
+        self.notice(subject, NoticeKind::Remark, format!("belongs to {holder}, and is left alone"));
+        self.tolerated.insert(subject.index, subject.lag(LagKind::Ghost, &object.id));
+        true
+    }
+
+    fn compare(
+        &mut self,
+        evidence: &Evidence<'_>,
+        tool: Tool,
+        live: &Live,
+        subject: Subject<'_>,
+        object: &Object,
+        patchers: &[&str],
+    ) {
+        let (recorded, id) = (subject.recorded, &object.id);
+        let comparison = Comparison::new(evidence, recorded, object, patchers);
+        let difference = comparison.difference();
+        let changes = difference.as_ref().map(|difference| difference.changes.as_slice());
+        if let Some(conflict) =
+            conflict::find(&comparison, tool, changes.unwrap_or_default(), || live.value(id))
+        {
+            let redactor = Redactor { key: &Key::blank(), paths: &evidence.stack.redact };
+            let paths: Vec<_> =
+                conflict.paths.iter().map(|path| redactor.path(path).to_string()).collect();
+            let message = format!(
+                "has {} held by {}; the next run would fail on a field conflict, or leave the field as it is",
+                paths.join(", "),
+                conflict.managers.join(" and "),
+            );
+            self.notice(subject, NoticeKind::Conflict, message);
+            self.conflicts.push(conflict);
+        }
+        if evidence
+            .ledger
+            .ownership(&id.uid, object.version)
+            .is_some_and(|ownership| ownership.ambiguous)
+        {
+            self.claims.push((
+                id.clone(),
+                if recorded.role == Role::Patch { Extent::Part } else { Extent::Whole },
+            ));
+        }
+        let (tolerated, doubtful) = comparison.tolerated();
+        if let Some(path) = doubtful.first() {
+            let path = Redactor { key: &Key::blank(), paths: &evidence.stack.redact }.path(path);
+            let message =
+                format!("has {path} set, perhaps by a hook of its chart; it is left alone");
+            self.notice(subject, NoticeKind::Remark, message);
+        }
+        if !tolerated.is_empty() && tool == Tool::Helm {
+            let lag = subject.lag(LagKind::Drifted, id);
+            let lag = Lag { live: live.value(id), changes: tolerated, ..lag };
+            self.tolerated.insert(subject.index, lag);
+        }
+        let Some(difference) = difference else {
+            return self.in_step.push((id.clone(), recorded.address.clone()));
+        };
+        let lag = Lag {
+            live: live.value(id),
+            changes: difference.changes,
+            is_opaque: difference.is_opaque,
+            ..subject.lag(difference.kind, id)
+        };
+        self.found(lag, Some(subject), difference.shown, &difference.entries);
+    }
+
+    pub(super) fn found(
+        &mut self,
+        lag: Lag,
+        subject: Option<Subject<'_>>,
+        changes: Vec<Change>,
+        entries: &[&Entry],
+    ) {
+        self.findings.push(Finding {
+            kind: lag.kind,
+            object: lag.object.clone(),
+            address: subject.map(|subject| subject.recorded.address.clone()),
+            changes,
+            entries: Cause::list(entries),
+            fix: None,
+        });
+        self.lags.push(lag);
+    }
+
+    pub(super) fn notice(
+        &mut self,
+        Subject { recorded, .. }: Subject<'_>,
+        kind: NoticeKind,
+        message: impl Into<String>,
+    ) {
+        self.notices.push(Notice {
+            address: Some(recorded.address.clone()),
+            ..Notice::new(kind, Some(&recorded.id), message)
+        });
+    }
+}
+
+impl Subject<'_> {
+    pub fn lag(self, kind: LagKind, object: &ObjectRef) -> Lag {
+        Lag {
+            kind,
+            object: object.clone(),
+            resource: Some(self.index),
+            live: None,
+            changes: Vec::new(),
+            is_opaque: false,
+            undone: None,
+        }
+    }
+}
+
+/// Whether what replaced an old copy is gone, as after a rollback. A corrected state makes
+/// that copy the resource again, so it has to be checked like one.
+fn is_last_copy(state: &ToolState, live: &Live, copy: &Recorded) -> bool {
+    let is_gone = |own: &Recorded| matches!(live.presence(&own.id), Some(Presence::Absent));
+    let mut successors =
+        state.resources.iter().filter(|own| own.role == Role::Whole && own.address == copy.address);
+    state.backend().import.is_some() && successors.any(is_gone)
+}
+
+pub(super) fn field(name: &str, before: Option<Value>, after: Value) -> Change {
+    Change { path: FieldPath::of(&[name]), before, after: Some(after) }
+}

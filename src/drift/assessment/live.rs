@@ -1,0 +1,82 @@
+//! What was read from the cluster. Objects stay text until their turn, which keeps memory small.
+
+use std::collections::HashMap;
+
+use jiff::Timestamp;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::Finding;
+use crate::object::{Object, ObjectRef};
+
+#[derive(Debug)]
+pub enum Presence {
+    Found {
+        api_version: String,
+        json: Box<RawValue>,
+    },
+    /// The API server said that there is no such object.
+    Absent,
+    /// It could not be read, for this reason. That is never taken for absence.
+    Unknown(String),
+}
+
+/// The latest revision of a Helm release.
+#[derive(Clone, Debug)]
+pub struct ReleaseStatus {
+    pub revision: u64,
+    pub status: String,
+    pub created: Option<Timestamp>,
+    /// Whether a repair appended it.
+    pub is_recorded: bool,
+    /// Whether Helm ever finished deploying the release.
+    pub was_installed: bool,
+    /// The field managers of the release's Secrets.
+    pub writers: Vec<String>,
+    /// For a release inside another tool's state, how its own record lags.
+    pub findings: Vec<Finding>,
+}
+
+#[derive(Debug, Default)]
+pub struct Live {
+    objects: HashMap<String, Presence>,
+    /// By namespace, then by name. A namespace is missing if its releases could not be read.
+    pub releases: HashMap<String, HashMap<String, ReleaseStatus>>,
+}
+
+fn key(id: &ObjectRef) -> String {
+    format!(
+        "{}/{}/{}/{}",
+        id.group(),
+        id.kind,
+        id.namespace.as_deref().unwrap_or_default(),
+        id.name
+    )
+}
+
+impl Live {
+    pub fn insert(&mut self, id: &ObjectRef, presence: Presence) {
+        self.objects.insert(key(id), presence);
+    }
+
+    pub(super) fn presence(&self, id: &ObjectRef) -> Option<&Presence> {
+        self.objects.get(&key(id))
+    }
+
+    pub(super) fn release(&self, namespace: &str, name: &str) -> Option<&ReleaseStatus> {
+        self.releases.get(namespace)?.get(name)
+    }
+
+    /// Whatever holds the name of `id`, whole.
+    pub(super) fn value(&self, id: &ObjectRef) -> Option<Value> {
+        let Presence::Found { api_version, json } = self.presence(id)? else { return None };
+        let mut fields: serde_json::Map<_, _> = serde_json::from_str(json.get()).ok()?;
+        fields.insert("apiVersion".to_owned(), api_version.as_str().into());
+        fields.insert("kind".to_owned(), id.kind.as_str().into());
+        Some(fields.into())
+    }
+
+    pub(super) fn object(&self, id: &ObjectRef) -> Option<Object> {
+        Object::parse(self.value(id)?).ok()
+    }
+}

@@ -1,0 +1,29 @@
+//! A tool's state against the ledger and the cluster. Nothing here does I/O.
+//!
+//! The cluster says *what* differs, and the ledger *who* changed it and whether that counts. Where
+//! the state cannot be read, being encrypted, the ledger says both.
+
+mod absence;
+mod assess;
+mod compare;
+mod conflict;
+mod evidence;
+mod hooks;
+mod live;
+mod orphans;
+mod providers;
+mod releases;
+mod report;
+mod stale;
+mod unacknowledged;
+
+pub use self::assess::{Assessment, assess};
+pub use self::conflict::Conflict;
+pub use self::evidence::Evidence;
+pub use self::live::{Live, Presence, ReleaseStatus};
+pub use self::providers::{Foreign, Trust};
+pub use self::report::{Cause, Finding, Notice, NoticeKind};
+pub use self::stale::workloads_to_check;
+
+#[cfg(test)]
+mod tests;

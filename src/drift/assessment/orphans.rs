@@ -1,0 +1,243 @@
+//! Objects that the tool created and the state lacks.
+//!
+//! A state also lacks, rightly, what the tool was told to keep on delete, what a Helm release inside
+//! it made, and what a sibling stack made. So an object is an orphan only on evidence.
+
+use std::collections::HashSet;
+
+use super::assess::Subject;
+use super::evidence::is;
+use super::releases::is_unfinished;
+use super::{Assessment, Evidence, Live, Notice, NoticeKind};
+use crate::api::{Extent, Operation, Via};
+use crate::ledger::Entry;
+use crate::object::{Object, ObjectKey, ObjectRef, shell_word};
+use crate::tools::state::{Lag, LagKind, Role, ToolState};
+use crate::tools::{
+    helm, {self},
+};
+
+const TAKEN: &str = "is to be created, but the name is taken by an object that is not this stack's";
+
+pub(super) fn find(
+    evidence: &Evidence<'_>,
+    state: &ToolState,
+    subjects: &[Subject<'_>],
+    live: &Live,
+    assessment: &mut Assessment,
+) {
+    let stack = evidence.stack;
+    let creation = |id: &ObjectRef| creation(evidence, id);
+    let (creating, held): (Vec<&Subject<'_>>, Vec<_>) =
+        subjects.iter().partition(|s| s.recorded.role == Role::Creating);
+    let mut accounted: HashSet<_> = held.iter().map(|subject| subject.recorded.id.key()).collect();
+
+    // A pending create was begun. A plan says only what the program wants, whoever has the name.
+    let is_planned = state.backend().add_plan.is_some();
+
+    for &&subject in &creating {
+        let is_new = |id: &ObjectRef| !accounted.contains(&id.key()) && is_new(evidence, id);
+        let id =
+            generated(evidence, subject, &creating, live, is_new).unwrap_or(&subject.recorded.id);
+        if subject.recorded.is_release() {
+            if is_planned && is_anothers_release(evidence, live, id) {
+                assessment.notice(subject, NoticeKind::Remark, TAKEN);
+            } else {
+                assessment.find_release(evidence, live, subject);
+            }
+            continue;
+        }
+        let Some(object) =
+            live.object(id).filter(|object| !object.deleting && accounted.insert(id.key()))
+        else {
+            continue;
+        };
+        // An earlier state names it, and it was never deleted: it left the state on purpose.
+        if subject.recorded.id.uid == object.id.uid
+            || assessment.is_anothers(evidence, state, subject, &object)
+        {
+            continue;
+        }
+        let is_marked =
+            (helm::PROFILE.mark)(&object).is_some_and(|it| it == subject.recorded.address);
+        let is_owned = evidence.ledger.ownership(&object.id.uid, object.version).is_some();
+        let is_anothers = object.stamp.stack.as_ref().is_some_and(|name| *name != stack.name);
+        let is_own =
+            is_owned || (tools::manages(stack, &object) && !is_anothers && !stack.covers(id));
+        let is_own = is_own && !(is_planned && predates_the_state(evidence, &object));
+        // Every release writes as Helm, and only its marks tell whose an object is.
+        if is_own && (is_marked || !state.backend().is_releases) {
+            let lag = Lag { live: live.value(id), ..subject.lag(LagKind::Orphan, &object.id) };
+            assessment.found(lag, Some(subject), Vec::new(), creation(&object.id).as_slice());
+        } else {
+            assessment.tolerated.insert(subject.index, subject.lag(LagKind::Ghost, &object.id));
+            assessment.notice(subject, NoticeKind::Remark, TAKEN);
+        }
+    }
+    find_unnamed(evidence, state, subjects, live, &accounted, assessment);
+}
+
+fn creation<'a>(evidence: &Evidence<'a>, id: &ObjectRef) -> Option<&'a Entry> {
+    evidence.of_uid(id).into_iter().find(|entry| is(entry, Operation::Create))
+}
+
+/// Whether the tool has created it since the state was last found in step.
+fn is_new(evidence: &Evidence<'_>, id: &ObjectRef) -> bool {
+    creation(evidence, id)
+        .is_some_and(|it| evidence.is_by_tool(it) && evidence.is_unacknowledged(it))
+}
+
+/// Whether it existed when the state was last found in step, so that no lost apply made it.
+fn predates_the_state(evidence: &Evidence<'_>, object: &Object) -> bool {
+    if evidence.stack.covers(&object.id) {
+        return !is_new(evidence, &object.id);
+    }
+    // The ledger has no entry for it. A creation time is cut to the second.
+    let acknowledged = evidence.ledger.summary.acknowledged;
+    let mut settled = evidence.by_name.values().flatten().filter(|it| it.seq <= acknowledged);
+    object.created.is_none_or(|at| settled.any(|entry| at.as_second() < entry.time.as_second()))
+}
+
+/// Whether a release of this name was installed whole, and no object of it is new.
+fn is_anothers_release(evidence: &Evidence<'_>, live: &Live, release: &ObjectRef) -> bool {
+    let namespace = release.namespace.as_deref().unwrap_or("default");
+    let mark = Some(format!("{namespace}/{}", release.name));
+    let is_its = |id| live.object(id).is_some_and(|object| (helm::PROFILE.mark)(&object) == mark);
+    live.release(namespace, &release.name).is_some_and(|latest| latest.was_installed)
+        && !evidence.ledger.owned().any(|(id, _)| is_new(evidence, id) && is_its(id))
+}
+
+/// The owned objects that the state neither holds nor means to create.
+fn find_unnamed(
+    evidence: &Evidence<'_>,
+    state: &ToolState,
+    subjects: &[Subject<'_>],
+    live: &Live,
+    accounted: &HashSet<ObjectKey<'_>>,
+    assessment: &mut Assessment,
+) {
+    let (stack, creation) = (evidence.stack, |id: &ObjectRef| creation(evidence, id));
+    let releases = subjects.iter().map(|subject| subject.recorded);
+    let releases = releases.filter(|held| held.is_release() && held.role != Role::Creating);
+    let releases: HashSet<_> = releases
+        .map(|held| Some(format!("{}/{}", held.id.namespace.as_ref()?, held.id.name)))
+        .collect();
+    for (namespace, found) in live.releases.iter().filter(|_| !state.backend().is_releases) {
+        assessment.lacks_a_release |= found.iter().any(|(name, latest)| {
+            is_unfinished(evidence, namespace, latest)
+                && !releases.contains(&Some(format!("{namespace}/{name}")))
+        });
+    }
+    let mut addresses: HashSet<_> =
+        subjects.iter().map(|it| it.recorded.address.as_str()).collect();
+    // A release that was read only in part may list the object after all.
+    addresses.retain(|address| state.remarks.iter().all(|(partial, _)| partial != address));
+    let is_planned = state.backend().add_plan.is_some();
+    let places: HashSet<_> =
+        subjects.iter().filter_map(|it| it.recorded.id.namespace.as_ref()).collect();
+    let lacking = evidence.ledger.owned().filter(|(id, ownership)| {
+        ownership.extent == Extent::Whole && !ownership.ambiguous && !accounted.contains(&id.key())
+    });
+    let mut lacking: Vec<_> = lacking.map(|(id, _)| id).collect();
+    lacking.sort_by_key(|id| id.key());
+    for id in lacking {
+        let Some(object) =
+            live.object(id).filter(|object| object.id.uid == id.uid && !object.deleting)
+        else {
+            continue;
+        };
+        let mark = (helm::PROFILE.mark)(&object);
+        if evidence.release.is_some_and(|own| mark.as_deref() != Some(own)) {
+            continue;
+        }
+        let is_of_the_state = mark.as_deref().is_some_and(|mark| addresses.contains(mark));
+        // Each namespace of a pattern may have a state of its own. Only a plan can claim this one.
+        let is_beside = is_planned
+            && stack.has_patterns()
+            && id.namespace.as_ref().is_none_or(|it| !places.contains(it));
+        let release =
+            format!("driftgate release --stack {} {}", stack.name, shell_word(&id.path()));
+        if helm::is_part_of_a_release(&object) && !state.backend().is_releases {
+            assessment.notices.extend(changed_within_release(evidence, id));
+            assessment.lacks_a_release |= !releases.contains(&mark);
+        } else if let Some(entry) = creation(id).filter(|entry| {
+            !is_beside
+                && is_unrecorded(evidence, state, &object, entry)
+                && (!state.backend().is_releases || (is_of_the_state && !id.holds_data()))
+        }) {
+            let lag = Lag {
+                kind: LagKind::Orphan,
+                object: id.clone(),
+                resource: None,
+                live: live.value(id),
+                changes: Vec::new(),
+                is_opaque: false,
+                undone: None,
+            };
+            assessment.found(lag, None, Vec::new(), &[entry]);
+        } else if !state.backend().is_releases || is_of_the_state {
+            if is_new(evidence, id) && !state.backend().is_releases && is_planned == is_beside {
+                assessment.strays.extend(live.value(id));
+            }
+            let message = "is guarded, but is not in the state; it may be another stack's, or have \
+                been kept on delete";
+            assessment.notices.push(Notice {
+                fix: Some(release),
+                ..Notice::new(NoticeKind::Untracked, Some(id), message)
+            });
+        }
+    }
+}
+
+/// The object that a create under a generated name has made, if no other create or object fits.
+fn generated<'a>(
+    evidence: &Evidence<'a>,
+    subject: Subject<'_>,
+    creating: &[&Subject<'_>],
+    live: &Live,
+    is_new: impl Fn(&ObjectRef) -> bool,
+) -> Option<&'a ObjectRef> {
+    let (wanted, prefix) = (&subject.recorded.id, subject.recorded.name_prefix.as_deref()?);
+    let is_alike =
+        |id: &ObjectRef| id.group_kind() == wanted.group_kind() && id.namespace == wanted.namespace;
+    let rivals = creating.iter().map(|other| other.recorded);
+    let rivals =
+        rivals.filter(|other| is_alike(&other.id) && other.name_prefix.as_deref() == Some(prefix));
+    let mut found = evidence.ledger.owned().map(|(id, _)| id).filter(|id| {
+        is_alike(id)
+            && is_new(id)
+            && live.value(id).is_some_and(|object| object["metadata"]["generateName"] == prefix)
+    });
+    found.next().filter(|_| rivals.count() == 1 && found.next().is_none())
+}
+
+/// Whether the state should have heard of a create that nothing in it names.
+fn is_unrecorded(
+    evidence: &Evidence<'_>,
+    state: &ToolState,
+    object: &Object,
+    create: &Entry,
+) -> bool {
+    evidence.is_by_tool(create)
+        && evidence.is_unacknowledged(create)
+        && (create.via == Via::Rollback
+            || !(state.backend().may_have_let_go)(state, object, create.time))
+}
+
+/// The state holds no values for a release's objects, so only the ledger can tell of drift in them.
+fn changed_within_release(evidence: &Evidence<'_>, id: &ObjectRef) -> Option<Notice> {
+    let entries = evidence.of_uid(id);
+    let latest = entries.iter().rfind(|entry| !entry.exempt)?;
+    (evidence.is_unacknowledged(latest) && !evidence.is_by_tool(latest)).then(|| {
+        let message = format!(
+            "belongs to a Helm release, and was changed outside it by entry {}",
+            latest.seq
+        );
+        let fix = format!(
+            "driftgate log --stack {} --object {}",
+            evidence.stack.name,
+            shell_word(&id.path())
+        );
+        Notice { fix: Some(fix), ..Notice::new(NoticeKind::Unchecked, Some(id), message) }
+    })
+}

@@ -1,0 +1,189 @@
+//! Helm releases inside another tool's state, and break-glass fixes that a release's record has taken in.
+
+use serde_json::json;
+
+use super::assess::{Subject, field};
+use super::evidence::{is, net_changes};
+use super::{Assessment, Cause, Evidence, Finding, Live, Notice, NoticeKind, ReleaseStatus};
+use crate::api::{Operation, Via};
+use crate::ledger::Entry;
+use crate::object::{Change, ObjectRef};
+use crate::policy;
+use crate::tools::state::{Lag, LagKind, ToolState};
+use crate::tools::{
+    helm, {self},
+};
+
+impl Assessment {
+    /// A release that the state holds at `revision`.
+    pub(super) fn check_release(
+        &mut self,
+        evidence: &Evidence<'_>,
+        live: &Live,
+        subject: Subject<'_>,
+        revision: u64,
+    ) {
+        let id = &subject.recorded.id;
+        let Some(releases) = id.namespace.as_ref().and_then(|name| live.releases.get(name)) else {
+            let message = "was not checked: its release Secrets cannot be listed";
+            return self.notice(subject, NoticeKind::Unchecked, message);
+        };
+        let Some(latest) = releases.get(&id.name) else {
+            // Helm can keep releases in ConfigMaps or a database, so a missing Secret is no proof.
+            let was_uninstalled = |entries: &Vec<&Entry>| {
+                let mut managers = entries.iter().filter_map(|entry| entry.manager.as_deref());
+                managers.any(helm::guard::is_embedded_helm)
+                    && entries.last().is_some_and(|last| {
+                        is(last, Operation::Delete)
+                            && evidence.is_unacknowledged(last)
+                            && last.object.as_ref().is_some_and(|it| it.namespace == id.namespace)
+                    })
+            };
+            if evidence.by_name.values().any(was_uninstalled) && !has_objects(evidence, live, id) {
+                return self.found(subject.lag(LagKind::Ghost, id), Some(subject), Vec::new(), &[]);
+            }
+            let message = "has no release Secret; if it was uninstalled, refresh it";
+            return self.notice(subject, NoticeKind::Unchecked, message);
+        };
+        let mut changes = Vec::new();
+        if latest.revision != revision {
+            changes.push(field("revision", Some(json!(revision)), json!(latest.revision)));
+        }
+        if helm::is_stuck(&latest.status) {
+            changes.push(field("status", None, json!(latest.status)));
+        }
+        if changes.is_empty() && latest.findings.is_empty() {
+            return self.in_step.push((id.clone(), subject.recorded.address.clone()));
+        }
+        let is_drift = |cause: &Cause| !matches!(cause.via, Via::Deploy | Via::Rollback);
+        let is_drifted = latest.findings.iter().any(|it| it.entries.iter().any(is_drift));
+        let kind = if is_drifted { LagKind::Drifted } else { LagKind::Behind };
+        self.found_release(subject, kind, changes, latest);
+    }
+
+    /// A release that is to be created, and exists already. It is this stack's if one of its objects
+    /// is, or if the stack's tool began to install it and got no further.
+    pub(super) fn find_release(
+        &mut self,
+        evidence: &Evidence<'_>,
+        live: &Live,
+        subject: Subject<'_>,
+    ) {
+        let id = &subject.recorded.id;
+        let namespace = id.namespace.as_deref().unwrap_or("default");
+        let Some(latest) = live.release(namespace, &id.name) else { return };
+        if is_unfinished(evidence, namespace, latest) || has_objects(evidence, live, id) {
+            let changes = vec![
+                field("revision", None, latest.revision.into()),
+                field("status", None, latest.status.as_str().into()),
+            ];
+            self.found_release(subject, LagKind::Orphan, changes, latest);
+        }
+    }
+
+    fn found_release(
+        &mut self,
+        subject: Subject<'_>,
+        kind: LagKind,
+        mut changes: Vec<Change>,
+        latest: &ReleaseStatus,
+    ) {
+        let within = latest.findings.iter();
+        let objects: Vec<_> =
+            within.clone().map(|it| format!("{} {}", it.kind, it.object)).collect();
+        if !objects.is_empty() {
+            changes.push(field(helm::OBJECTS, None, objects.into()));
+        }
+        let lag = Lag { changes: changes.clone(), ..subject.lag(kind, &subject.recorded.id) };
+        self.found(lag, Some(subject), changes, &[]);
+        if let Some(finding) = self.findings.last_mut() {
+            finding.entries = within.flat_map(|it| it.entries.clone()).collect();
+            finding.entries.sort_by_key(|cause| cause.seq);
+        }
+    }
+
+    /// Finds the break-glass fixes that no finding shows, because a release's record has them
+    /// already: one made with Helm itself, or one that a repair has recorded.
+    pub(super) fn find_fixes(&mut self, evidence: &Evidence<'_>, state: &ToolState, live: &Live) {
+        let mut names: Vec<_> = evidence.by_name.iter().collect();
+        names.sort_by_key(|(key, _)| **key);
+        for (key, entries) in names {
+            let unseen = entries.iter().copied().filter(|entry| evidence.is_unacknowledged(entry));
+            let mut fix: Vec<_> = unseen.rev().take_while(|it| it.via == Via::BreakGlass).collect();
+            fix.reverse();
+            let Some((last, object)) = fix.last().and_then(|it| Some((*it, it.object.as_ref()?)))
+            else {
+                continue;
+            };
+            let mut changes = net_changes(&fix);
+            changes.retain(|change| !policy::is_restart(&change.path));
+            let is_change = !changes.is_empty() || !is(last, Operation::Update);
+            let is_shown = self.findings.iter().any(|finding| finding.object.key() == *key);
+            if is_change && !is_shown && is_in_a_record(evidence, state, live, object, last) {
+                let message = format!(
+                    "was changed under break-glass by entry {}, and a deploy may undo that",
+                    last.seq
+                );
+                self.notices.push(Notice::new(NoticeKind::Remark, Some(object), message));
+                let (object, entries) = (object.clone(), Cause::list(&fix));
+                let kind = LagKind::Drifted;
+                self.fixes.push(Finding {
+                    kind,
+                    object,
+                    address: None,
+                    changes,
+                    entries,
+                    fix: None,
+                });
+            }
+        }
+    }
+}
+
+/// Whether the stack owns an object of the release.
+fn has_objects(evidence: &Evidence<'_>, live: &Live, release: &ObjectRef) -> bool {
+    let namespace = release.namespace.as_deref().unwrap_or("default");
+    let mark = Some(format!("{namespace}/{}", release.name));
+    let mut owned = evidence.ledger.owned().filter_map(|(id, _)| live.object(id));
+    owned.any(|object| (helm::PROFILE.mark)(&object) == mark)
+}
+
+/// Whether the stack's tool wrote a release that was never installed whole.
+pub(super) fn is_unfinished(
+    evidence: &Evidence<'_>,
+    namespace: &str,
+    latest: &ReleaseStatus,
+) -> bool {
+    !latest.was_installed
+        && evidence.stack.covers_namespace(namespace)
+        && latest.writers.iter().any(|name| tools::is_tool(evidence.stack, name))
+}
+
+fn is_in_a_record(
+    evidence: &Evidence<'_>,
+    state: &ToolState,
+    live: &Live,
+    id: &ObjectRef,
+    fix: &Entry,
+) -> bool {
+    let is_releases = state.backend().is_releases;
+    let mark = match live.object(id) {
+        Some(object) => (helm::PROFILE.mark)(&object),
+        // What is gone has no mark, so it counts only where no other release can be meant.
+        None if is_releases && is(fix, Operation::Delete) && !id.runs_once() => {
+            let mut marks = evidence.ledger.owned().filter_map(|(_, it)| it.mark.as_deref());
+            let own = evidence.release.or(state.identity.name.as_deref());
+            own.filter(|own| marks.all(|mark| mark == *own)).map(str::to_owned)
+        }
+        None => None,
+    };
+    let Some(mark) = mark.filter(|mark| evidence.release.is_none_or(|own| own == mark)) else {
+        return false;
+    };
+    let latest = mark.split_once('/').and_then(|(namespace, name)| live.release(namespace, name));
+    let is_deployed_over = latest.is_some_and(|it| {
+        it.status == "deployed" && !it.is_recorded && it.created.is_some_and(|at| at > fix.time)
+    });
+    let is_by_helm = fix.manager.as_ref().is_none_or(|name| tools::is_tool(evidence.stack, name));
+    !is_deployed_over && (!is_releases || is_by_helm || latest.is_some_and(|it| it.is_recorded))
+}

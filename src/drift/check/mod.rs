@@ -1,0 +1,221 @@
+//! Reads what an assessment needs from the ledger and the cluster. Only `agreement` and
+//! `record` write.
+
+mod agreement;
+mod objects;
+mod record;
+mod releases;
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use http::StatusCode;
+use tokio::time::{Instant, sleep};
+
+pub use self::agreement::release_fields;
+pub use self::record::{append, patch_record};
+pub use self::releases::{helm_state, release, release_state};
+use crate::api::{Ownership, Stack};
+use crate::client::requests::RequestError;
+use crate::drift::assessment::{
+    Assessment, Evidence, Foreign, Live, Trust, {self},
+};
+use crate::k8s::{Api, ApiError, Discovery};
+use crate::ledger::{ConfigMaps, History, Journal, LedgerError, LedgerView};
+use crate::object::{Glob, ObjectRef};
+use crate::tools::driver::StateExport;
+use crate::tools::state::{Recorded, Role, StateError, ToolState};
+use crate::tools::{
+    helm, {self},
+};
+
+/// How long to wait for the watcher to settle the writes of a run that has just ended.
+const SETTLING: Duration = Duration::from_secs(3);
+
+#[derive(Debug, thiserror::Error)]
+pub enum CheckError {
+    #[error(transparent)]
+    Ledger(#[from] LedgerError),
+    #[error("failed to read {what}: {source}")]
+    Cluster { what: String, source: ApiError },
+    #[error(
+        "failed to read the Helm releases in namespace {namespace}: {source}; `status --ledger-only` does without them"
+    )]
+    Releases { namespace: String, source: ApiError },
+    #[error("failed to read a Helm release: {0}")]
+    Release(#[from] StateError),
+    #[error(transparent)]
+    Foreign(#[from] Foreign),
+    #[error(transparent)]
+    Request(#[from] RequestError),
+    #[error("nothing was acknowledged: the state holds {0}, which is being deleted")]
+    Terminating(Box<ObjectRef>),
+    #[error("failed to release the fields of {object}: {source}")]
+    Fields { object: String, source: ApiError },
+    #[error(
+        "failed to release the fields of {0}: it has changed since it was read; run this again"
+    )]
+    Moved(String),
+    #[error("release {0} has changed since it was checked, so it was left alone; check it again")]
+    ReleaseMoved(String),
+    #[error("there is no release {0}, or Helm does not keep it in Secrets")]
+    NoRelease(String),
+    #[error("failed to write the record of release {release}: {source}")]
+    Record { release: String, source: ApiError },
+}
+
+impl CheckError {
+    fn discovery(source: ApiError) -> Self {
+        Self::Cluster { what: "which kinds are served".to_owned(), source }
+    }
+}
+
+/// A state held against the ledger and the cluster. `status`, `repair` and `run` start from one.
+pub struct Check {
+    pub ledger: LedgerView,
+    pub state: Option<StateExport>,
+    pub assessment: Assessment,
+}
+
+/// Is told how many objects have been read, of how many.
+pub type Progress<'a> = &'a dyn Fn(usize, usize);
+
+/// The ledger's fold. What it says is settled was so before anything is read from the cluster, which
+/// is what makes it safe to acknowledge.
+pub async fn settled_ledger(storage: &ConfigMaps) -> Result<LedgerView, LedgerError> {
+    let mut journal = Journal::read(storage.clone()).await?;
+    let (recorded, deadline) = (journal.head().header.seq, Instant::now() + SETTLING);
+    while journal.state().read().settled_through() < recorded && Instant::now() < deadline {
+        sleep(Duration::from_millis(50)).await;
+        journal.sync().await?;
+    }
+    Ok(std::mem::take(&mut journal.state().write()))
+}
+
+#[derive(Clone, Copy)]
+pub struct StateChecker<'a> {
+    pub api: &'a Api,
+    pub storage: &'a ConfigMaps,
+    pub stack: &'a Stack,
+    pub ledger: &'a LedgerView,
+    pub progress: Progress<'a>,
+    /// The one Helm release to look at, as `NAMESPACE/NAME`, if not the whole stack.
+    pub release: Option<&'a str>,
+}
+
+impl StateChecker<'_> {
+    /// Also gives each of the state's resources the namespace that its kind calls for, and marks
+    /// those that were checked.
+    pub async fn assess(
+        &self,
+        mut given: Option<&mut ToolState>,
+        trust: Trust<'_>,
+    ) -> Result<Assessment, CheckError> {
+        let discovery = Discovery::new(self.api.clone());
+        let catalog = discovery.catalog(Duration::ZERO).await.map_err(CheckError::discovery)?;
+        for id in
+            given.iter_mut().flat_map(|state| &mut state.resources).map(|recorded| &mut recorded.id)
+        {
+            if let Some(placed) = catalog.place(id) {
+                *id = placed;
+            }
+        }
+        let state = given.as_deref();
+
+        let resources = state
+            .iter()
+            .flat_map(|state| &state.resources)
+            .filter(|recorded| recorded.role != Role::Stuck);
+        let objects = resources.filter(|recorded| !recorded.is_release());
+        let owned = self.ledger.owned().filter(|(_, ownership)| self.may_concern(ownership));
+        let owned = owned.map(|(id, _)| id).filter(|_| state.is_some());
+        let mut seen = HashSet::new();
+        let wanted = objects.map(|recorded| &recorded.id).chain(owned);
+        let wanted: Vec<_> =
+            wanted.filter(|id| !id.name.is_empty() && seen.insert(id.key())).collect();
+
+        let mut live = Live::default();
+        objects::read(self, &discovery, &catalog, &wanted, &mut live).await?;
+
+        // A write is recorded before it lands, so the history read now explains all that was seen.
+        let history = History::read(self.storage).await?;
+        let evidence =
+            Evidence { release: self.release, ..Evidence::new(self.stack, self.ledger, &history) };
+        if let Some(state) = state {
+            self.read_releases(&evidence, state, &mut live).await?;
+        }
+        let mut workloads = assessment::workloads_to_check(&evidence);
+        workloads.retain(|id| self.release.is_none() && seen.insert(id.key()));
+        objects::read(self, &discovery, &catalog, &workloads, &mut live).await?;
+
+        let mut assessment = assessment::assess(&evidence, state, &live, trust)?;
+        for (index, recorded) in given.into_iter().flat_map(|it| &mut it.resources).enumerate() {
+            recorded.is_checked = assessment.checked.binary_search(&index).is_ok();
+            recorded.tolerated = assessment.tolerated.remove(&index).map(Box::new);
+        }
+        let damaged = |damage| {
+            assessment::Notice::new(
+                assessment::NoticeKind::Unchecked,
+                None,
+                format!("the ledger is incomplete: {damage}"),
+            )
+        };
+        assessment.notices.extend(history.damage.iter().map(damaged));
+        Ok(assessment)
+    }
+
+    fn may_concern(&self, ownership: &Ownership) -> bool {
+        let is_helms = tools::profile(self.stack).backend.is_releases;
+        self.release.is_none() || !is_helms || ownership.mark.as_deref() == self.release
+    }
+
+    /// Reads where the Helm releases that matter stand. Those inside `state` have their objects
+    /// checked too, if something may have come between them and the cluster.
+    async fn read_releases(
+        &self,
+        evidence: &Evidence<'_>,
+        state: &ToolState,
+        live: &mut Live,
+    ) -> Result<(), CheckError> {
+        let embedded: Vec<_> = state.resources.iter().filter(|it| it.is_release()).collect();
+        let mut namespaces: HashSet<_> =
+            embedded.iter().map(|it| it.id.namespace.as_deref().unwrap_or("default")).collect();
+        let is_disturbed = evidence.is_disturbed();
+        if !state.backend().is_releases && state.backend().add_plan.is_some() {
+            // An install that got no further than its hooks has left nothing but its Secret.
+            let literal = self.stack.namespaces.iter().filter(|glob| glob.is_literal());
+            namespaces.extend(literal.map(Glob::as_str));
+        } else if state.backend().is_releases && is_disturbed {
+            namespaces.extend(
+                state.resources.iter().filter_map(|it| Some(it.address.split_once('/')?.0)),
+            );
+        }
+        for namespace in namespaces {
+            let found = releases::latest(self.api, namespace).await?;
+            live.releases.extend(found.map(|found| (namespace.to_owned(), found)));
+        }
+
+        for Recorded { id, .. } in embedded {
+            let namespace = id.namespace.as_deref().unwrap_or("default");
+            let latest = live.releases.get_mut(namespace).and_then(|it| it.get_mut(&id.name));
+            let Some(latest) = latest.filter(|it| is_disturbed || it.status != "deployed") else {
+                continue;
+            };
+            let address = format!("{namespace}/{}", id.name);
+            // The tool's own state can be checked without it, and the ledger still tells of drift.
+            let mut state = match releases::release_state(self.api, &address).await {
+                Err(CheckError::Release(_)) => continue,
+                Err(CheckError::Releases { source, .. }) if source.is(StatusCode::FORBIDDEN) => {
+                    continue;
+                }
+                read => read?.state,
+            };
+            let checker = StateChecker { release: Some(&address), ..*self };
+            let Assessment { findings, lags, .. } =
+                Box::pin(checker.assess(Some(&mut state), Trust::All)).await?;
+            let objects = findings.into_iter().zip(&lags).filter(|(_, lag)| !helm::is_held(lag));
+            latest.findings = objects.map(|(finding, _)| finding).collect();
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,126 @@
+//! Reads the objects that a state names, with one list for each kind and namespace that has many.
+
+use std::collections::{BTreeMap, HashMap};
+
+use futures::{StreamExt as _, stream};
+use http::StatusCode;
+use serde_json::value::RawValue;
+
+use super::{CheckError, StateChecker};
+use crate::drift::assessment::{Live, Presence};
+use crate::k8s::{Api, ApiError, Catalog, Discovery, Named, Resource};
+use crate::object::ObjectRef;
+use crate::tools;
+
+const AT_ONCE: usize = 8;
+/// Up to this many objects are read by name rather than by a list of all their neighbours.
+const FEW: usize = 3;
+
+type Found = (Resource, HashMap<String, Box<RawValue>>);
+
+pub(super) async fn read(
+    checker: &StateChecker<'_>,
+    discovery: &Discovery,
+    catalog: &Catalog,
+    wanted: &[&ObjectRef],
+    live: &mut Live,
+) -> Result<(), CheckError> {
+    let is_helms = checker.release.is_some() || tools::profile(checker.stack).backend.is_releases;
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    for &id in wanted {
+        groups.entry((&id.api_version, &id.kind, &id.namespace)).or_default().push(id);
+    }
+    let reads = groups.values().filter_map(|ids| Some((*ids.first()?, ids))).map(
+        |(first, ids)| async move {
+            let found = match catalog.resources.get(&first.group_kind()) {
+                Some(preferred) => read_group(checker.api, preferred, first, ids).await.map(Some),
+                None => Ok(None),
+            };
+            (first, ids, found)
+        },
+    );
+
+    let (mut reads, mut done) = (stream::iter(reads).buffer_unordered(AT_ONCE), 0);
+    while let Some((first, ids, found)) = reads.next().await {
+        let failed = |source| CheckError::Cluster { what: first.to_string(), source };
+        let mut presence: Box<dyn FnMut(&ObjectRef) -> Presence> = match found {
+            Ok(Some((resource, mut found))) => Box::new(move |id| match found.remove(&id.name) {
+                Some(json) => {
+                    Presence::Found { api_version: resource.api_version.to_string(), json }
+                }
+                None => Presence::Absent,
+            }),
+            Ok(None)
+                if discovery.has_vanished(catalog, &first.group_kind()).await.unwrap_or(false) =>
+            {
+                Box::new(|_| Presence::Absent)
+            }
+            // Helm refuses to upgrade from a manifest that lists a kind which Kubernetes has dropped.
+            Ok(None) if is_helms && !first.may_be_custom() => Box::new(|_| Presence::Absent),
+            Ok(None) => {
+                Box::new(|_| Presence::Unknown("the cluster does not serve its kind".to_owned()))
+            }
+            // The caller need have no rights outside the stack.
+            Err(error)
+                if error.is(StatusCode::FORBIDDEN)
+                    && !ids.iter().any(|id| checker.stack.covers(id)) =>
+            {
+                Box::new(move |_| Presence::Unknown(error.to_string()))
+            }
+            Err(error) => return Err(failed(error)),
+        };
+        for id in ids {
+            live.insert(id, presence(id));
+        }
+        done += ids.len();
+        (checker.progress)(done, wanted.len());
+    }
+    Ok(())
+}
+
+/// Reads in the state's API version, or in the preferred one if that is no longer served.
+async fn read_group(
+    api: &Api,
+    preferred: &Resource,
+    first: &ObjectRef,
+    ids: &[&ObjectRef],
+) -> Result<Found, ApiError> {
+    let namespace = first.namespace.as_deref();
+    if first.api_version != preferred.api_version {
+        // Only a list tells a version that is not served from an object that is not there.
+        let own = Resource { api_version: first.api_version.clone().into(), ..preferred.clone() };
+        match list(api, own, namespace, ids).await {
+            Err(error) if error.is_not_found() => {}
+            listed => return listed,
+        }
+    }
+    if ids.len() > FEW {
+        return list(api, preferred.clone(), namespace, ids).await;
+    }
+    let mut found = HashMap::new();
+    for id in ids {
+        let json = api.get(&preferred.within(namespace).path_of(&id.name)).await?;
+        found.extend(json.map(|json| (id.name.clone(), json)));
+    }
+    Ok((preferred.clone(), found))
+}
+
+async fn list(
+    api: &Api,
+    resource: Resource,
+    namespace: Option<&str>,
+    ids: &[&ObjectRef],
+) -> Result<Found, ApiError> {
+    let mut found: HashMap<_, _> = ids.iter().map(|id| (id.name.clone(), None)).collect();
+    let keep = |json: Box<RawValue>| {
+        if let Some(slot) = serde_json::from_str(json.get())
+            .ok()
+            .and_then(|Named { metadata }| found.get_mut(&metadata.name))
+        {
+            *slot = Some(json);
+        }
+        true
+    };
+    api.each(&resource.within(namespace).without_release_secrets(), keep).await?;
+    Ok((resource, found.into_iter().filter_map(|(name, json)| Some((name, json?))).collect()))
+}

@@ -1,0 +1,263 @@
+//! JSON requests to the API server, each with a deadline.
+//!
+//! `kube` supplies the kubeconfig, the credentials and the transport. Bodies are decoded here,
+//! because most callers need only a few fields of an object, or its raw text.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{Method, Request, Response, header};
+use kube::client::Body;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::{ApiError, explain};
+use crate::object::{ResourceVersion, Uid};
+
+pub(super) const JSON: &str = "application/json";
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Metadata {
+    pub name: String,
+    pub uid: Uid,
+    pub resource_version: ResourceVersion,
+    pub creation_timestamp: Option<jiff::Timestamp>,
+    pub generation: i64,
+    #[serde(rename = "continue")]
+    pub next_page: String,
+}
+
+/// Any object, of which only the metadata is read.
+#[derive(Clone, Debug, Deserialize)]
+pub struct Named {
+    pub metadata: Metadata,
+}
+
+/// Which cluster to talk to. With neither field set, it is found as kubectl finds it.
+#[derive(Clone, Debug, Default)]
+pub struct Connection {
+    pub kubeconfig: Option<PathBuf>,
+    pub context: Option<String>,
+}
+
+#[derive(Clone)]
+pub struct Api {
+    client: kube::Client,
+    server: String,
+    deadline: Duration,
+    /// The user that it impersonates.
+    acts_as: Option<String>,
+}
+
+impl Api {
+    pub fn connect(connection: &Connection) -> impl Future<Output = Result<Self, ApiError>> {
+        async fn load(connection: &Connection) -> Result<Api, Box<dyn std::error::Error>> {
+            let options =
+                KubeConfigOptions { context: connection.context.clone(), ..<_>::default() };
+            let mut config = match &connection.kubeconfig {
+                Some(path) => {
+                    kube::Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options)
+                        .await?
+                }
+                None if options.context.is_some() => {
+                    kube::Config::from_kubeconfig(&options).await?
+                }
+                None => kube::Config::infer().await?,
+            };
+            // Only a caller knows whether a request is safe to send twice.
+            config.default_retry = false;
+            let server = config.cluster_url.to_string();
+            Ok(Api {
+                client: config.try_into()?,
+                server,
+                deadline: Duration::from_secs(30),
+                acts_as: None,
+            })
+        }
+        async { load(connection).await.map_err(|error| ApiError::Config(explain(&*error))) }
+    }
+
+    pub fn server(&self) -> &str {
+        &self.server
+    }
+
+    /// The same client, giving up on each request after `deadline`.
+    pub fn within(&self, deadline: Duration) -> Self {
+        Self { deadline, ..self.clone() }
+    }
+
+    /// The same client, impersonating `user`.
+    pub fn acting_as(&self, user: String) -> Self {
+        Self { acts_as: Some(user), ..self.clone() }
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>, ApiError> {
+        match self.get_as(path, JSON).await {
+            Err(error) if error.is_not_found() => Ok(None),
+            result => result.map(Some),
+        }
+    }
+
+    pub(super) async fn get_as<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        accept: &str,
+    ) -> Result<T, ApiError> {
+        self.call(Method::GET, path, &[(header::ACCEPT, accept)], Vec::new()).await
+    }
+
+    pub async fn create<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        body: &impl Serialize,
+    ) -> Result<T, ApiError> {
+        self.call(Method::POST, path, &[(header::CONTENT_TYPE, JSON)], serde_json::to_vec(body)?)
+            .await
+    }
+
+    pub async fn replace<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        body: &impl Serialize,
+    ) -> Result<T, ApiError> {
+        self.call(Method::PUT, path, &[(header::CONTENT_TYPE, JSON)], serde_json::to_vec(body)?)
+            .await
+    }
+
+    /// Writes an object, and spares the API server sending it back.
+    pub async fn store(
+        &self,
+        method: Method,
+        path: &str,
+        body: &impl Serialize,
+    ) -> Result<Named, ApiError> {
+        let metadata =
+            "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+        let headers = [(header::CONTENT_TYPE, JSON), (header::ACCEPT, metadata)];
+        self.call(method, path, &headers, serde_json::to_vec(body)?).await
+    }
+
+    /// Creates an object, and returns the `Warning` headers of the answer. Quotas are checked after
+    /// the last webhook has answered, so a full one still leaves every warning there.
+    pub async fn warnings_on_create(
+        &self,
+        path: &str,
+        body: &impl Serialize,
+    ) -> Result<Vec<String>, ApiError> {
+        let (headers, body) = ([(header::CONTENT_TYPE, JSON)], serde_json::to_vec(body)?);
+        let response = self.in_time(self.exchange(Method::POST, path, &headers, body)).await?;
+        let warnings = response.headers().get_all(header::WARNING).iter();
+        let warnings = warnings.filter_map(|text| text.to_str().ok().map(str::to_owned)).collect();
+        // Only a connection that was read to the end is used again.
+        match self.in_time(async { self.read(self.accepted(response).await?).await }).await {
+            Err(error) if !error.is_over_quota() => Err(error),
+            _ => Ok(warnings),
+        }
+    }
+
+    pub async fn merge(&self, path: &str, patch: &impl Serialize) -> Result<Named, ApiError> {
+        let content_type = (header::CONTENT_TYPE, "application/merge-patch+json");
+        self.call(Method::PATCH, path, &[content_type], serde_json::to_vec(patch)?).await
+    }
+
+    pub async fn patch(&self, path: &str, operations: &impl Serialize) -> Result<Named, ApiError> {
+        let content_type = (header::CONTENT_TYPE, "application/json-patch+json");
+        self.call(Method::PATCH, path, &[content_type], serde_json::to_vec(operations)?).await
+    }
+
+    /// Succeeds too if the object is not there.
+    pub async fn delete(&self, path: &str) -> Result<(), ApiError> {
+        self.delete_with(path, &serde_json::Map::new()).await
+    }
+
+    /// The same, with `DeleteOptions`.
+    pub async fn delete_with(&self, path: &str, options: &impl Serialize) -> Result<(), ApiError> {
+        let body = serde_json::to_vec(options)?;
+        let deleted = self.call(Method::DELETE, path, &[(header::CONTENT_TYPE, JSON)], body).await;
+        match deleted {
+            Err(error) if !error.is_not_found() => Err(error),
+            Ok(serde::de::IgnoredAny) | Err(_) => Ok(()),
+        }
+    }
+
+    /// The body of a response that goes on and on.
+    pub(super) async fn stream(&self, path: &str) -> Result<Body, ApiError> {
+        let response = self.send(Method::GET, path, &[(header::ACCEPT, JSON)], Vec::new());
+        self.in_time(response).await.map(Response::into_body)
+    }
+
+    async fn call<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &str,
+        headers: &[(header::HeaderName, &str)],
+        body: Vec<u8>,
+    ) -> Result<T, ApiError> {
+        let answer = async { self.read(self.send(method, path, headers, body).await?).await };
+        Ok(serde_json::from_slice(&self.in_time(answer).await?)?)
+    }
+
+    async fn send(
+        &self,
+        method: Method,
+        path: &str,
+        headers: &[(header::HeaderName, &str)],
+        body: Vec<u8>,
+    ) -> Result<Response<Body>, ApiError> {
+        self.accepted(self.exchange(method, path, headers, body).await?).await
+    }
+
+    /// The response, whatever its status.
+    async fn exchange(
+        &self,
+        method: Method,
+        path: &str,
+        headers: &[(header::HeaderName, &str)],
+        body: Vec<u8>,
+    ) -> Result<Response<Body>, ApiError> {
+        let mut request = Request::builder();
+        for (name, value) in headers {
+            request = request.header(name, *value);
+        }
+        if let Some(user) = &self.acts_as {
+            request = request.header("Impersonate-User", user);
+        }
+        let request = request
+            .method(method)
+            .uri(path)
+            // The API server takes the field manager from here.
+            .header(header::USER_AGENT, concat!("driftgate/", env!("CARGO_PKG_VERSION")))
+            .body(Body::from(body))
+            .map_err(|error| self.unreachable(&error))?;
+        self.client.send(request).await.map_err(|error| self.unreachable(&error))
+    }
+
+    async fn accepted(&self, response: Response<Body>) -> Result<Response<Body>, ApiError> {
+        if response.status().is_success() {
+            return Ok(response);
+        }
+        Err(ApiError::from_status(response.status().as_u16(), &self.read(response).await?))
+    }
+
+    async fn read(&self, response: Response<Body>) -> Result<Bytes, ApiError> {
+        response.into_body().collect_bytes().await.map_err(|error| self.unreachable(&error))
+    }
+
+    async fn in_time<T>(
+        &self,
+        work: impl Future<Output = Result<T, ApiError>>,
+    ) -> Result<T, ApiError> {
+        let outcome = tokio::time::timeout(self.deadline, work).await;
+        outcome.unwrap_or_else(|_| {
+            let cause = format!("no answer in {} s", self.deadline.as_secs());
+            Err(ApiError::Unreachable { server: self.server.clone(), cause })
+        })
+    }
+
+    pub(super) fn unreachable(&self, error: &dyn std::error::Error) -> ApiError {
+        ApiError::Unreachable { server: self.server.clone(), cause: explain(error) }
+    }
+}

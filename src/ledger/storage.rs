@@ -1,0 +1,81 @@
+//! Where one ledger's parts are kept.
+
+use super::part::Part;
+use super::{Damage, PartName};
+use crate::k8s::ApiError;
+use crate::object::ResourceVersion;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum LedgerError {
+    #[error(transparent)]
+    Api(ApiError),
+    #[error(
+        "the ConfigMap quota of the ledgers' namespace is full, so the ledger cannot grow; \
+         `driftgate doctor` says how to raise it"
+    )]
+    Full,
+    #[error("{0}")]
+    Damaged(Damage),
+    #[error("there is no ledger")]
+    Absent,
+    #[error("retention removed a part that was being read")]
+    Moved,
+    #[error("another watcher has taken over")]
+    Fenced,
+    #[error("other replicas kept winning the write")]
+    Contended,
+    #[error("the budget of bytes written to etcd is spent")]
+    OverBudget,
+    #[error("the ledger did not answer in time")]
+    Busy,
+}
+
+impl From<ApiError> for LedgerError {
+    fn from(error: ApiError) -> Self {
+        if error.is_over_quota() { Self::Full } else { Self::Api(error) }
+    }
+}
+
+impl LedgerError {
+    /// Tells a ledger that has lost its head from one that never was.
+    pub async fn diagnose(self, storage: &impl Storage) -> Self {
+        let Self::Absent = self else { return self };
+        match storage.names().await {
+            Ok(names) if names.is_empty() => Self::Absent,
+            Ok(_) => Self::Damaged(Damage::new(storage.stack(), PartName::Head, "is missing")),
+            Err(error) => Self::Api(error),
+        }
+    }
+}
+
+/// A failed write may have landed all the same, or may land later.
+pub trait Storage: Clone + Send + Sync + 'static {
+    fn stack(&self) -> &str;
+
+    fn get(&self, name: PartName) -> impl Future<Output = Result<Option<Part>, ApiError>> + Send;
+
+    fn names(&self) -> impl Future<Output = Result<Vec<PartName>, ApiError>> + Send;
+
+    /// Stores a new part. `None` if the name is taken.
+    fn create(
+        &self,
+        name: PartName,
+        part: &Part,
+    ) -> impl Future<Output = Result<Option<ResourceVersion>, ApiError>> + Send;
+
+    /// Replaces the head if it is still at `part.version`. `None` if it is not.
+    fn replace_head(
+        &self,
+        part: &Part,
+    ) -> impl Future<Output = Result<Option<ResourceVersion>, ApiError>> + Send;
+
+    fn delete(&self, name: PartName) -> impl Future<Output = Result<(), ApiError>> + Send;
+
+    /// Waits before the next try, after this many in a row have come to nothing.
+    fn pause(&self, tries: u32) -> impl Future<Output = ()> + Send;
+
+    /// A name that no other replica will come up with.
+    fn fresh_id(&self) -> String;
+
+    fn now(&self) -> jiff::Timestamp;
+}

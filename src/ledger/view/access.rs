@@ -1,0 +1,120 @@
+//! Who holds a stack open: the run under its Lease, and the holders of break-glass grants.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::Summary;
+use crate::api::{Deploy, Runner, Via};
+use crate::ledger::{Grant, Run, RunEvent, ToolProcess};
+
+/// A lock outlives its run only until the next one that repairs.
+const MAX_DEAD: usize = 5;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct OpenRun {
+    /// The deploy that it makes, or rolls back.
+    pub deploy: Deploy,
+    pub user: String,
+    /// `None` for the server's own rollback.
+    pub runner: Option<Runner>,
+    pub rolling_back: bool,
+    /// Whether the gate has let a change of it through.
+    pub wrote: bool,
+    /// The Helm release that it deploys or rolls back, if it is confined to one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub release: Option<String>,
+}
+
+impl OpenRun {
+    pub fn is_the_servers(&self) -> bool {
+        self.runner.is_none()
+    }
+
+    /// Whether it has yet to start its command. Its number is not spent until then.
+    pub fn is_checking(&self) -> bool {
+        self.runner.as_ref().is_some_and(|runner| runner.checking)
+    }
+
+    /// Whether a deployer's write may be this run's, given the releases that its object names
+    /// before and after it.
+    pub fn addresses(&self, marks: &[String]) -> bool {
+        self.release.as_ref().is_none_or(|own| marks.is_empty() || marks.contains(own))
+    }
+
+    pub fn via(&self) -> Via {
+        if self.rolling_back { Via::Rollback } else { Via::Deploy }
+    }
+
+    /// The record of what becomes of it.
+    pub fn record(&self, event: RunEvent, time: Timestamp) -> Run {
+        let (user, runner) = (self.user.clone(), self.runner.clone());
+        Run { deploy: self.deploy, event, time, user, runner, until: None, tools: Box::default() }
+    }
+}
+
+/// A run whose Lease expired. Its tool ran between these times, by its own machine's clock.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DeadRun {
+    pub deploy: Deploy,
+    pub id: String,
+    pub host: String,
+    pub from: Timestamp,
+    pub until: Timestamp,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tools: Vec<ToolProcess>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub release: Option<String>,
+}
+
+impl Summary {
+    pub(super) fn note_run(&mut self, Run { deploy, event, user, runner, until, tools, .. }: Run) {
+        let is_numbered = runner.as_ref().is_none_or(|runner| !runner.checking);
+        self.run = match event {
+            RunEvent::Other => return,
+            RunEvent::Opened | RunEvent::RollingBack => {
+                let rolling_back = event == RunEvent::RollingBack;
+                // The server takes over from the run that has just expired.
+                let release = match &runner {
+                    Some(runner) => runner.release.clone(),
+                    None => self.dead.last().and_then(|dead| dead.release.clone()),
+                };
+                Some(OpenRun { deploy, user, runner, rolling_back, wrote: false, release })
+            }
+            RunEvent::Expired => {
+                let dead =
+                    runner.zip(until).map(|(Runner { id, host, started, release, .. }, until)| {
+                        DeadRun {
+                            deploy,
+                            id,
+                            host,
+                            from: started,
+                            until,
+                            tools: tools.into(),
+                            release,
+                        }
+                    });
+                self.dead.extend(dead);
+                self.dead.drain(..self.dead.len().saturating_sub(MAX_DEAD));
+                None
+            }
+            _ => None,
+        };
+        if is_numbered {
+            self.deploy = self.deploy.max(deploy);
+        }
+        self.deploying = None;
+    }
+
+    pub(super) fn note_grant(&mut self, grant: Grant) {
+        let now = grant.time;
+        self.grants.retain(|held| held.user != grant.user);
+        self.grants.push(grant);
+        self.grants.retain(|held| held.until > now);
+    }
+
+    /// The user's grant, if it has not ended.
+    pub fn grant(&self, user: &str, now: Timestamp) -> Option<&Grant> {
+        self.grants.iter().find(|grant| grant.user == user && now < grant.until)
+    }
+}

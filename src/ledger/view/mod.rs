@@ -1,0 +1,313 @@
+//! What a ledger's records add up to. Every replica holds this fold, and a checkpoint stores it.
+
+mod access;
+mod questions;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::hash::{DefaultHasher, Hash as _, Hasher as _};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+pub use self::access::{DeadRun, OpenRun};
+use super::{Baseline, Grant, Intent, Outcome, Record, Settlement, Standing, Tracking, Write};
+use crate::api::{Deploy, Operation, Seq, Via};
+use crate::object::{GroupKind, ObjectKey, ResourceVersion, Uid};
+
+/// How many deleted objects are remembered by name. The lag of older ones passes to the stack.
+const MAX_GONE: usize = 1000;
+
+/// The part of the state that concerns no one object.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Summary {
+    pub seq: Seq,
+    pub acknowledged: Seq,
+    /// The latest seq that needs acknowledging and that no remembered object answers for.
+    pub doubt: Seq,
+    pub deploy: Deploy,
+    /// When the current deploy last wrote. `None` once it is over.
+    pub deploying: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run: Option<OpenRun>,
+    /// The latest runs that expired, oldest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub dead: Vec<DeadRun>,
+    /// Some may have ended.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub grants: Vec<Grant>,
+    pub baseline: Option<Baseline>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Known {
+    #[serde(flatten)]
+    pub tracking: Tracking,
+    /// Its latest entry that landed, or may have.
+    pub last: Seq,
+    /// Its latest entry that needs acknowledging.
+    pub lag: Seq,
+    /// The latest deploy that committed a change to it.
+    #[serde(default)]
+    pub deploy: Deploy,
+}
+
+/// One line of a checkpoint.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Saved {
+    Summary(Box<Summary>),
+    Pending(Arc<Intent>),
+    Object(Box<Known>),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct LedgerView {
+    pub summary: Summary,
+    /// Intents that are not settled, without their changes.
+    pending: BTreeMap<Seq, Arc<Intent>>,
+    objects: HashMap<Uid, Box<Known>>,
+    index: Index,
+}
+
+/// Derived from the rest, so that no question on the request path walks every object.
+#[derive(Clone, Debug, Default)]
+struct Index {
+    pending: BTreeSet<(Uid, Seq)>,
+    /// The latest holder of each name, by the name's hash.
+    names: HashMap<u64, Uid>,
+    marks: HashSet<String>,
+    kinds: BTreeMap<GroupKind, usize>,
+    pinned: BTreeSet<Uid>,
+    gone: BTreeSet<(Seq, Uid)>,
+    /// How many objects have changes that nobody has acknowledged.
+    lagging: usize,
+    owned: usize,
+}
+
+impl LedgerView {
+    pub fn apply(&mut self, record: Record) {
+        self.summary.seq = self.summary.seq.max(record.seq().unwrap_or_default());
+        match record {
+            Record::Intent(intent) => self.intend(*intent),
+            Record::Settled(settlement) => self.settle(&settlement),
+            Record::Observed(write) => self.count(&write, true),
+            Record::Object(tracking) => self.track(*tracking),
+            Record::Gap(gap) if gap.cause.needs_acknowledgement() => self.doubt(gap.seq),
+            Record::Baseline(baseline) => self.summary.baseline = Some(baseline),
+            Record::Acknowledged(ack) => {
+                self.acknowledge(ack.through);
+                self.summary.deploying = None;
+            }
+            Record::Run(run) => self.summary.note_run(run),
+            Record::Grant(grant) => self.summary.note_grant(grant),
+            Record::Batch(_) | Record::Gap(_) => {}
+        }
+    }
+
+    pub fn acknowledge(&mut self, through: Seq) {
+        self.summary.acknowledged = self.summary.acknowledged.max(through);
+        self.index.lagging = self.lagging().count();
+    }
+
+    /// Takes note that records up to `through` could not be read. They may have held any lag, and
+    /// may have settled any intent.
+    pub(super) fn lose(&mut self, through: Seq) {
+        self.pending.clear();
+        self.index.pending.clear();
+        self.summary.seq = self.summary.seq.max(through);
+        self.doubt(through);
+    }
+
+    fn doubt(&mut self, seq: Seq) {
+        self.summary.doubt = self.summary.doubt.max(seq);
+    }
+
+    fn intend(&mut self, mut intent: Intent) {
+        let deploy = intent.deploy.filter(|_| intent.via == Via::Deploy);
+        if let Some(deploy) = deploy.filter(|deploy| *deploy >= self.summary.deploy) {
+            self.summary.deploy = deploy;
+            self.summary.deploying = Some(intent.write.time);
+        }
+        if let Some(run) = self.summary.run.as_mut().filter(|run| intent.deploy == Some(run.deploy))
+        {
+            run.wrote = true;
+        }
+        intent.write.changes = Vec::new();
+        self.hold(Arc::new(intent));
+    }
+
+    fn hold(&mut self, intent: Arc<Intent>) {
+        self.index.pending.insert((intent.write.object.uid.clone(), intent.write.seq));
+        self.pending.insert(intent.write.seq, intent);
+    }
+
+    fn settle(&mut self, settlement: &Settlement) {
+        let Some(intent) = self.pending.remove(&settlement.seq) else { return };
+        let write = &intent.write;
+        self.index.pending.remove(&(write.object.uid.clone(), write.seq));
+        match settlement.outcome {
+            Outcome::Committed => {
+                self.commit(&intent, settlement.version.unwrap_or_default());
+                self.count(write, intent.via.is_the_tools());
+                let deploy = intent.deploy.filter(|_| intent.via == Via::Deploy);
+                if let Some((known, deploy)) = self.objects.get_mut(&write.object.uid).zip(deploy) {
+                    known.deploy = known.deploy.max(deploy);
+                }
+            }
+            Outcome::Unknown => {
+                self.presume(&intent);
+                self.count(write, false);
+            }
+            Outcome::Aborted | Outcome::Pending => {}
+        }
+    }
+
+    fn commit(&mut self, intent: &Intent, version: ResourceVersion) {
+        let known = self.known(&intent.write.object.uid).map(|known| &known.tracking);
+        let standing = match (&intent.ownership, known) {
+            (Some(ownership), _) if ownership.is_spent() => Standing::Released,
+            (Some(ownership), _) => Standing::Owned(ownership.clone()),
+            (None, Some(known)) if known.ownership().is_some() => known.standing.clone(),
+            // A Namespace or CRD that is not owned itself, deleted with the owned objects in it.
+            (None, _) if intent.write.operation == Operation::Delete => Standing::Gone,
+            (None, _) => return,
+        };
+        self.track(Tracking {
+            object: intent.write.object.clone(),
+            standing,
+            version,
+            fingerprint: intent.evidence.to.or(intent.evidence.from),
+            deleting: intent.write.operation == Operation::Delete
+                || known.is_some_and(|k| k.deleting),
+            pinned: intent.pinned,
+        });
+    }
+
+    /// Keeps the ownership that an update found or took, although it may not have landed. The
+    /// object may no longer show whose it is.
+    fn presume(&mut self, intent: &Intent) {
+        let Intent { write, evidence, ownership, .. } = intent;
+        let is_news =
+            write.operation == Operation::Update && self.known(&write.object.uid).is_none();
+        if let Some(ownership) =
+            ownership.as_ref().filter(|ownership| is_news && !ownership.is_spent())
+        {
+            self.track(Tracking {
+                object: write.object.clone(),
+                standing: Standing::Owned(ownership.clone()),
+                version: evidence.base,
+                fingerprint: evidence.from,
+                deleting: evidence.deleting,
+                pinned: intent.pinned,
+            });
+        }
+    }
+
+    /// Counts a write that landed, or may have, against its object.
+    fn count(&mut self, write: &Write, by_tool: bool) {
+        let Some(mut known) = self.take(&write.object.uid) else {
+            if !write.exempt {
+                self.doubt(write.seq);
+            }
+            return;
+        };
+        known.last = known.last.max(write.seq);
+        if !write.exempt {
+            known.lag = known.lag.max(write.seq);
+        } else if by_tool && known.lag < write.seq {
+            // A tool with no state has just put the object as it wants it.
+            known.lag = Seq::default();
+        }
+        self.put(known);
+    }
+
+    fn track(&mut self, tracking: Tracking) {
+        let earlier = self.take(&tracking.object.uid);
+        let (last, lag, deploy) = earlier.map(|k| (k.last, k.lag, k.deploy)).unwrap_or_default();
+        if tracking.standing != Standing::Forgotten {
+            self.put(Box::new(Known { tracking, last, lag, deploy }));
+        }
+        while self.index.gone.len() > MAX_GONE {
+            let Some((_, uid)) = self.index.gone.pop_first() else { break };
+            let lag = self.take(&uid).map(|known| known.lag);
+            self.doubt(lag.unwrap_or_default());
+        }
+    }
+
+    fn put(&mut self, known: Box<Known>) {
+        let (index, tracking) = (&mut self.index, &known.tracking);
+        let uid = &tracking.object.uid;
+        if tracking.standing == Standing::Gone {
+            index.gone.insert((known.last, uid.clone()));
+            index.names.entry(hash(tracking.object.key())).or_insert_with(|| uid.clone());
+        } else {
+            *index.kinds.entry(tracking.object.group_kind()).or_default() += 1;
+            index.names.insert(hash(tracking.object.key()), uid.clone());
+        }
+        if let Some(ownership) = tracking.ownership() {
+            index.owned += 1;
+            index.pinned.extend(tracking.pinned.then(|| uid.clone()));
+            index.marks.extend(ownership.mark.clone().filter(|_| ownership.is_certain()));
+        }
+        index.lagging += usize::from(known.lag > self.summary.acknowledged);
+        self.objects.insert(uid.clone(), known);
+    }
+
+    fn take(&mut self, uid: &Uid) -> Option<Box<Known>> {
+        let known = self.objects.remove(uid)?;
+        let (index, tracking) = (&mut self.index, &known.tracking);
+        let name = hash(tracking.object.key());
+        if index.names.get(&name) == Some(uid) {
+            index.names.remove(&name);
+        }
+        if tracking.standing == Standing::Gone {
+            index.gone.remove(&(known.last, uid.clone()));
+        } else if let Some(count) = index.kinds.get_mut(&tracking.object.group_kind()) {
+            *count -= 1;
+        }
+        index.owned -= usize::from(tracking.ownership().is_some());
+        index.lagging -= usize::from(known.lag > self.summary.acknowledged);
+        index.pinned.remove(uid);
+        Some(known)
+    }
+
+    pub(super) fn save(&self) -> impl Iterator<Item = Saved> {
+        let mut objects: Vec<_> = self.objects.values().collect();
+        objects.sort_by_key(|known| (known.last, &known.tracking.object.uid));
+        std::iter::once(Saved::Summary(self.summary.clone().into()))
+            .chain(self.pending.values().cloned().map(Saved::Pending))
+            .chain(objects.into_iter().cloned().map(Saved::Object))
+    }
+
+    pub(super) fn restore(&mut self, saved: Saved) {
+        match saved {
+            Saved::Summary(summary) => {
+                self.summary = *summary;
+                self.index.lagging = self.lagging().count();
+            }
+            Saved::Pending(intent) => self.hold(intent),
+            Saved::Object(known) => {
+                self.take(&known.tracking.object.uid);
+                self.put(known);
+            }
+        }
+    }
+
+    /// Copies what `other` knows of one object, to try records out on.
+    pub fn borrow_object(&mut self, other: &Self, uid: &Uid) {
+        if let Some(known) = other.objects.get(uid) {
+            self.restore(Saved::Object(known.clone()));
+        }
+        for intent in other.pending_for(uid) {
+            self.hold(intent.clone());
+        }
+    }
+}
+
+fn hash(name: ObjectKey<'_>) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    name.hash(&mut hasher);
+    hasher.finish()
+}

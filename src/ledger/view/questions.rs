@@ -1,0 +1,120 @@
+//! What can be asked of the fold.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::{Known, LedgerView, hash};
+use crate::api::{Deploy, Operation, Ownership, Seq};
+use crate::ledger::{Intent, Standing};
+use crate::object::{GroupKind, ObjectKey, ObjectRef, ResourceVersion, Uid};
+
+impl LedgerView {
+    pub fn known(&self, uid: &Uid) -> Option<&Known> {
+        self.objects.get(uid).map(Box::as_ref)
+    }
+
+    pub fn objects(&self) -> impl Iterator<Item = &Known> {
+        self.objects.values().map(Box::as_ref)
+    }
+
+    pub fn pending(&self) -> impl Iterator<Item = &Arc<Intent>> {
+        self.pending.values()
+    }
+
+    pub fn pending_for(&self, uid: &Uid) -> impl DoubleEndedIterator<Item = &Arc<Intent>> {
+        let seqs = self.index.pending.range((uid.clone(), Seq(0))..=(uid.clone(), Seq(u64::MAX)));
+        seqs.filter_map(|(_, seq)| self.pending.get(seq))
+    }
+
+    /// The ownership of an object that is stored at `version`. An intent that is not settled yet
+    /// counts if the object has moved on from its base, since it has then most likely landed.
+    pub fn ownership(&self, uid: &Uid, version: ResourceVersion) -> Option<&Ownership> {
+        let mut passed = self.pending_for(uid).rev().filter(|i| i.evidence.base < version);
+        let claimed = passed.find_map(|intent| intent.ownership.as_ref());
+        claimed.or_else(|| self.known(uid)?.tracking.ownership()).filter(|o| !o.is_spent())
+    }
+
+    /// Whether the object is this stack's and no other's, or is about to be.
+    pub fn is_certain_of(&self, uid: &Uid) -> bool {
+        self.ownership(uid, ResourceVersion(u64::MAX)).is_some_and(Ownership::is_certain)
+    }
+
+    pub fn is_released(&self, uid: &Uid) -> bool {
+        self.known(uid).is_some_and(|known| known.tracking.standing == Standing::Released)
+    }
+
+    /// The latest object to have held a name.
+    pub fn holder_of(&self, name: ObjectKey<'_>) -> Option<&Known> {
+        let known = self.known(self.index.names.get(&hash(name))?)?;
+        (known.tracking.object.key() == name).then_some(known)
+    }
+
+    /// Whether a deploy of this stack has written an object with this mark.
+    pub fn has_mark(&self, mark: &str) -> bool {
+        self.index.marks.contains(mark)
+    }
+
+    pub fn owned_count(&self) -> usize {
+        self.index.owned
+    }
+
+    /// Every object that is owned or about to be, and is not being deleted.
+    pub fn owned(&self) -> impl Iterator<Item = (&ObjectRef, &Ownership)> {
+        let is_leaving = |uid| {
+            self.pending_for(uid)
+                .next_back()
+                .is_some_and(|i| i.write.operation == Operation::Delete)
+        };
+        let settled = self.objects().map(|known| &known.tracking).filter(|t| !t.deleting);
+        let settled =
+            settled.filter_map(|tracking| Some((&tracking.object, tracking.ownership()?)));
+        let coming = self.pending().filter(|intent| self.known(&intent.write.object.uid).is_none());
+        let coming = coming.filter_map(|i| Some((&i.write.object, i.ownership.as_ref()?)));
+        settled.chain(coming).filter(move |(object, _)| !is_leaving(&object.uid))
+    }
+
+    /// The kinds of the objects that it knows to exist, or has intents for.
+    pub fn kinds(&self) -> BTreeSet<GroupKind> {
+        let held = self.index.kinds.iter().filter(|(_, count)| **count > 0);
+        let pending = self.pending().map(|intent| intent.write.object.group_kind());
+        held.map(|(kind, _)| kind.clone()).chain(pending).collect()
+    }
+
+    /// The owned objects that only their uid gives away.
+    pub fn pinned(&self) -> BTreeSet<&Uid> {
+        let pending = self.pending().filter(|intent| intent.pinned);
+        self.index.pinned.iter().chain(pending.map(|intent| &intent.write.object.uid)).collect()
+    }
+
+    /// The number that a deployer's change has if it is made at `now`.
+    pub fn deploy_at(&self, now: Timestamp, quiet_spell: Duration) -> Deploy {
+        let is_recent = |last: Timestamp| last.checked_add(quiet_spell).is_ok_and(|end| now < end);
+        match &self.summary.run {
+            Some(run) => run.deploy,
+            None if self.summary.deploying.is_some_and(is_recent) => self.summary.deploy,
+            None => self.summary.deploy.next(),
+        }
+    }
+
+    /// The seq up to which every entry is settled.
+    pub fn settled_through(&self) -> Seq {
+        self.pending.keys().next().map_or(self.summary.seq, |first| Seq(first.0.saturating_sub(1)))
+    }
+
+    /// The objects with changes that nobody has acknowledged.
+    pub fn lagging(&self) -> impl Iterator<Item = &Known> {
+        self.objects().filter(|known| known.lag > self.summary.acknowledged)
+    }
+
+    pub fn lagging_count(&self) -> usize {
+        self.index.lagging
+    }
+
+    /// Whether something needs acknowledging that none of the lagging objects accounts for.
+    pub fn is_in_doubt(&self) -> bool {
+        self.summary.doubt > self.summary.acknowledged
+    }
+}

@@ -1,0 +1,58 @@
+//! Taking an object into a stack on a deployer's word.
+
+use super::Candidate;
+use crate::api::{Declared, Extent, Ownership};
+use crate::object::{FieldSet, Manager, Object, printable};
+use crate::tools::helm::guard::declared_release;
+use crate::tools::{self};
+
+/// What `own` has in an object of its scope once it is adopted, or why it cannot be.
+pub fn adopt(
+    own: Candidate<'_>,
+    rivals: &[Candidate<'_>],
+    object: &Object,
+    extent: Extent,
+) -> Result<Ownership, String> {
+    let (stack, uid) = (own.stack, &object.id.uid);
+    if tools::is_bookkeeping(object) {
+        return Err("it is a tool's own record, which is never owned".to_owned());
+    }
+    if object.deleting {
+        return Err("it is being deleted".to_owned());
+    }
+    let mark = (tools::profile(stack).mark)(object);
+    if let Some((mark, name)) = mark.as_deref().zip(stack.mark())
+        && !tools::mark_names(mark, name)
+    {
+        return Err(format!("the tool marked it as {}'s, not {name}'s", printable(mark)));
+    }
+    // One stack's deployer may settle a doubt, but not take what is plainly another's. Not even
+    // a part: field managers name the tool, so it would take in the other stack's fields too.
+    if let Some(rival) = rivals.iter().find(|rival| rival.state.is_certain_of(uid)) {
+        return Err(format!("stack {} owns it; release it there first", rival.stack.name));
+    }
+
+    let held = own.state.ownership(uid, object.version);
+    let declared: Declared =
+        held.map_or_else(|| declared(own, object, extent).into(), |o| o.declared.clone());
+    let mark = mark.or_else(|| held?.mark.clone());
+    let release = declared_release(object, &declared.fields());
+    let ownership =
+        Ownership { extent, declared, mark, release, ambiguous: false, presumed: false };
+    if ownership.is_spent() {
+        return Err("the tool holds no field of it".to_owned());
+    }
+    Ok(ownership)
+}
+
+/// An imported object has no field of the tool's. What its maker set stands in for them.
+fn declared(own: Candidate<'_>, object: &Object, extent: Extent) -> FieldSet {
+    let held = tools::held_fields(own.stack, object);
+    if extent == Extent::Part || !held.is_empty() {
+        held
+    } else if object.managed.is_empty() {
+        FieldSet::all_of(&object.content)
+    } else {
+        object.held_by(|entry| Manager::is_by_hand(&entry.name))
+    }
+}

@@ -1,0 +1,130 @@
+//! Whose object it is. No request names its stack, so stacks of one tool can have equal claims.
+
+use super::declared;
+use crate::api::{Extent, Operation, Ownership, Stack};
+use crate::ledger::LedgerView;
+use crate::object::{FieldPath, Object, Stamp};
+use crate::policy::Attempt;
+use crate::tools;
+
+/// A stack, with what its ledger says.
+#[derive(Clone, Copy)]
+pub struct Candidate<'a> {
+    pub stack: &'a Stack,
+    /// Has at least what is known of the object in question.
+    pub state: &'a LedgerView,
+    /// Has what is known of the stack's other objects.
+    pub precedents: &'a LedgerView,
+}
+
+impl<'a> Candidate<'a> {
+    pub fn new(stack: &'a Stack, state: &'a LedgerView) -> Self {
+        Self { stack, state, precedents: state }
+    }
+}
+
+/// What `own` has in the stored `object`, if anything. `rivals` are the other stacks of its tool
+/// that cover the object; `attempt` is the write that is being judged, if one is.
+pub fn attribute(
+    own: Candidate<'_>,
+    rivals: &[Candidate<'_>],
+    object: &Object,
+    attempt: Option<&Attempt>,
+) -> Option<Ownership> {
+    if !own.stack.covers(&object.id) {
+        return None;
+    }
+    let is_contested = !rivals.is_empty();
+    let ownership = own.claim(object, attempt, is_contested)?;
+    if own.state.ownership(&object.id.uid, object.version).is_some_and(Ownership::is_certain) {
+        return Some(ownership);
+    }
+    if rivals.iter().any(|rival| rival.state.is_certain_of(&object.id.uid)) {
+        return None;
+    }
+
+    let mut candidates = vec![own];
+    candidates.extend(rivals.iter().filter(|rival| rival.claim(object, attempt, true).is_some()));
+    // Only a deploy is believed about whose object it writes.
+    let deploy = attempt.filter(|attempt| candidates.iter().any(|c| attempt.is_deploy(c.stack)));
+    let sent = deploy.and_then(Attempt::result).unwrap_or(object);
+    let mark = tools::origin(own.stack, sent);
+    let is_marked = |name: &str| mark.as_deref().is_some_and(|mark| tools::mark_names(mark, name));
+    // Anyone may annotate an object that the tool only patches.
+    let has_true_stamp = || {
+        ownership.extent == Extent::Whole
+            || tools::listed_fields(own.stack, sent, None)
+                .overlaps(&FieldPath::annotation(Stamp::STACK))
+    };
+    let is_declared_to_hold = |stack: &Stack| {
+        let exists = attempt.is_none_or(|attempt| attempt.operation != Operation::Create);
+        let marks = tools::origin(stack, object).zip(stack.mark());
+        exists && marks.is_some_and(|(mark, name)| tools::mark_names(&mark, name))
+    };
+    let tie_breaks: [&dyn Fn(&Candidate<'_>) -> bool; 8] = [
+        &|c| is_declared_to_hold(c.stack),
+        &|c| attempt.is_some_and(|attempt| attempt.is_deploy(c.stack)),
+        &|c| c.held_the_name(object),
+        &|c| sent.stamp.names(&c.stack.name) && has_true_stamp(),
+        &|c| c.stack.mark().is_some_and(is_marked),
+        &|c| mark.as_deref().is_some_and(|mark| c.precedents.has_mark(mark)),
+        &|c| is_marked(&c.stack.name),
+        &|c| attempt.is_some_and(|a| a.is_deploy(c.stack)) && c.precedents.summary.run.is_some(),
+    ];
+    for fits in tie_breaks {
+        if candidates.len() > 1 && candidates.iter().any(fits) {
+            candidates.retain(fits);
+        }
+    }
+    let is_among = candidates.iter().any(|candidate| candidate.stack.name == own.stack.name);
+    is_among.then_some(Ownership { ambiguous: candidates.len() > 1, ..ownership })
+}
+
+impl Candidate<'_> {
+    /// What it would have in the object, if no other stack had a better claim.
+    fn claim(
+        &self,
+        object: &Object,
+        attempt: Option<&Attempt>,
+        is_contested: bool,
+    ) -> Option<Ownership> {
+        let (stack, uid) = (self.stack, &object.id.uid);
+        let is_create = attempt.is_some_and(|attempt| attempt.operation == Operation::Create);
+        let is_untraceable = |object| tools::is_untraceable(stack, object, is_contested);
+        let may_become_owned = |object| {
+            !tools::is_bookkeeping(object)
+                && !tools::is_from_elsewhere(stack, object)
+                && !is_untraceable(object)
+        };
+        let held = self.state.ownership(uid, object.version);
+        let held =
+            held.filter(|held| held.is_certain() || held.mark.is_some() || !is_untraceable(object));
+        let found = || {
+            let is_found = !is_create
+                && tools::manages(stack, object)
+                && may_become_owned(object)
+                && !self.state.is_released(uid);
+            is_found.then(|| declared::found(stack, object))
+        };
+        let taken = || {
+            // An update that shows no manager may be anything that the deployer runs.
+            let takes = |attempt: &&Attempt| {
+                attempt.is_deploy(stack)
+                    && (is_create || (attempt.manager.is_some() && !attempt.changes.is_empty()))
+            };
+            let attempt = attempt.filter(takes)?;
+            may_become_owned(attempt.result()?).then(|| declared::taken(stack, attempt))
+        };
+        let ownership = held.cloned().or_else(found).or_else(taken)?;
+        let marks = ownership.mark.as_deref().zip(stack.mark());
+        marks.is_none_or(|(mark, name)| tools::mark_names(mark, name)).then_some(ownership)
+    }
+
+    /// Whether an earlier object of the same name was this stack's, as in a replacement.
+    fn held_the_name(&self, object: &Object) -> bool {
+        self.precedents.holder_of(object.id.key()).is_some_and(|known| {
+            known.tracking.object.uid != object.id.uid
+                && known.tracking.ownership().is_none_or(Ownership::is_certain)
+        })
+    }
+}

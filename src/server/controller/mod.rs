@@ -1,0 +1,4 @@
+//! What the leader does.
+
+pub mod requests;
+pub mod watcher;

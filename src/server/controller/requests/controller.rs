@@ -1,0 +1,293 @@
+//! The leader's side: sees each request through, from its arrival to its removal.
+//!
+//! A new leader takes up whatever has no answer yet, so every action is safe to carry out twice.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde_json::json;
+use serde_json::value::RawValue;
+use tokio::sync::{Notify, mpsc, watch};
+use tokio::time::{sleep, timeout};
+use tokio_util::task::AbortOnDropHandle;
+use tracing::{debug, info, warn};
+
+use super::request::Request;
+use super::snapshots::hand_over;
+use super::{RequestBody, RequestQueues, Task, end_lapsed_grant, on_call};
+use crate::api::{Action, Answer, BreakGlass, Resolution, StackRequest, tally};
+use crate::k8s::{Api, ApiError, Event, Metadata, Named, RequestKind, Resource, back_off, follow};
+use crate::ledger::Grant;
+use crate::registration::{Enforcement, MAX_PINS, MatchScope};
+use crate::server::stack_cache::{CachedStack, StackCache};
+use crate::snapshots::Store;
+
+/// A request that is older than this when it is first seen has nobody waiting for it.
+const STALE_AFTER: Duration = Duration::from_mins(2);
+/// How long a request stays, for its answer to be read. A `BreakGlass` stays while its grant lasts.
+const KEPT_FOR: Duration = Duration::from_mins(2);
+/// Less than a requester waits, so that it learns what is wrong.
+const DEADLINE: Duration = Duration::from_secs(45);
+/// The other replicas learn of a new head from their watches, as a rule within milliseconds.
+const GRACE: Duration = Duration::from_millis(250);
+const CHECK_GRANTS_EVERY: Duration = Duration::from_secs(5);
+
+#[derive(Clone)]
+pub struct RequestController {
+    pub api: Api,
+    pub namespace: String,
+    pub stack_cache: watch::Receiver<Arc<StackCache>>,
+    pub enforcement: watch::Receiver<Enforcement>,
+    pub queues: RequestQueues,
+}
+
+impl RequestController {
+    /// Answers requests, for ever.
+    pub async fn run(self) {
+        let deleted = Notify::new();
+        tokio::join!(
+            self.serve(RequestKind::StackRequest, &deleted),
+            self.serve(RequestKind::BreakGlass, &deleted),
+            self.keep_revoking(&deleted)
+        );
+    }
+
+    async fn serve(&self, form: RequestKind, deleted: &Notify) {
+        let (events, mut inbox) = mpsc::channel(16);
+        let attend = async {
+            let (mut open, mut listed) = (HashMap::new(), HashSet::new());
+            let metadata = |raw: &RawValue| {
+                serde_json::from_str(raw.get()).ok().map(|Named { metadata }| metadata)
+            };
+            while let Some(((), event)) = inbox.recv().await {
+                match event {
+                    Event::Item(raw) | Event::Added(raw) => {
+                        let Some(metadata) = metadata(&raw) else { continue };
+                        listed.insert(metadata.uid.clone());
+                        open.entry(metadata.uid.clone()).or_insert_with(|| {
+                            let attending = self.clone().attend(form, metadata, raw);
+                            AbortOnDropHandle::new(tokio::spawn(attending))
+                        });
+                    }
+                    Event::Deleted(raw) => {
+                        let Some(Metadata { uid, .. }) = metadata(&raw) else { continue };
+                        listed.remove(&uid);
+                        open.remove(&uid);
+                        if form == RequestKind::BreakGlass {
+                            deleted.notify_one();
+                        }
+                    }
+                    Event::Listing => listed.clear(),
+                    Event::Listed(_) => open.retain(|uid, _| listed.contains(uid)),
+                    Event::Failed(error) => debug!(%form, %error, "failed to watch the requests"),
+                    Event::Modified(_) | Event::Resumed => {}
+                }
+            }
+        };
+        tokio::join!(follow(self.api.clone(), form.within(&self.namespace), (), events), attend);
+    }
+
+    async fn attend(self, form: RequestKind, metadata: Metadata, raw: Box<RawValue>) {
+        let path = form.within(&self.namespace).path_of(&metadata.name);
+        let created = metadata.creation_timestamp.unwrap_or_else(Timestamp::now);
+        let age =
+            || Duration::try_from(Timestamp::now().duration_since(created)).unwrap_or_default();
+        let (request, answered) =
+            read(form, &raw, created).unwrap_or_else(|error| (Err(error.to_string()), None));
+        drop(raw);
+        let holder =
+            request.as_ref().ok().map(|it| (it.stack.clone(), it.requester.username.clone()));
+        let answer = if let Some(answer) = answered {
+            answer
+        } else {
+            let answer = match request {
+                Err(cause) => Answer::refused(format!("failed to read the request: {cause}")),
+                Ok(_) if age() > STALE_AFTER => {
+                    Answer::refused("the request expired before a server saw it".to_owned())
+                }
+                Ok(request) => self.answer(request).await,
+            };
+            let patch = json!({"metadata": {"uid": metadata.uid}, "status": answer});
+            let status = format!("{path}/status");
+            persist("answer", || self.api.merge(&status, &patch)).await;
+            answer
+        };
+        let until = answer.until;
+        drop(answer);
+        sleep(KEPT_FOR.saturating_sub(age())).await;
+        if let Some(((stack, user), until)) = holder.zip(until) {
+            while self.is_granted(&stack, &user, until).await {
+                sleep(Duration::from_secs(5)).await;
+            }
+        }
+        persist("remove", || self.api.delete(&path)).await;
+    }
+
+    /// Whether the user's grant is still the one that ends at `until`, or may be. To remove its
+    /// `BreakGlass` would end it.
+    async fn is_granted(&self, stack: &str, user: &str, until: Timestamp) -> bool {
+        let (stack_cache, is_early) = (self.stack_cache.borrow().clone(), Timestamp::now() < until);
+        let Some(CachedStack { ledger, .. }) = stack_cache.guarded.get(stack) else {
+            return is_early && (!stack_cache.is_complete || stack_cache.has(stack));
+        };
+        if ledger.sync().await.is_err() {
+            return is_early;
+        }
+        ledger
+            .state()
+            .summary
+            .grant(user, Timestamp::now())
+            .is_some_and(|grant| grant.until == until)
+    }
+
+    /// Keeps the ledgers true for their readers. The gate looks for itself before it honours a grant.
+    async fn keep_revoking(&self, deleted: &Notify) {
+        loop {
+            let stack_cache = self.stack_cache.borrow().clone();
+            for guarded in stack_cache.guarded.values() {
+                let grants = guarded.ledger.state().summary.grants.clone();
+                for Grant { user, .. } in grants {
+                    if let Err(error) = end_lapsed_grant(&self.api, guarded, &user).await {
+                        debug!(stack = guarded.stack.name, user, %error, "failed to check a grant");
+                    }
+                }
+            }
+            drop(timeout(CHECK_GRANTS_EVERY, deleted.notified()).await);
+        }
+    }
+
+    async fn answer(&self, request: Request) -> Answer {
+        let (stack, user) = (request.stack.clone(), request.requester.username.clone());
+        let answer = match timeout(DEADLINE, self.carry_out(request)).await {
+            Ok(Ok(answer) | Err(answer)) => answer,
+            Err(_) => Answer::failed(format!(
+                "failed to put the request into effect in {} s. The stack's conditions say why: \
+                 kubectl describe guardedstack {stack}",
+                DEADLINE.as_secs()
+            )),
+        };
+        info!(stack, user, result = ?answer.result, answer = answer.message, "answered a request");
+        answer
+    }
+
+    async fn carry_out(&self, request: Request) -> Result<Answer, Answer> {
+        let name = &request.stack;
+        let stack_cache = self.current_stack_cache(name).await?;
+        let guarded = stack_cache.guarded.get(name).ok_or_else(|| {
+            Answer::refused(format!("stack {name} is invalid, and is not guarded"))
+        })?;
+        let revoked = end_lapsed_grant(&self.api, guarded, &request.requester.username).await;
+        revoked.map_err(|error| Answer::failed(format!("failed to check your grant: {error}")))?;
+        if let Some(answer) = on_call::admit(self, guarded, &request).await? {
+            return Ok(answer);
+        }
+        if let RequestBody::Images(wanted) = &request.body {
+            return hand_over(&Store::new(&self.api, &self.namespace), name, wanted).await;
+        }
+
+        let (user, body) = (request.requester.username, request.body);
+        let adopted = match &body {
+            RequestBody::Record(Action::Adopt { objects }) => objects.as_slice(),
+            _ => &[],
+        };
+        let rivals = adopted.iter().flat_map(|(id, _)| stack_cache.rivals(&guarded.stack, id));
+        let rivals: BTreeSet<_> = rivals.map(|rival| rival.stack.name.as_str()).collect();
+        let is_adoption = !adopted.is_empty();
+
+        let answer = self.queues.send(name, Task::Request { user, body }).await;
+        let mut answer = answer.ok_or_else(|| {
+            Answer::failed(format!("the watcher of stack {name} was interrupted. Try again"))
+        })?;
+        if answer.result != Resolution::Done {
+            return Err(answer);
+        }
+        if answer.message.is_empty() {
+            answer.message = tally(is_adoption, name, &answer);
+        }
+        for rival in rivals {
+            // A rival's trouble must not become this stack's. Its next observation does the same.
+            drop(timeout(DEADLINE / 9, self.queues.send(rival, Task::GiveWay)).await);
+        }
+        if is_adoption {
+            answer.warning = self.until_matched(guarded).await;
+        }
+        sleep(GRACE).await;
+        Ok(answer)
+    }
+
+    /// A stack cache that has the stack's spec as it is now, and so the deployers of now.
+    async fn current_stack_cache(&self, name: &str) -> Result<Arc<StackCache>, Answer> {
+        let path = Resource::STACK.within(None).path_of(name);
+        loop {
+            let stack = self.api.get(&path).await;
+            let stack = stack.map_err(|e| Answer::failed(format!("failed to read the stack: {e}")));
+            let Named { metadata } =
+                stack?.ok_or_else(|| Answer::refused(format!("there is no stack {name}")))?;
+            let stack_cache = self.stack_cache.borrow().clone();
+            if stack_cache.is_current(&metadata) {
+                return Ok(stack_cache);
+            }
+            sleep(Duration::from_millis(50)).await;
+        }
+    }
+
+    /// Returns once the canary has met rules that match all that the stack owns, or says why it
+    /// never will.
+    async fn until_matched(&self, CachedStack { stack, ledger }: &CachedStack) -> Option<String> {
+        loop {
+            let wanted = MatchScope::of(&ledger.state(), MAX_PINS);
+            let met = self.enforcement.borrow().met.clone();
+            if met.is_disabled(&stack.name) {
+                return Some("The gate is off for this stack. Run `driftgate enable`.".to_owned());
+            }
+            let reach = met.stacks.get(&stack.name).filter(|(uid, revision, reach)| {
+                (*uid == stack.uid && *revision >= stack.revision)
+                    && wanted.custom_kinds.is_subset(&reach.custom_kinds)
+                    && (wanted.pins.is_subset(&reach.pins)
+                        || (reach.is_full && reach.pins.iter().le(wanted.pins.iter())))
+            });
+            if let Some((_, _, reach)) = reach {
+                return reach.shortfall(&ledger.state());
+            }
+            sleep(Duration::from_millis(25)).await;
+        }
+    }
+}
+
+/// What an object asks, or why that cannot be told, and its answer if it has one.
+fn read(
+    form: RequestKind,
+    raw: &RawValue,
+    created: Timestamp,
+) -> serde_json::Result<(Result<Request, String>, Option<Answer>)> {
+    Ok(match form {
+        RequestKind::StackRequest => {
+            let StackRequest { spec, status, .. } = serde_json::from_str(raw.get())?;
+            (Request::of_request(spec), status)
+        }
+        RequestKind::BreakGlass => {
+            let BreakGlass { spec, status, .. } = serde_json::from_str(raw.get())?;
+            (Request::of_grant(spec, created), status)
+        }
+    })
+}
+
+/// Tries until it works. The request's deletion ends the task that this runs in.
+async fn persist<T, F>(verb: &str, attempt: impl Fn() -> F)
+where
+    F: Future<Output = Result<T, ApiError>>,
+{
+    for failures in 0.. {
+        match attempt().await.map(drop) {
+            Err(error) if !error.is_not_found() => {
+                if failures == 0 {
+                    warn!(%error, "failed to {verb} a request");
+                }
+                back_off(failures).await;
+            }
+            _ => return,
+        }
+    }
+}

@@ -1,0 +1,21 @@
+//! Hands a stack's before-images to one of its deployers, sealed to the key in the request.
+
+use crate::api::{Answer, Deploy, ImagesWanted};
+use crate::snapshots::{Page, Store, seal};
+
+/// The caller has checked that the requester may see them.
+pub(super) async fn hand_over(
+    store: &Store,
+    stack: &str,
+    ImagesWanted { deploy, key, after }: &ImagesWanted,
+) -> Result<Answer, Answer> {
+    let failed = |error: &dyn std::error::Error| {
+        Answer::failed(format!("failed to hand the before-images over: {error}"))
+    };
+    let (pieces, more) = store.page(stack, Deploy(*deploy), after).await.map_err(|e| failed(&e))?;
+    let message =
+        format!("Handed over {} pieces of before-images of deploy {deploy}.", pieces.len());
+    let page = serde_json::to_vec(&Page { pieces, more }).map_err(|error| failed(&error))?;
+    let sealed = Some(seal(key, page).map_err(|error| failed(&error))?);
+    Ok(Answer { message, sealed, ..Answer::default() })
+}

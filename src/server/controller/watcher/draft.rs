@@ -1,0 +1,52 @@
+//! The watcher's records for one batch, tried out on a copy of the objects that they concern.
+
+use std::collections::HashSet;
+
+use crate::ledger::{LedgerView, Record, Settlement, Tracking};
+use crate::object::Uid;
+
+/// Records that are not stored yet, and the state that they will make.
+#[derive(Default)]
+pub struct Draft {
+    pub(super) state: LedgerView,
+    borrowed: HashSet<Uid>,
+    /// One group for each observation. A group must be stored whole or not at all.
+    pub groups: Vec<Vec<Record>>,
+}
+
+impl Draft {
+    /// Starts the group of one object.
+    pub(super) fn open(&mut self, ledger: &LedgerView, uid: &Uid) {
+        if self.borrowed.insert(uid.clone()) {
+            self.state.borrow_object(ledger, uid);
+        }
+        if self.groups.last().is_none_or(|group| !group.is_empty()) {
+            self.groups.push(Vec::new());
+        }
+    }
+
+    pub(super) fn push(&mut self, record: Record) {
+        self.state.apply(record.clone());
+        if let Some(group) = self.groups.last_mut() {
+            group.push(record);
+        }
+    }
+
+    pub(super) fn settle(&mut self, settlements: impl IntoIterator<Item = Settlement>) {
+        settlements.into_iter().for_each(|settlement| self.push(Record::Settled(settlement)));
+    }
+
+    pub(super) fn tracking(&self, uid: &Uid) -> Option<&Tracking> {
+        self.state.known(uid).map(|known| &known.tracking)
+    }
+
+    pub(super) fn track(&mut self, tracking: Tracking) {
+        // A new version alone is not worth a record: status changes all the time.
+        let known = self.tracking(&tracking.object.uid);
+        let is_same = known
+            .is_some_and(|known| *known == Tracking { version: known.version, ..tracking.clone() });
+        if !is_same {
+            self.push(Record::Object(Box::new(tracking)));
+        }
+    }
+}

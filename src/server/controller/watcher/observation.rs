@@ -1,0 +1,182 @@
+//! What an observation means once its intents are settled: whose the object is, and what changed
+//! without passing the gate.
+
+use std::hash::{DefaultHasher, Hash as _, Hasher as _};
+
+use serde_json::{Value, json};
+
+use super::draft::Draft;
+use super::tracker::{How, Scene};
+use crate::api::{Operation, Ownership, Stack};
+use crate::ledger::{Record, Standing, Tracking, Write};
+use crate::object::{Change, Digest, Manager, Object, Redactor, ResourceVersion, diff};
+use crate::policy::ownership::{
+    Candidate, {self},
+};
+use crate::tools;
+
+/// An object as the watch last showed it.
+pub(super) struct Seen {
+    pub version: ResourceVersion,
+    pub content: Digest,
+    /// Its redacted content as JSON text, for the `before` of an observed change.
+    pub shown: Box<str>,
+    /// A hash of the fields that the tool held.
+    pub tool_fields: u64,
+}
+
+impl Seen {
+    /// With nothing shown yet.
+    pub fn new(stack: &Stack, object: &Object, content: Digest) -> Self {
+        let mut hasher = DefaultHasher::new();
+        tools::listed_fields(stack, object, None).hash(&mut hasher);
+        Self {
+            version: object.version,
+            content,
+            shown: Box::default(),
+            tool_fields: hasher.finish(),
+        }
+    }
+}
+
+/// What settling made of an observation.
+pub(super) struct Settled {
+    pub any_committed: bool,
+    /// Whether guarded fields changed with no intent to say how. `None` if that is still to be
+    /// judged, which it is when the observation directly follows the one before.
+    pub is_unexplained: Option<bool>,
+}
+
+/// An observation whose intents are settled.
+pub(super) struct Observation<'a> {
+    pub scene: &'a Scene<'a>,
+    pub object: &'a Object,
+    pub how: How,
+    /// The observation before.
+    pub seen: Option<Seen>,
+    pub settled: Settled,
+}
+
+impl Observation<'_> {
+    /// Records where the object stands and what changed unannounced. Returns whether it is owned.
+    pub fn follow(mut self, draft: &mut Draft, now: &mut Seen) -> bool {
+        let (Scene { stack, key, .. }, object) = (self.scene, self.object);
+        let known =
+            draft.tracking(&object.id.uid).filter(|known| known.ownership().is_some()).cloned();
+        let own = Candidate { stack, state: &draft.state, precedents: self.scene.state };
+        let ownership = ownership::attribute(own, self.scene.rivals, object, None);
+        let Some(ownership) = ownership.or_else(|| self.restored(draft)) else {
+            if let Some(known) = known {
+                draft.track(Tracking { standing: Standing::Forgotten, ..known });
+            }
+            return false;
+        };
+
+        let is_same_content = self.seen.as_ref().is_some_and(|seen| seen.content == now.content);
+        let is_same_fields =
+            self.seen.as_ref().is_some_and(|seen| seen.tool_fields == now.tool_fields);
+        if is_same_content
+            && is_same_fields
+            && known.as_ref().is_some_and(|known| {
+                known.deleting == object.deleting
+                    && known.ownership() == Some(&ownership)
+                    && known.pinned == ownership::needs_pin(stack, object)
+            })
+            && !self.settled.any_committed
+        {
+            now.shown = self.seen.take().map(|seen| seen.shown).unwrap_or_default();
+            return true;
+        }
+
+        let shown = Redactor { key, paths: &stack.redact }.content(object);
+        now.shown = shown.to_string().into();
+        let mut fingerprint = ownership::fingerprint(stack, key, &ownership, object);
+        let observed = match &known {
+            None => self.creation(&shown),
+            Some(known) if known.deleting => None,
+            Some(_) if object.deleting => Some(self.write(Operation::Delete, Vec::new())),
+            Some(known) => {
+                let departs =
+                    known.fingerprint.is_some_and(|earlier| fingerprint.departs_from(earlier));
+                let is_direct_change = departs && !is_same_content && !self.settled.any_committed;
+                self.settled
+                    .is_unexplained
+                    .unwrap_or(is_direct_change)
+                    .then(|| self.update(&ownership, &shown))
+            }
+        };
+
+        let mut ownership = ownership;
+        if !is_same_fields && !self.settled.any_committed {
+            ownership = ownership::after_observation(stack, &ownership, object, is_same_content);
+            fingerprint = ownership::fingerprint(stack, key, &ownership, object);
+        }
+        let (ambiguous, is_spent) = (ownership.ambiguous, ownership.is_spent());
+        draft.track(Tracking {
+            object: object.id.clone(),
+            standing: if is_spent { Standing::Released } else { Standing::Owned(ownership) },
+            version: object.version,
+            fingerprint: Some(fingerprint),
+            deleting: object.deleting,
+            pinned: ownership::needs_pin(stack, object),
+        });
+        if let Some(write) = observed {
+            draft.push(Record::Observed(Box::new(Write { ambiguous, ..write })));
+        }
+        !is_spent
+    }
+
+    /// An owned name that came back unseen, under a new uid and with this stack's stamp.
+    fn restored(&self, draft: &Draft) -> Option<Ownership> {
+        let (id, stack) = (&self.object.id, self.scene.stack);
+        let is_back = self.how == How::Listed && self.object.stamp.names(&stack.name);
+        let earlier = self
+            .scene
+            .state
+            .holder_of(id.key())
+            .filter(|_| is_back && !draft.state.is_released(&id.uid))?;
+        earlier.tracking.ownership().filter(|_| earlier.tracking.object.uid != id.uid).cloned()
+    }
+
+    fn creation(&self, shown: &Value) -> Option<Write> {
+        let is_new = self.object.created.is_some_and(|created| created >= self.scene.baseline);
+        let is_created = self.how == How::Added || (self.how == How::Listed && is_new);
+        is_created.then(|| {
+            self.write(Operation::Create, diff(&json!({}), shown, &self.object.managed.sets()))
+        })
+    }
+
+    fn update(&self, ownership: &Ownership, shown: &Value) -> Write {
+        let (stack, object) = (self.scene.stack, self.object);
+        let guarded = ownership::guarded_fields(stack, ownership, object);
+        let before = self.seen.as_ref().filter(|_| !self.settled.any_committed);
+        if let Some(before) = before.and_then(|seen| serde_json::from_str(&seen.shown).ok()) {
+            let mut changes = diff(&before, shown, &object.managed.sets());
+            changes.retain(|change| change.after.is_none() || guarded.overlaps(&change.path));
+            return self.write(Operation::Update, changes);
+        }
+        // All that can be said is which guarded fields are no longer in the tool's hands.
+        let strayed = object.held_by(|entry| !tools::is_tool(stack, &entry.name)).project(shown);
+        let mut changes = diff(&json!({}), &strayed, &object.managed.sets());
+        changes.retain(|change| guarded.overlaps(&change.path));
+        Write { before_unknown: true, ..self.write(Operation::Update, changes) }
+    }
+
+    /// The watcher sees no identity, so it names the field manager that holds what changed.
+    fn write(&self, operation: Operation, changes: Vec<Change>) -> Write {
+        let holds = |entry: &&Manager| {
+            changes.iter().any(|c| c.after.is_some() && entry.fields.overlaps(&c.path))
+        };
+        let holders = || self.object.managed.iter().filter(holds);
+        let manager = holders().max_by_key(|entry| &entry.time).map(|entry| entry.name.clone());
+        let stack = self.scene.stack;
+        let is_by_tool =
+            manager.is_some() && holders().all(|entry| tools::is_tool(stack, &entry.name));
+        let exempt = is_by_tool && !tools::profile(stack).keeps_state;
+        Write {
+            manager,
+            exempt,
+            ..Write::new(self.scene.now, self.object.id.clone(), operation, changes)
+        }
+    }
+}

@@ -1,0 +1,257 @@
+//! What one observation of an object adds to the ledger: settlements, observed changes, and where the
+//! object now stands.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::draft::Draft;
+use super::observation::{Observation, Seen, Settled};
+use super::settle::{
+    Point, {self},
+};
+use crate::api::{Extent, Operation, Stack};
+use crate::ledger::{Intent, LedgerView, Outcome, Record, Standing, Tracking, Write};
+use crate::object::{Key, Object, ObjectRef, Redactor, ResourceVersion, Uid};
+use crate::policy::ownership::{
+    Candidate, {self},
+};
+
+pub struct Scene<'a> {
+    pub stack: &'a Stack,
+    /// The ledger, read after the observation was made.
+    pub state: &'a LedgerView,
+    pub rivals: &'a [Candidate<'a>],
+    pub key: &'a Key,
+    pub now: Timestamp,
+    /// Objects older than this were there before the stack, and get no entry for their creation.
+    pub baseline: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum How {
+    /// In a list, after an unknown number of versions that nobody saw.
+    Listed,
+    Added,
+    Modified,
+}
+
+/// Remembers the latest version of each object that the ledger has a stake in.
+#[derive(Default)]
+pub struct Tracker {
+    seen: HashMap<Uid, Seen>,
+}
+
+impl Tracker {
+    /// Whether the observation could add a record, so that the ledger must be read first.
+    pub fn is_news(&self, key: &Key, object: &Object) -> bool {
+        let seen = self.seen.get(&object.id.uid);
+        object.deleting || seen.is_none_or(|seen| seen.content != key.digest(&object.content))
+    }
+
+    /// `others` are the same version of the object, read in the other API versions that intents use.
+    pub fn see(
+        &mut self,
+        scene: &Scene<'_>,
+        draft: &mut Draft,
+        object: &Object,
+        how: How,
+        others: &[Object],
+    ) {
+        let uid = &object.id.uid;
+        if how != How::Listed
+            && self.seen.get(uid).is_some_and(|seen| seen.version >= object.version)
+        {
+            return;
+        }
+        draft.open(scene.state, uid);
+        let was_gone = draft.tracking(uid).is_some_and(|known| known.standing == Standing::Gone);
+        if was_gone && (how != How::Listed || object.deleting) {
+            return;
+        }
+
+        let content = scene.key.digest(&object.content);
+        let others =
+            others.iter().map(|o| (o.id.api_version.clone(), scene.key.digest(&o.content)));
+        let mut point = Point {
+            version: object.version,
+            contents: [(object.id.api_version.clone(), content)]
+                .into_iter()
+                .chain(others)
+                .collect(),
+            deleting: object.deleting,
+            ..Point::default()
+        };
+        let seen = self.seen.remove(uid);
+        let is_direct = how != How::Listed && seen.is_some();
+        if !is_direct {
+            let ownership = draft.state.ownership(uid, object.version);
+            point.fingerprint =
+                ownership.map(|o| ownership::fingerprint(scene.stack, scene.key, o, object));
+        }
+        let settled = settle_passed(draft, uid, seen.as_ref(), is_direct, &point);
+
+        let mut now = Seen::new(scene.stack, object, content);
+        let is_owned = Observation { scene, object, how, seen, settled }.follow(draft, &mut now);
+        if is_owned || draft.state.is_released(uid) || draft.state.pending_for(uid).next().is_some()
+        {
+            self.seen.insert(uid.clone(), now);
+        }
+    }
+
+    /// Whether the watch has yet to deliver versions of a followed object, up to this one.
+    pub fn is_behind(&self, ledger: &LedgerView, object: &Object) -> bool {
+        match self.seen.get(&object.id.uid) {
+            Some(seen) => seen.version < object.version,
+            None => ledger.pending_for(&object.id.uid).any(|i| i.evidence.base < object.version),
+        }
+    }
+
+    /// Takes the object for certain, as it was just read. Returns whether that is news.
+    pub fn adopt(
+        &mut self,
+        scene: &Scene<'_>,
+        draft: &mut Draft,
+        object: &Object,
+        extent: Extent,
+    ) -> Result<bool, String> {
+        let (stack, uid) = (scene.stack, &object.id.uid);
+        // What happened to it until now is judged by how it stood until now.
+        self.see(scene, draft, object, How::Listed, &[]);
+        let own = Candidate { stack, state: &draft.state, precedents: scene.state };
+        let ownership = ownership::adopt(own, scene.rivals, object, extent)?;
+        if draft.tracking(uid).and_then(Tracking::ownership) == Some(&ownership) {
+            return Ok(false);
+        }
+        draft.track(Tracking {
+            object: object.id.clone(),
+            version: object.version,
+            fingerprint: Some(ownership::fingerprint(stack, scene.key, &ownership, object)),
+            standing: Standing::Owned(ownership),
+            deleting: false,
+            pinned: ownership::needs_pin(stack, object),
+        });
+        let shown = Redactor { key: scene.key, paths: &stack.redact }.content(object);
+        let seen = Seen::new(stack, object, scene.key.digest(&object.content));
+        self.seen.insert(uid.clone(), Seen { shown: shown.to_string().into(), ..seen });
+        Ok(true)
+    }
+
+    /// The object is gone: a watch said so at `version` (`is_direct`), or a list lacked it.
+    pub fn miss(
+        &mut self,
+        scene: &Scene<'_>,
+        draft: &mut Draft,
+        uid: &Uid,
+        version: ResourceVersion,
+        is_direct: bool,
+    ) {
+        draft.open(scene.state, uid);
+        let seen = self.seen.remove(uid);
+        if draft.tracking(uid).is_some_and(|known| known.standing == Standing::Gone) {
+            return;
+        }
+        let point = Point { version, gone: true, ..Point::default() };
+        settle_passed(draft, uid, seen.as_ref(), is_direct && seen.is_some(), &point);
+
+        let Some(known) = draft.tracking(uid).cloned() else { return };
+        let observed = known.ownership().filter(|_| !known.deleting).map(|ownership| Write {
+            ambiguous: ownership.ambiguous,
+            ..Write::new(scene.now, known.object.clone(), Operation::Delete, Vec::new())
+        });
+        draft.track(Tracking {
+            standing: Standing::Gone,
+            version,
+            fingerprint: None,
+            pinned: false,
+            ..known
+        });
+        if let Some(write) = observed {
+            draft.push(Record::Observed(Box::new(write)));
+        }
+    }
+
+    /// Aborts the intents that were recorded after their object was seen to have moved on.
+    pub fn abort_late(&self, ledger: &LedgerView, draft: &mut Draft) {
+        let uids: HashSet<_> = ledger.pending().map(|intent| &intent.write.object.uid).collect();
+        let mut uids = Vec::from_iter(uids);
+        uids.sort();
+        for uid in uids {
+            draft.open(ledger, uid);
+            let floor = floor(draft, uid, self.seen.get(uid));
+            let late: Vec<_> = draft
+                .state
+                .pending_for(uid)
+                .filter(|i| is_late(i, floor))
+                .map(|i| settle::aborted(i))
+                .collect();
+            draft.settle(late);
+        }
+    }
+}
+
+/// The objects that were there before a list at `version`, and that it lacks. All that the watcher
+/// has recorded came before the list, even if it was in another cluster with higher versions.
+pub fn vanished(
+    state: &LedgerView,
+    version: ResourceVersion,
+    is_lacking: impl Fn(&ObjectRef) -> bool,
+) -> Vec<Uid> {
+    let known =
+        state.objects().map(|known| &known.tracking).filter(|t| t.standing != Standing::Gone);
+    let known = known.map(|tracking| &tracking.object);
+    // A create may still be on its way, but any other intent has seen its object.
+    let intended = state.pending().filter(|intent| intent.write.operation != Operation::Create);
+    let intended = intended.filter(|intent| intent.evidence.base <= version);
+    let lacking = known
+        .chain(intended.map(|intent| &intent.write.object))
+        .filter(|object| is_lacking(object));
+    let mut uids: Vec<_> = lacking.map(|object| object.uid.clone()).collect();
+    uids.sort();
+    uids.dedup();
+    uids
+}
+
+/// Every intent that rests on a version below this, and could have landed, is settled already.
+fn floor(draft: &Draft, uid: &Uid, seen: Option<&Seen>) -> ResourceVersion {
+    let recorded = draft.tracking(uid).map(|known| match known.standing {
+        Standing::Gone => ResourceVersion(u64::MAX),
+        _ => known.version,
+    });
+    recorded.max(seen.map(|seen| seen.version)).unwrap_or_default()
+}
+
+fn is_late(intent: &Intent, floor: ResourceVersion) -> bool {
+    intent.write.operation != Operation::Create && intent.evidence.base < floor
+}
+
+/// Settles the intents that rest on versions before `point`.
+fn settle_passed(
+    draft: &mut Draft,
+    uid: &Uid,
+    seen: Option<&Seen>,
+    is_direct: bool,
+    point: &Point,
+) -> Settled {
+    let floor = floor(draft, uid, seen).min(point.version);
+    let passed =
+        draft.state.pending_for(uid).filter(|i| point.gone || i.evidence.base < point.version);
+    let (late, passed): (Vec<Arc<Intent>>, Vec<_>) =
+        passed.cloned().partition(|i| is_late(i, floor));
+    draft.settle(late.iter().map(|intent| settle::aborted(intent)));
+
+    let (settlements, is_unexplained) = if is_direct {
+        (settle::by_successor(&passed, point), None)
+    } else {
+        let known = draft.tracking(uid);
+        let known =
+            known.and_then(|known| Some((known.object.api_version.as_str(), known.fingerprint?)));
+        let (settlements, is_unexplained) = settle::by_net_effect(&passed, known, point);
+        (settlements, Some(is_unexplained))
+    };
+    let any_committed =
+        settlements.iter().any(|settlement| settlement.outcome == Outcome::Committed);
+    draft.settle(settlements);
+    Settled { any_committed, is_unexplained }
+}

@@ -1,0 +1,172 @@
+//! The declared stacks, each with its open ledger, kept current from the API server.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use tokio::sync::{mpsc, watch};
+use tracing::{info, warn};
+
+use crate::api::Stack;
+use crate::k8s::{Api, Event, Metadata, Named, Resource, follow};
+use crate::ledger::{Ledger, Ledgers};
+use crate::object::{ObjectRef, Uid};
+use crate::policy::ownership::Candidate;
+
+#[derive(Clone)]
+pub struct CachedStack {
+    pub stack: Arc<Stack>,
+    pub ledger: Ledger,
+}
+
+/// A stack that the schema let in, and that has never had a spec that can be used.
+#[derive(Clone)]
+pub struct Invalid {
+    pub uid: Uid,
+    pub revision: i64,
+    pub cause: String,
+}
+
+#[derive(Clone, Default)]
+pub struct StackCache {
+    /// Whether the stacks have been listed. Until then, a missing one may well exist.
+    pub is_complete: bool,
+    pub guarded: BTreeMap<String, CachedStack>,
+    pub invalid: BTreeMap<String, Invalid>,
+}
+
+impl StackCache {
+    pub fn has(&self, name: &str) -> bool {
+        self.guarded.contains_key(name) || self.invalid.contains_key(name)
+    }
+
+    /// Whether it has this very version of a stack, or a later one.
+    pub fn is_current(&self, Metadata { name, uid, generation, .. }: &Metadata) -> bool {
+        let guarded =
+            self.guarded.get(name).map(|CachedStack { stack, .. }| (&stack.uid, stack.revision));
+        let known =
+            guarded.or_else(|| self.invalid.get(name).map(|stack| (&stack.uid, stack.revision)));
+        known.is_some_and(|(known, revision)| known == uid && revision >= *generation)
+    }
+
+    /// The other stacks of the same tool that cover `object`.
+    pub fn rivals(&self, own: &Stack, object: &ObjectRef) -> impl Iterator<Item = &CachedStack> {
+        self.guarded.values().filter(|CachedStack { stack, .. }| {
+            stack.spec.tool == own.spec.tool && stack.name != own.name && stack.covers(object)
+        })
+    }
+
+    /// Calls `decide` with the rivals' ledgers held still.
+    pub fn with_rivals<T>(
+        &self,
+        own: &Stack,
+        object: &ObjectRef,
+        decide: impl FnOnce(&[Candidate<'_>]) -> T,
+    ) -> T {
+        let held: Vec<_> =
+            self.rivals(own, object).map(|rival| (&rival.stack, rival.ledger.state())).collect();
+        decide(&held.iter().map(|(stack, state)| Candidate::new(stack, state)).collect::<Vec<_>>())
+    }
+
+    /// Each stack is read on its own, so that a bad one harms no other. Returns whether it is news.
+    fn declare(&mut self, json: &str, ledgers: &Ledgers, namespace: &str) -> bool {
+        let Ok(Named { metadata }) = serde_json::from_str(json) else { return false };
+        if self.is_current(&metadata) {
+            return false;
+        }
+        let Metadata { name, uid, generation: revision, .. } = metadata;
+        let resource = serde_json::from_str(json).map_err(|error| error.to_string());
+        let mut stack = resource
+            .and_then(|resource| Stack::new(resource, namespace).map_err(|e| e.to_string()));
+        // What this replica enforces may be newer than the last valid spec in the status.
+        let cause = stack.as_ref().map_or_else(Some, |stack| stack.invalid.as_ref());
+        let earlier = self.guarded.get(&name).filter(|earlier| earlier.stack.uid == uid);
+        if let Some((cause, earlier)) = cause.zip(earlier) {
+            stack = Ok(Stack {
+                revision,
+                invalid: Some(cause.clone()),
+                ..Stack::clone(&earlier.stack)
+            });
+        }
+        match stack {
+            Ok(stack) => {
+                if let Some(cause) = &stack.invalid {
+                    warn!(
+                        stack = name,
+                        cause, "the spec is invalid; the last valid one stays in force"
+                    );
+                } else {
+                    info!(stack = name, revision, "guarding the stack");
+                }
+                self.invalid.remove(&name);
+                self.guarded.insert(
+                    name.clone(),
+                    CachedStack { stack: Arc::new(stack), ledger: ledgers.open(&name) },
+                );
+            }
+            Err(cause) => {
+                warn!(stack = name, cause, "the stack is invalid, and is not guarded");
+                self.forget(&name, ledgers);
+                self.invalid.insert(name, Invalid { uid, revision, cause });
+            }
+        }
+        true
+    }
+
+    fn forget(&mut self, name: &str, ledgers: &Ledgers) {
+        self.guarded.remove(name);
+        self.invalid.remove(name);
+        ledgers.close(name);
+    }
+}
+
+/// Publishes the stack cache, for ever.
+pub async fn watch_stacks(
+    api: &Api,
+    ledgers: &Ledgers,
+    namespace: &str,
+    published: watch::Sender<Arc<StackCache>>,
+) {
+    let (events, mut inbox) = mpsc::channel(16);
+    let name_of = |json: &str| serde_json::from_str(json).map(|Named { metadata }| metadata.name);
+    let keep = async {
+        let (mut stack_cache, mut listed) = (StackCache::default(), Vec::new());
+        while let Some(((), event)) = inbox.recv().await {
+            let is_news = match event {
+                Event::Listing => {
+                    listed.clear();
+                    false
+                }
+                Event::Item(raw) => {
+                    listed.extend(name_of(raw.get()));
+                    stack_cache.declare(raw.get(), ledgers, namespace);
+                    false
+                }
+                Event::Listed(_) => {
+                    let names = stack_cache.guarded.keys().chain(stack_cache.invalid.keys());
+                    for name in
+                        names.filter(|name| !listed.contains(name)).cloned().collect::<Vec<_>>()
+                    {
+                        stack_cache.forget(&name, ledgers);
+                    }
+                    stack_cache.is_complete = true;
+                    true
+                }
+                Event::Added(raw) | Event::Modified(raw) => {
+                    stack_cache.declare(raw.get(), ledgers, namespace)
+                }
+                Event::Deleted(raw) => {
+                    name_of(raw.get()).map(|name| stack_cache.forget(&name, ledgers)).is_ok()
+                }
+                Event::Failed(error) => {
+                    warn!(%error, "failed to watch the stacks");
+                    false
+                }
+                Event::Resumed => false,
+            };
+            if is_news {
+                published.send_replace(Arc::new(stack_cache.clone()));
+            }
+        }
+    };
+    tokio::join!(follow(api.clone(), Resource::STACK.within(None), (), events), keep);
+}

@@ -1,0 +1,267 @@
+//! One write, judged for one stack: whose object it is, the verdict, the stamp and the intent.
+//! Nothing here does I/O.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use crate::api::{Deploy, Extent, Generation, Identity, Operation, Ownership, Stack, Via};
+use crate::ledger::{Evidence, Grant, Intent, LedgerView, OpenRun, Write};
+use crate::object::{Key, Object, ObjectRef, Redactor, ResourceVersion, diff};
+use crate::policy::ownership::{
+    Candidate, {self},
+};
+use crate::policy::{
+    AccessContext, Attempt, Refusal, ReleaseStep, Verdict, Violation, stamp, {self},
+};
+use crate::tools::helm::guard;
+use crate::tools::{self};
+
+pub struct Evaluation<'a> {
+    stack: &'a Stack,
+    attempt: &'a Attempt,
+    pub verdict: Verdict,
+    /// `None` for an object that is not this stack's.
+    ownership: Option<Ownership>,
+    /// What the ledger says of the object: as settled, and counting intents that have landed.
+    recorded: [Option<Ownership>; 2],
+    /// The latest deploy so far, and the one that a deployer's change would belong to. A change
+    /// beside the open run belongs to none.
+    deploys: (Deploy, Option<Deploy>),
+    /// The reason in the writer's grant.
+    reason: Option<String>,
+    now: Timestamp,
+}
+
+impl<'a> Evaluation<'a> {
+    pub fn new(
+        stack: &'a Stack,
+        state: &LedgerView,
+        rivals: &[Candidate<'_>],
+        attempt: &'a Attempt,
+        now: Timestamp,
+        quiet_spell: Duration,
+    ) -> Self {
+        let stored = &attempt.stored;
+        let own = Candidate::new(stack, state);
+        let grant = live_grant(stack, state, &attempt.identity, now);
+        let ownership = ownership::attribute(own, rivals, stored, Some(attempt))
+            .or_else(|| grant.and_then(|_| ownership::recreated(own, rivals, attempt)));
+        let is_beside_the_run = is_beside_the_run(state, attempt);
+        let context = AccessContext {
+            run: state.summary.run.as_ref().filter(|_| !is_beside_the_run).map(OpenRun::via),
+            has_grant: grant.is_some(),
+            is_contested: !rivals.is_empty(),
+            is_charts_account: ownership
+                .as_ref()
+                .is_some_and(|ownership| ownership::is_charts_account(own, ownership, attempt)),
+            adds_only_guarded_owners: adds_only_guarded_owners(state, attempt),
+        };
+        let mut verdict = match (&ownership, &attempt.release_step) {
+            (Some(ownership), _) => policy::verdict(stack, ownership, attempt, context),
+            (None, Some(ReleaseStep::Starts { release, .. }))
+                if ownership::guards_release(own, rivals, release, &attempt.identity) =>
+            {
+                policy::verdict_on_release(stack, attempt, context)
+            }
+            (None, _) => Verdict::Pass,
+        };
+        if takes_contents(attempt) && matches!(verdict, Verdict::Pass | Verdict::Record(_)) {
+            let contents = state.owned().filter(|(object, _)| stored.holds(object));
+            match policy::verdict_on_contents(stack, attempt, context, contents) {
+                Verdict::Pass => {}
+                on_contents => verdict = on_contents,
+            }
+        }
+        let settled = state.known(&stored.id.uid).and_then(|known| known.tracking.ownership());
+        let recorded =
+            [settled.cloned(), state.ownership(&stored.id.uid, ResourceVersion(u64::MAX)).cloned()];
+        let current = (!is_beside_the_run).then(|| state.deploy_at(now, quiet_spell));
+        let deploys = (state.summary.deploy, current);
+        let reason = grant.map(|grant| grant.reason.clone());
+        Self { stack, attempt, verdict, ownership, recorded, deploys, reason, now }
+    }
+
+    /// Whether a grant or a run that another replica has just recorded would change the verdict.
+    pub fn may_await_leave(&self) -> bool {
+        let (Verdict::Refuse(violation) | Verdict::Tolerate(violation)) = &self.verdict else {
+            return false;
+        };
+        *violation == Violation::NoRun
+            || (matches!(violation, Violation::Release { .. })
+                && self.attempt.is_by_deployer(self.stack))
+            || self.attempt.identity.is_among(&self.stack.break_glass)
+    }
+
+    /// Whether the write can be refused before its final object is known.
+    pub fn is_refused_for_good(&self) -> bool {
+        let is_lost = |ownership| policy::is_beyond_saving(self.stack, ownership, self.attempt);
+        matches!(self.verdict, Verdict::Refuse(_)) && self.ownership.as_ref().is_some_and(is_lost)
+    }
+
+    pub fn is_owned(&self) -> bool {
+        self.ownership.is_some()
+    }
+
+    fn is_stamped(&self) -> bool {
+        self.ownership
+            .as_ref()
+            .is_some_and(|ownership| stamp::applies(self.stack, ownership, self.attempt))
+    }
+
+    /// The patch that stamps the write, or puts its stamp right. A write that is to be refused is
+    /// left as it is, for the validating phase to see.
+    pub fn patch(&self) -> Vec<Value> {
+        let is_refused = matches!(self.verdict, Verdict::Refuse(_));
+        let Some(sent) = self.attempt.result().filter(|_| self.is_stamped() && !is_refused) else {
+            return Vec::new();
+        };
+        let via =
+            self.verdict.via(self.attempt).filter(|_| !stamp::is_undone_by_server(self.attempt));
+        stamp::patch(sent, &stamp::wanted(self.stack, self.attempt, via, self.deploys.1))
+    }
+
+    pub fn refusal<'r>(
+        &'r self,
+        violation: &'r Violation,
+        redactor: &'r Redactor<'r>,
+    ) -> Refusal<'r> {
+        let mark = self.ownership.as_ref().and_then(|ownership| ownership.mark.as_deref());
+        let is_presumed = self.ownership.as_ref().is_some_and(|ownership| ownership.presumed);
+        Refusal { stack: self.stack, attempt: self.attempt, mark, is_presumed, violation, redactor }
+    }
+
+    /// What must be in the ledger before the write is allowed, if anything.
+    pub fn intent(&self, key: &Key) -> Option<Intent> {
+        let (stack, attempt) = (self.stack, self.attempt);
+        let via =
+            self.verdict.via(attempt).filter(|_| self.is_owned() || takes_contents(attempt))?;
+        let (before, result) = (self.ownership.as_ref(), attempt.result());
+        let after = before.map(|before| {
+            if attempt.is_deploy(stack) || attempt.operation == Operation::Create {
+                ownership::after_deploy(stack, before, attempt)
+            } else {
+                before.clone()
+            }
+        });
+
+        let found = Some(&attempt.stored).filter(|_| attempt.operation != Operation::Create);
+        let fingerprint = |ownership: Option<&Ownership>, object: Option<&Object>| {
+            Some(ownership::fingerprint(stack, key, ownership?, object?))
+        };
+        let evidence = Evidence {
+            base: found.map(|object| object.version).unwrap_or_default(),
+            from: fingerprint(before, found),
+            to: fingerprint(after.as_ref(), result),
+            found: found.map(|object| key.digest(&object.content)),
+            left: result.map(|object| key.digest(&object.content)),
+            deleting: attempt.stored.deleting,
+            finalizes: attempt.stored.deleting
+                && result.is_some_and(|object| !object.has_finalizers()),
+        };
+
+        let changes = result.map(|result| {
+            let redactor = Redactor { key, paths: &stack.redact };
+            let before = found.map_or_else(|| json!({}), |found| redactor.content(found));
+            let schema = [result.managed.sets(), attempt.stored.managed.sets()].concat();
+            diff(&before, &redactor.content(result), &schema)
+        });
+        let write = Write {
+            manager: attempt.manager.clone(),
+            ambiguous: before.is_some_and(|ownership| ownership.ambiguous),
+            exempt: via == Via::Allowed
+                || (via.is_the_tools() && !tools::profile(stack).keeps_state),
+            ..Write::new(
+                self.now,
+                attempt.stored.id.clone(),
+                attempt.operation,
+                changes.unwrap_or_default(),
+            )
+        };
+
+        let stamp = result
+            .map(|result| &result.stamp)
+            .filter(|_| self.is_stamped() && via.moves_the_stamp());
+        let number = |text: Option<&String>| text?.parse().ok();
+        // A quiet spell may end between the two phases, and the entry must agree with the stamp.
+        let stamped = stamp.and_then(|stamp| number(stamp.deploy.as_ref())).map(Deploy);
+        let (latest, current) = self.deploys;
+        let deploy = stamped.filter(|deploy| {
+            via == Via::Deploy && (latest.max(Deploy(1))..=latest.next()).contains(deploy)
+        });
+        Some(Intent {
+            write,
+            user: attempt.identity.username.clone(),
+            via,
+            deploy: current.filter(|_| via.is_the_tools()).map(|current| deploy.unwrap_or(current)),
+            generation: stamp.and_then(|stamp| number(stamp.generation.as_ref())).map(Generation),
+            reason: self.reason.clone().filter(|_| via == Via::BreakGlass),
+            evidence,
+            pinned: after.as_ref().is_some_and(|after| !after.is_spent())
+                && ownership::needs_pin(stack, result.unwrap_or(&attempt.stored)),
+            ownership: after
+                .filter(|after| self.recorded.iter().any(|known| known.as_ref() != Some(after))),
+        })
+    }
+}
+
+/// A grant also ends when the stack no longer names its holder.
+pub fn live_grant<'a>(
+    stack: &Stack,
+    state: &'a LedgerView,
+    writer: &Identity,
+    now: Timestamp,
+) -> Option<&'a Grant> {
+    state.summary.grant(&writer.username, now).filter(|_| writer.is_among(&stack.break_glass))
+}
+
+/// Whether a run is open and the write is plainly no part of it: it is to another Helm release's
+/// object, or it is someone else's emergency rollback.
+fn is_beside_the_run(state: &LedgerView, attempt: &Attempt) -> bool {
+    let Some(run) = &state.summary.run else { return false };
+    // A hook's label is only a convention, so it counts if it names a release that is known.
+    let release_of = |object| {
+        let of_hook = || guard::release_of_hook(object);
+        let is_known = |release: &String| ownership::releases(state).contains(release.as_str());
+        guard::release_of(object).or_else(|| of_hook().filter(is_known))
+    };
+    let objects = attempt.updated.iter().chain([&attempt.stored]);
+    let in_record = guard::release_in_record(&attempt.stored.id);
+    !run.addresses(&objects.filter_map(release_of).chain(in_record).collect::<Vec<_>>())
+        || (attempt.release_step == Some(ReleaseStep::RollsBack)
+            && run.user != attempt.identity.username)
+}
+
+/// Whether each owner that an update adds is as hard to delete as the object is. The garbage
+/// collector looks an owner up by name, so a true uid is not enough.
+fn adds_only_guarded_owners(state: &LedgerView, attempt: &Attempt) -> bool {
+    fn owners(object: &Object) -> &[Value] {
+        object.content["metadata"]["ownerReferences"].as_array().map_or(&[], Vec::as_slice)
+    }
+    let is_it = |id: &ObjectRef, owner: &Value| {
+        let api_version = owner["apiVersion"].as_str().unwrap_or_default();
+        id.is(
+            api_version.split_once('/').map_or("", |(group, _)| group),
+            owner["kind"].as_str().unwrap_or_default(),
+        ) && owner["name"] == *id.name
+            && (id.namespace.is_none() || id.namespace == attempt.stored.id.namespace)
+            && !id.runs_once()
+    };
+    let is_guarded = |owner: &Value| {
+        let known = state.known(&owner["uid"].as_str().unwrap_or_default().into());
+        known.map(|known| &known.tracking).is_some_and(|tracking| {
+            !tracking.deleting
+                && tracking.ownership().is_some_and(|owned| owned.extent == Extent::Whole)
+                && is_it(&tracking.object, owner)
+        })
+    };
+    let mut sent = attempt.updated.iter().flat_map(owners);
+    sent.all(|owner| owners(&attempt.stored).contains(owner) || is_guarded(owner))
+}
+
+/// Whether the write deletes a Namespace or a CRD.
+pub fn takes_contents(attempt: &Attempt) -> bool {
+    attempt.operation == Operation::Delete
+        && (attempt.stored.id.is_namespace() || attempt.stored.id.is_crd())
+}

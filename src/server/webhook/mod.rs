@@ -1,0 +1,23 @@
+//! The webhooks. `review` reads and writes the wire format, `evaluation` decides without I/O, `gate`
+//! does the ledger write, and `routes` is the HTTP around them. `releases` looks up what Helm is
+//! doing, and `matching` waits for the API server's rules to take a write's object in.
+
+mod evaluation;
+mod gate;
+mod matching;
+mod releases;
+mod review;
+mod routes;
+mod scale;
+mod snapshot;
+mod tally;
+
+#[cfg(any(test, fuzzing))]
+pub use self::evaluation::Evaluation;
+pub use self::gate::{Gate, Refused};
+#[cfg(any(test, fuzzing))]
+pub use self::review::Review;
+pub use self::routes::routes;
+
+#[cfg(test)]
+mod tests;

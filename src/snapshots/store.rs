@@ -1,0 +1,158 @@
+//! The Secrets that hold before-images. Only the server can use this.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures::{StreamExt as _, stream};
+use http::Method;
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Secret;
+use serde::Deserialize as _;
+use serde_json::json;
+
+use super::{MAX_PIECE, Pieces, SnapshotId, digest, digest_in};
+use crate::api::Deploy;
+use crate::k8s::{Api, ApiError, Collection, Metadata, Named, Resource};
+use crate::object::Uid;
+
+/// How many deploys of a stack keep their images. One that stored none does not count.
+pub const KEPT_DEPLOYS: usize = 3;
+
+pub const STACK_LABEL: &str = "driftgate.dev/images";
+const DEPLOY_LABEL: &str = "driftgate.dev/deploy";
+const FIELD: &str = "piece";
+const READ_AHEAD: usize = 8;
+
+pub struct Store {
+    api: Api,
+    secrets: Collection,
+}
+
+impl Store {
+    pub fn new(api: &Api, namespace: &str) -> Self {
+        Self { api: api.clone(), secrets: Resource::SECRET.within(Some(namespace)) }
+    }
+
+    /// A name stands for one version of one object, so a piece that is there already is this one.
+    pub async fn keep(&self, id: SnapshotId<'_>, pieces: &Pieces) -> Result<(), ApiError> {
+        for (name, piece) in pieces {
+            let labels = json!({STACK_LABEL: id.stack, DEPLOY_LABEL: id.deploy.to_string()});
+            let secret = json!({
+                "metadata": {"name": name, "labels": labels},
+                "type": "driftgate.dev/before-image",
+                "immutable": true,
+                "data": {FIELD: piece},
+            });
+            match self.api.store(Method::POST, &self.secrets.path(), &secret).await {
+                Err(error) if !error.is_conflict() => return Err(error),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// All the pieces of a deploy.
+    pub async fn all(&self, stack: &str, deploy: Deploy) -> Result<Pieces, ApiError> {
+        let mut pieces = Pieces::new();
+        let add = |secret| {
+            pieces.extend(piece_of(secret));
+            true
+        };
+        self.api.each(&self.of(stack, deploy), add).await?;
+        Ok(pieces)
+    }
+
+    /// As many of a deploy's pieces as one answer holds, from the first whose name sorts after
+    /// `after`, and whether more follow.
+    pub async fn page(
+        &self,
+        stack: &str,
+        deploy: Deploy,
+        after: &str,
+    ) -> Result<(Pieces, bool), ApiError> {
+        let mut names = BTreeSet::new();
+        let note = |Named { metadata }| {
+            names.extend(Some(metadata.name).filter(|name| name.as_str() > after));
+            true
+        };
+        self.api.each_metadata(&self.of(stack, deploy), note).await?;
+
+        let read = |name: String| async move { self.api.find(self.of(stack, deploy), &name).await };
+        let mut secrets = stream::iter(names).map(read).buffered(READ_AHEAD);
+        let (mut pieces, mut size) = (Pieces::new(), 0);
+        while let Some(secret) = secrets.next().await {
+            let Some((name, piece)) = secret?.and_then(piece_of) else { continue };
+            size += name.len() + piece.0.len();
+            if size > MAX_PIECE && !pieces.is_empty() {
+                return Ok((pieces, true));
+            }
+            pieces.insert(name, piece);
+        }
+        Ok((pieces, false))
+    }
+
+    /// Deletes the images of all but each stack's last deploys, and all those of a stack that
+    /// `is_wanted` denies.
+    pub async fn sweep(&self, is_wanted: impl Fn(&str) -> bool) -> Result<(), ApiError> {
+        let mut doomed = Vec::new();
+        for (stack, deploys) in self.list().await? {
+            let kept = if is_wanted(&stack) { KEPT_DEPLOYS } else { 0 };
+            doomed.extend(deploys.into_values().rev().skip(kept).flatten());
+        }
+        self.delete(doomed).await
+    }
+
+    /// Deletes each deploy's images if they were all stored `before` then, and are all of objects
+    /// that their stack has no longer, as after an uninstall. No later deploy may come to evict them.
+    /// `objects` gives those that a stack has, if that is known.
+    pub async fn expire(
+        &self,
+        before: Timestamp,
+        objects: impl Fn(&str) -> Option<Vec<Uid>>,
+    ) -> Result<(), ApiError> {
+        let mut doomed = Vec::new();
+        for (stack, deploys) in self.list().await? {
+            let Some(left) = objects(&stack) else { continue };
+            let left: BTreeSet<_> = left.iter().map(digest).collect();
+            let is_spent = |piece: &Metadata| {
+                piece.creation_timestamp.is_some_and(|stored| stored < before)
+                    && digest_in(&piece.name).is_some_and(|uid| !left.contains(uid))
+            };
+            doomed.extend(deploys.into_values().filter(|it| it.iter().all(is_spent)).flatten());
+        }
+        self.delete(doomed).await
+    }
+
+    /// The pieces, by stack and deploy.
+    async fn list(&self) -> Result<BTreeMap<String, BTreeMap<u64, Vec<Metadata>>>, ApiError> {
+        let mut stacks = BTreeMap::<String, BTreeMap<u64, Vec<Metadata>>>::new();
+        let note = |secret: serde_json::Value| {
+            let text = |value: &serde_json::Value| value.as_str().unwrap_or_default().to_owned();
+            let labels = &secret["metadata"]["labels"];
+            if let Ok(deploy) = text(&labels[DEPLOY_LABEL]).parse() {
+                let deploys = stacks.entry(text(&labels[STACK_LABEL])).or_default();
+                deploys
+                    .entry(deploy)
+                    .or_default()
+                    .extend(Metadata::deserialize(&secret["metadata"]).ok());
+            }
+            true
+        };
+        self.api.each_metadata(&self.secrets.clone().labelled(STACK_LABEL), note).await?;
+        Ok(stacks)
+    }
+
+    async fn delete(&self, pieces: Vec<Metadata>) -> Result<(), ApiError> {
+        for Metadata { name, .. } in &pieces {
+            self.api.delete(&self.secrets.path_of(name)).await?;
+        }
+        Ok(())
+    }
+
+    fn of(&self, stack: &str, deploy: Deploy) -> Collection {
+        self.secrets.clone().labelled(format!("{STACK_LABEL}={stack},{DEPLOY_LABEL}={deploy}"))
+    }
+}
+
+fn piece_of(secret: Secret) -> Option<(String, k8s_openapi::ByteString)> {
+    secret.metadata.name.zip(secret.data?.remove(FIELD))
+}
