@@ -10,10 +10,8 @@ use tracing_subscriber::EnvFilter;
 
 use super::{Cluster, Error, values};
 use crate::policy::{PLATFORM_USERS, system_identities};
-use crate::registration::{Endpoint, TlsOptions};
-use crate::server::{
-    Config, {self},
-};
+use crate::registration::Endpoint;
+use crate::server::{self, Config, TlsOptions};
 
 #[derive(Args)]
 pub struct Options {

@@ -8,12 +8,14 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http::{Method, Request, Response, header};
+use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use kube::client::Body;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::{ApiError, explain};
+use crate::api::Identity;
 use crate::object::{ResourceVersion, Uid};
 
 pub(super) const JSON: &str = "application/json";
@@ -92,6 +94,17 @@ impl Api {
     /// The same client, impersonating `user`.
     pub fn acting_as(&self, user: String) -> Self {
         Self { acts_as: Some(user), ..self.clone() }
+    }
+
+    /// The caller, as the API server knows it.
+    pub async fn who_am_i(&self) -> Result<Identity, ApiError> {
+        let path = "/apis/authentication.k8s.io/v1/selfsubjectreviews";
+        let review: SelfSubjectReview = self.create(path, &SelfSubjectReview::default()).await?;
+        let user = review.status.and_then(|status| status.user_info).unwrap_or_default();
+        Ok(Identity {
+            username: user.username.unwrap_or_default(),
+            groups: user.groups.unwrap_or_default(),
+        })
     }
 
     pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>, ApiError> {

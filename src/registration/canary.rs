@@ -3,28 +3,13 @@
 //! The canary is a dry-run create of a labelled ConfigMap. Each phase's canary webhook answers it
 //! with a warning that names the revision of the configuration through which it was called.
 
-use std::time::Duration;
-
 use jiff::Timestamp;
 use serde_json::json;
-use tokio::sync::watch;
-use tokio::time::{Instant, sleep};
 
-use super::{Phase, Registration};
+use super::Phase;
 use crate::k8s::{Api, ApiError, Resource};
 
 pub(super) const LABEL: &str = "driftgate.dev/canary";
-const INTERVAL: Duration = Duration::from_secs(10);
-/// New rules take a moment to load, and one replica may be going down.
-const PATIENCE: Duration = Duration::from_secs(3);
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Enforcement {
-    /// The latest registration that the canary met.
-    pub met: Registration,
-    /// Why it has been failing since.
-    pub error: Option<String>,
-}
 
 /// What a replica says of itself in its answer, since `doctor` has no other way to ask.
 pub struct ServerInfo {
@@ -78,38 +63,7 @@ fn greeting(phase: Phase, revision: &str) -> String {
     format!("driftgate canary: {phase} {revision} ")
 }
 
-/// Probes after each new registration, and now and then, for ever.
-pub async fn keep_probing(
-    api: Api,
-    namespace: &str,
-    mut registrations: watch::Receiver<Registration>,
-    published: watch::Sender<Enforcement>,
-) {
-    let mut failing_since = None;
-    loop {
-        let registration = registrations.borrow_and_update().clone();
-        let mut enforcement = published.borrow().clone();
-        let pause = match probe(&api, namespace, &registration.revision).await {
-            Ok(_) => {
-                failing_since = None;
-                enforcement = Enforcement { met: registration, error: None };
-                INTERVAL
-            }
-            Err(error) if failing_since.get_or_insert_with(Instant::now).elapsed() > PATIENCE => {
-                enforcement.error = Some(error.to_string());
-                Duration::from_secs(1)
-            }
-            Err(_) => Duration::from_millis(50),
-        };
-        published.send_if_modified(|old| std::mem::replace(old, enforcement) != *old);
-        tokio::select! {
-            Ok(()) = registrations.changed() => {}
-            () = sleep(pause) => {}
-        }
-    }
-}
-
-pub(super) async fn probe(
+pub async fn probe(
     api: &Api,
     namespace: &str,
     revision: &str,

@@ -1,20 +1,22 @@
-//! Getting the API server to call the gate, for the right writes only, and proving that it does.
+//! The webhook configurations, as far as both the server and the client need them: their rules, the
+//! canary that shows whether the API server applies those, and the emergency switch.
 
 mod canary;
 mod cel;
-mod certificate;
 mod configuration;
-mod injected;
-mod namespaces;
+mod phase;
 mod proof;
-mod reconciler;
 mod rules;
+mod scope;
 mod switch;
 
-pub use self::canary::{Enforcement, ServerInfo, canary_reply, keep_probing};
-pub use self::certificate::{CertificateManager, Credentials, TlsOptions, TrustSecret};
-pub use self::configuration::{Phase, Registered};
+pub use self::canary::{ServerInfo, canary_reply, probe};
+pub use self::configuration::{ALL_STACKS, Configuration, revision_in};
+pub use self::phase::{CONFIGURATION_NAME, Phase};
 pub use self::proof::{ProbeError, Proof, prove};
-pub use self::reconciler::{EnforcementGap, Registration, WebhookReconciler, match_scope_of};
-pub use self::rules::{Endpoint, MAX_PINS, MatchScope};
+pub use self::rules::{Endpoint, NAME_LABEL, Rules, webhook_name};
+pub use self::scope::{MAX_PINS, MatchScope, bypasses_webhooks};
 pub use self::switch::{SwitchError, disable, enable};
+
+/// The Secret that holds the certificate authorities and the token of the webhooks.
+pub const TLS_SECRET: &str = "driftgate-tls";

@@ -2,22 +2,13 @@
 //!
 //! Every field is spelt out, defaults too, so that what is stored can be compared with this.
 
-use std::collections::BTreeSet;
-
 use serde_json::{Value, json};
 
-use super::namespaces::Namespaces;
-use super::{Credentials, Phase, canary, cel};
+use super::{MatchScope, Phase, canary, cel};
 use crate::api::{Stack, Subject};
-use crate::ledger::LedgerView;
-use crate::policy::ownership;
 use crate::tools;
 
-/// Beyond this many in one stack, objects that need a pin are observed only.
-pub const MAX_PINS: usize = 1000;
-/// Beyond this many Helm releases in one stack, its conditions match those of its namespaces alike.
-const MAX_RELEASES: usize = 200;
-pub(super) const NAME_LABEL: &str = "kubernetes.io/metadata.name";
+pub const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 pub(super) const CANARY: &str = "canary.driftgate.dev";
 const TIMEOUT_SECONDS: u64 = 10;
 
@@ -38,57 +29,18 @@ impl Endpoint {
     }
 }
 
-/// What a stack's webhook must match that only its ledger knows.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct MatchScope {
-    /// The uids of owned objects that carry neither the tool's manager nor a stamp.
-    pub pins: BTreeSet<String>,
-    /// Whether there is no room for another.
-    pub is_full: bool,
-    /// As `Kind.group`, so that deleting their CRDs is judged.
-    pub custom_kinds: BTreeSet<String>,
-    /// The Helm releases that hold owned objects, so that operations on them are judged.
-    pub releases: BTreeSet<String>,
-}
-
-impl MatchScope {
-    /// With at most `room` pins.
-    pub fn of(state: &LedgerView, room: usize) -> Self {
-        let (pins, room) = (state.pinned(), room.min(MAX_PINS));
-        let kinds = state.kinds().into_iter().filter(|kind| kind.group.contains('.'));
-        Self {
-            is_full: pins.len() >= room,
-            pins: pins.into_iter().take(room).map(|uid| uid.as_str().to_owned()).collect(),
-            custom_kinds: kinds.map(|kind| kind.to_string()).collect(),
-            releases: ownership::releases(state).into_iter().map(str::to_owned).collect(),
-        }
-    }
-
-    /// Whether it has the kinds and releases of `other`.
-    pub fn takes_in(&self, other: &Self) -> bool {
-        other.custom_kinds.is_subset(&self.custom_kinds) && other.releases.is_subset(&self.releases)
-    }
-
-    pub fn lists_releases(&self) -> bool {
-        self.releases.len() <= MAX_RELEASES
-    }
-
-    /// Says how many objects that need a pin there is no room for, if any.
-    pub fn shortfall(&self, state: &LedgerView) -> Option<String> {
-        let unpinned = state.pinned().len().saturating_sub(self.pins.len());
-        (unpinned > 0 && self.is_full).then(|| format!("{unpinned} objects carry no mark of the tool, and are observed only until it writes them."))
-    }
-}
-
-pub(super) fn webhook_name(stack: &str) -> String {
+pub fn webhook_name(stack: &str) -> String {
     format!("{stack}.stack.driftgate.dev")
 }
 
-pub(super) struct Rules<'a> {
+pub struct Rules<'a> {
     pub endpoint: &'a Endpoint,
-    pub credentials: &'a Credentials,
+    /// The first step of each webhook's path.
+    pub token: &'a str,
+    pub ca_bundle: &'a str,
     pub system: &'a [Subject],
-    pub namespaces: &'a Namespaces,
+    /// The cluster's namespaces, as far as they are known.
+    pub namespaces: &'a [String],
 }
 
 impl Rules<'_> {
@@ -122,7 +74,7 @@ impl Rules<'_> {
 
         // A selector is much cheaper than a condition, so it does as much of the work as it can.
         let namespaces = if stack.has_patterns() {
-            json!({"key": NAME_LABEL, "operator": "NotIn", "values": self.namespaces.outside(stack)})
+            json!({"key": NAME_LABEL, "operator": "NotIn", "values": self.namespaces_outside(stack)})
         } else {
             json!({"key": NAME_LABEL, "operator": "In", "values": stack.spec.namespaces})
         };
@@ -149,8 +101,18 @@ impl Rules<'_> {
         webhook
     }
 
+    /// The namespaces that are known to be outside the stack, starting with the ledger's.
+    fn namespaces_outside<'a>(&'a self, stack: &'a Stack) -> Vec<&'a String> {
+        let is_other =
+            |name: &&String| **name != stack.ledger_namespace && !stack.covers_namespace(name);
+        [&stack.ledger_namespace]
+            .into_iter()
+            .chain(self.namespaces.iter().filter(is_other))
+            .collect()
+    }
+
     fn webhook(&self, phase: Phase, name: &str, path: &str, rules: &[Value]) -> Value {
-        let path = format!("/{}/{phase}/{path}", self.credentials.token);
+        let path = format!("/{}/{phase}/{path}", self.token);
         let mut client = match self.endpoint {
             Endpoint::Service { namespace, name, port } => {
                 json!({"service": {"namespace": namespace, "name": name, "port": port, "path": path}})
@@ -159,7 +121,7 @@ impl Rules<'_> {
                 json!({"url": format!("{}{path}", url.to_string().trim_end_matches('/'))})
             }
         };
-        client["caBundle"] = self.credentials.ca_bundle.as_str().into();
+        client["caBundle"] = self.ca_bundle.into();
         let mut webhook = json!({
             "name": name,
             "clientConfig": client,

@@ -16,7 +16,7 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tracing::{debug, warn};
 
-use crate::registration::Credentials;
+use super::certificate::Credentials;
 
 /// rustls reads 4 KiB at a time, and most reviews are larger.
 const READ_SIZE: usize = 16 << 10;

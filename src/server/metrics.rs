@@ -11,7 +11,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
-use super::status::Conditions;
+use super::controller::Conditions;
 use crate::ledger::LedgerView;
 use crate::server::webhook::Gate;
 

@@ -1,16 +1,15 @@
 //! `driftgate serve`: wires the parts together, and starts and stops them in order.
 
 mod admin;
+mod certificate;
 pub mod controller;
 mod event;
-mod findings;
-mod leader;
+mod grants;
 mod listener;
 mod metrics;
 mod refusals;
-mod rescue;
-pub mod stack_cache;
-mod status;
+mod registered;
+mod stack_cache;
 pub mod webhook;
 
 use std::io;
@@ -28,13 +27,15 @@ use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
 use self::admin::Admin;
-use self::leader::Leader;
+pub use self::certificate::TlsOptions;
+use self::certificate::{CertificateManager, TrustSecret};
+use self::controller::{Conditions, Leader};
 use self::metrics::Metrics;
-use self::status::Conditions;
+use self::registered::Registered;
 use crate::api::Subject;
 use crate::k8s::{Api, ApiError, Discovery, SharedSecret, back_off, keep};
 use crate::ledger::{Budget, DigestKey, Ledgers};
-use crate::registration::{CertificateManager, Endpoint, Registered, TlsOptions, TrustSecret};
+use crate::registration::Endpoint;
 use crate::server::stack_cache::{StackCache, watch_stacks};
 use crate::server::webhook::{Gate, routes};
 

@@ -11,6 +11,10 @@ use crate::k8s::{Api, Event, Metadata, Named, Resource, follow};
 use crate::ledger::{Ledger, Ledgers};
 use crate::object::{ObjectRef, Uid};
 use crate::policy::ownership::Candidate;
+use crate::registration::MatchScope;
+
+/// All stacks' pins share one webhook configuration, which etcd limits to about 1.5 MiB.
+const MAX_PINS_IN_ALL: usize = 12_000;
 
 #[derive(Clone)]
 pub struct CachedStack {
@@ -67,6 +71,17 @@ impl StackCache {
         decide(&held.iter().map(|(stack, state)| Candidate::new(stack, state)).collect::<Vec<_>>())
     }
 
+    /// What each stack's match conditions must name, given the room that those before it leave.
+    pub fn match_scopes(&self) -> Vec<(Arc<Stack>, MatchScope)> {
+        let mut room = MAX_PINS_IN_ALL;
+        let scope = |guarded: &CachedStack| {
+            let scope = MatchScope::of(&guarded.ledger.state(), room);
+            room -= scope.pins.len();
+            (guarded.stack.clone(), scope)
+        };
+        self.guarded.values().map(scope).collect()
+    }
+
     /// Each stack is read on its own, so that a bad one harms no other. Returns whether it is news.
     fn declare(&mut self, json: &str, ledgers: &Ledgers, namespace: &str) -> bool {
         let Ok(Named { metadata }) = serde_json::from_str(json) else { return false };
@@ -117,6 +132,12 @@ impl StackCache {
         self.invalid.remove(name);
         ledgers.close(name);
     }
+}
+
+/// One stack's entry in [`StackCache::match_scopes`].
+pub fn match_scope_of(stack_cache: &StackCache, stack: &str) -> MatchScope {
+    let own = stack_cache.match_scopes().into_iter().find(|(other, _)| other.name == stack);
+    own.map(|(_, scope)| scope).unwrap_or_default()
 }
 
 /// Publishes the stack cache, for ever.

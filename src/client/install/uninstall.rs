@@ -8,8 +8,8 @@ use tokio::time::{Instant, sleep};
 
 use super::{ADMISSION, CLUSTER_BINDING, POLICY_BINDING, RBAC};
 use crate::api::{OWN_LABEL, OWN_NAME, is_own_name};
-use crate::k8s::{Api, ApiError, Collection, Resource, SharedSecret as _};
-use crate::registration::TrustSecret;
+use crate::k8s::{Api, ApiError, Collection, Resource};
+use crate::registration::TLS_SECRET;
 use crate::snapshots::STACK_LABEL;
 
 /// The ConfigMap that keeps the stacks, which go with their CRD.
@@ -80,7 +80,7 @@ impl Uninstall {
         let (secrets, leases) =
             (Resource::SECRET.within(Some(namespace)), Resource::LEASE.within(Some(namespace)));
         found.add(secrets.clone().labelled(STACK_LABEL), |_| true).await?;
-        found.add(secrets.named(TrustSecret::NAME), |_| true).await?;
+        found.add(secrets.named(TLS_SECRET), |_| true).await?;
         found.add(leases, is_own_name).await?;
         // Last, since it tells where the rest is.
         found.add(labelled(&CLUSTER_BINDING), is_own_name).await?;

@@ -1,4 +1,12 @@
-//! What the leader does.
+//! What only the leader does.
 
-pub mod requests;
+mod leader;
+mod registration;
+mod requests;
+mod retire;
+mod rollback;
+mod status;
 pub mod watcher;
+
+pub use self::leader::Leader;
+pub use self::status::Conditions;

@@ -26,8 +26,10 @@ use crate::ledger::{Budget, Intent, LedgerError};
 use crate::object::{Key, ObjectRef, Redactor, Uid, printable};
 use crate::policy::ownership::needs_pin;
 use crate::policy::{Attempt, Route, Verdict, Violation, as_warning};
-use crate::registration::{Credentials, Phase, Registered, ServerInfo};
-use crate::server::controller::requests::end_lapsed_grant;
+use crate::registration::{Phase, ServerInfo};
+use crate::server::certificate::Credentials;
+use crate::server::grants::end_lapsed_grant;
+use crate::server::registered::Registered;
 use crate::server::stack_cache::{CachedStack, StackCache};
 
 /// The API server waits ten seconds. An answer that says what is wrong beats its own timeout.

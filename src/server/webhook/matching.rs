@@ -8,8 +8,9 @@ use tracing::warn;
 use crate::api::Operation;
 use crate::ledger::Intent;
 use crate::object::ObjectRef;
-use crate::registration::{MatchScope, Registered, match_scope_of};
-use crate::server::stack_cache::{CachedStack, StackCache};
+use crate::registration::MatchScope;
+use crate::server::registered::Registered;
+use crate::server::stack_cache::{CachedStack, StackCache, match_scope_of};
 
 /// For a write that goes on whatever comes of the wait.
 const SHORT_WAIT: Duration = Duration::from_secs(2);

@@ -11,8 +11,7 @@ use crate::k8s::{Api, ApiError, Resource};
 use crate::ledger::{
     ConfigMaps, Journal, LedgerError, {self},
 };
-use crate::registration::{MAX_PINS, MatchScope, Proof};
-use crate::server::controller::watcher::bypasses_webhooks;
+use crate::registration::{MAX_PINS, MatchScope, Proof, bypasses_webhooks};
 
 pub async fn examine(
     api: &Api,

@@ -16,11 +16,13 @@ use tracing::{debug, info, warn};
 
 use super::request::Request;
 use super::snapshots::hand_over;
-use super::{RequestBody, RequestQueues, Task, end_lapsed_grant, on_call};
+use super::{RequestBody, RequestQueues, Task, on_call};
 use crate::api::{Action, Answer, BreakGlass, Resolution, StackRequest, tally};
 use crate::k8s::{Api, ApiError, Event, Metadata, Named, RequestKind, Resource, back_off, follow};
 use crate::ledger::Grant;
-use crate::registration::{Enforcement, MAX_PINS, MatchScope};
+use crate::registration::{MAX_PINS, MatchScope};
+use crate::server::controller::registration::Enforcement;
+use crate::server::grants::end_lapsed_grant;
 use crate::server::stack_cache::{CachedStack, StackCache};
 use crate::snapshots::Store;
 

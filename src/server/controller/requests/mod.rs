@@ -5,13 +5,11 @@
 //! between two batches of observations, under its own fence.
 
 mod controller;
-mod grants;
 mod on_call;
 mod queues;
 mod request;
 mod snapshots;
 
 pub use self::controller::RequestController;
-pub use self::grants::end_lapsed_grant;
 pub use self::queues::{QueuedRequest, RequestQueues, Task};
 pub use self::request::{RequestBody, Step};

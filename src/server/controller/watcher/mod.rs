@@ -10,7 +10,6 @@ mod draft;
 mod feeds;
 mod observation;
 mod orders;
-mod retire;
 mod scan;
 mod session;
 mod settle;
@@ -19,8 +18,6 @@ mod tracker;
 
 #[cfg(test)]
 pub use self::draft::Draft;
-pub use self::retire::keep_retiring;
-pub use self::scan::bypasses_webhooks;
 #[cfg(test)]
 pub use self::settle::Live;
 #[cfg(test)]

@@ -10,6 +10,7 @@ use serde_json::Value;
 use crate::api::Stack;
 use crate::k8s::{Api, ApiError, Collection, Discovery, Resource};
 use crate::object::{GroupKind, Object};
+use crate::registration::bypasses_webhooks;
 use crate::tools;
 
 const AT_ONCE: usize = 4;
@@ -33,11 +34,6 @@ pub fn collections(stack: &Stack, resource: &Resource) -> Vec<Collection> {
     collections.into_iter().map(Collection::without_release_secrets).collect()
 }
 
-/// No intent will ever announce an object of such a kind, so it is watched from the start.
-pub fn bypasses_webhooks(kind: &GroupKind) -> bool {
-    kind.group == "admissionregistration.k8s.io"
-}
-
 /// Looks at the metadata of every kind in scope but those that are `watched` already.
 pub async fn scan(
     api: Api,
@@ -54,6 +50,7 @@ pub async fn scan(
             continue;
         }
         if bypasses_webhooks(kind) {
+            // No intent will ever announce an object of this kind, so it is watched from the start.
             scan.found.insert(kind.clone());
         } else {
             wanted.extend(collections(&stack, resource));

@@ -16,7 +16,7 @@ use super::session::{Session, UNDECLARED};
 use crate::k8s::{Api, Discovery, Term, back_off};
 use crate::ledger::GapCause;
 use crate::object::Key;
-use crate::registration::EnforcementGap;
+use crate::server::controller::registration::EnforcementGap;
 use crate::server::controller::requests::RequestQueues;
 use crate::server::stack_cache::StackCache;
 

@@ -12,7 +12,8 @@ use super::events::Batch;
 use crate::k8s::ApiError;
 use crate::ledger::{Gap, GapCause, LedgerError};
 use crate::object::{GroupKind, ResourceVersion};
-use crate::server::controller::watcher::scan::{Scan, bypasses_webhooks, scan};
+use crate::registration::bypasses_webhooks;
+use crate::server::controller::watcher::scan::{Scan, scan};
 use crate::server::controller::watcher::tracker::vanished;
 
 /// How often to look for the tool's objects among the kinds that have no watch.

@@ -27,7 +27,7 @@ use crate::ledger::{
     Baseline, Fence, Gap, GapCause, Ledger, LedgerError, Record, Standing, Tracking,
 };
 use crate::object::{GroupKind, Key};
-use crate::registration::EnforcementGap;
+use crate::server::controller::registration::EnforcementGap;
 use crate::server::controller::requests::QueuedRequest;
 use crate::server::stack_cache::CachedStack;
 

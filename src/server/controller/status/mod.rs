@@ -1,5 +1,7 @@
 //! Keeps each stack's status current, with as few writes as that takes.
 
+mod findings;
+
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,15 +14,13 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 use tracing::debug;
 
-use super::event::announce;
-use super::findings::{
-    Finding, STATE_CURRENT, {self},
-};
+use self::findings::{Finding, STATE_CURRENT};
 use crate::api::{Condition, GuardedStackStatus};
 use crate::k8s::{Api, ApiError, Metadata, Resource};
 use crate::object::Uid;
-use crate::registration::{Enforcement, Registration};
+use crate::server::controller::registration::{Enforcement, Registration};
 use crate::server::controller::watcher::Report;
+use crate::server::event::announce;
 use crate::server::stack_cache::{CachedStack, StackCache};
 
 /// The counters move with every write, and are only there for `kubectl get`.

@@ -5,9 +5,8 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::MatchScope;
-use super::rules::{NAME_LABEL, webhook_name};
 use crate::api::Stack;
+use crate::registration::{MatchScope, NAME_LABEL, webhook_name};
 
 /// Separates the webhooks from the namespace exclusions that a platform added to them, as AKS does
 /// for its own namespaces. Removing those would only start a fight. An exclusion that names a

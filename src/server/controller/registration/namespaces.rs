@@ -9,7 +9,6 @@ use std::time::Duration;
 use tokio::time::Instant;
 use tracing::debug;
 
-use crate::api::Stack;
 use crate::k8s::{Api, Named, Resource};
 
 /// Each new name has both configurations written again.
@@ -61,11 +60,8 @@ impl Namespaces {
         }
     }
 
-    /// Those that are known to be outside the stack. The first is the ledger's.
-    pub fn outside<'a>(&'a self, stack: &'a Stack) -> Vec<&'a String> {
-        let is_other =
-            |name: &&String| **name != stack.ledger_namespace && !stack.covers_namespace(name);
-        [&stack.ledger_namespace].into_iter().chain(self.names.iter().filter(is_other)).collect()
+    pub fn names(&self) -> &[String] {
+        &self.names
     }
 }
 

@@ -2,7 +2,8 @@
 
 use crate::ledger::{LedgerError, Room};
 use crate::object::first_few;
-use crate::registration::{Enforcement, MatchScope, Registration};
+use crate::registration::MatchScope;
+use crate::server::controller::registration::{Enforcement, Registration};
 use crate::server::controller::watcher::Report;
 use crate::server::stack_cache::CachedStack;
 

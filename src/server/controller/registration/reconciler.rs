@@ -9,18 +9,17 @@ use tokio::sync::{broadcast, watch};
 use tokio::time::sleep;
 use tracing::{info, warn};
 
-use super::configuration::{ALL_STACKS, Configuration};
 use super::injected::split_injected;
 use super::namespaces::Namespaces;
-use super::rules::{Rules, webhook_name};
-use super::{Credentials, Endpoint, MatchScope, Phase, Registered};
 use crate::api::{Stack, Subject};
 use crate::k8s::{Api, ApiError};
 use crate::object::{Uid, sha256};
-use crate::server::stack_cache::{CachedStack, StackCache};
-
-/// All stacks' pins share one object, which etcd holds to about 1.5 MiB.
-const MAX_PINS_IN_ALL: usize = 12_000;
+use crate::registration::{
+    ALL_STACKS, Configuration, Endpoint, MatchScope, Phase, Rules, webhook_name,
+};
+use crate::server::certificate::Credentials;
+use crate::server::registered::Registered;
+use crate::server::stack_cache::StackCache;
 
 /// What the configurations hold.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -103,7 +102,7 @@ impl WebhookReconciler {
             // An unread ledger would look like one with no pins.
             guarded.ledger.opened().await;
         }
-        reaches(&stack_cache)
+        stack_cache.match_scopes()
     }
 
     async fn until_outdated(&mut self, stacks: &Stacks) {
@@ -115,7 +114,7 @@ impl WebhookReconciler {
                 () = sleep(Duration::from_mins(1)) => return,
                 Ok(()) = self.ledger_changes.changed() => {}
             }
-            let now = reaches(&self.stack_cache.borrow());
+            let now = self.stack_cache.borrow().match_scopes();
             if !now.iter().map(|(_, reach)| reach).eq(stacks.iter().map(|(_, reach)| reach)) {
                 return;
             }
@@ -158,9 +157,10 @@ impl WebhookReconciler {
         let credentials = self.credentials.borrow().clone();
         let rules = Rules {
             endpoint: &self.endpoint,
-            credentials: &credentials,
+            token: &credentials.token,
+            ca_bundle: &credentials.ca_bundle,
             system: &self.system,
-            namespaces,
+            namespaces: namespaces.names(),
         };
         let mut asked = Phase::BOTH.map(|phase| {
             let webhooks =
@@ -237,20 +237,4 @@ impl WebhookReconciler {
         warn!(stack = stack.name, "{reason}");
         let _ = self.losses.send(EnforcementGap { stack: stack.name.clone(), reason });
     }
-}
-
-/// What one stack's conditions are to name, given the room that the others leave.
-pub fn match_scope_of(stack_cache: &StackCache, stack: &str) -> MatchScope {
-    let own = reaches(stack_cache).into_iter().find(|(other, _)| other.name == stack);
-    own.map(|(_, reach)| reach).unwrap_or_default()
-}
-
-fn reaches(stack_cache: &StackCache) -> Stacks {
-    let mut room = MAX_PINS_IN_ALL;
-    let reach = |guarded: &CachedStack| {
-        let reach = MatchScope::of(&guarded.ledger.state(), room);
-        room -= reach.pins.len();
-        (guarded.stack.clone(), reach)
-    };
-    stack_cache.guarded.values().map(reach).collect()
 }

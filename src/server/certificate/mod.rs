@@ -26,9 +26,10 @@ use tracing::{info, warn};
 
 use self::files::Chain;
 use self::trust::{Anchor, Observations, Pace};
-use super::Registered;
+use super::registered::Registered;
 use crate::k8s::{Api, SecretData, SharedSecret, amend, random_bytes};
 use crate::object::hex;
+use crate::registration::TLS_SECRET;
 
 #[derive(Clone)]
 pub struct TlsOptions {
@@ -60,7 +61,7 @@ pub struct TrustSecret;
 
 impl SharedSecret for TrustSecret {
     type Value = Trust;
-    const NAME: &'static str = "driftgate-tls";
+    const NAME: &'static str = TLS_SECRET;
 
     fn generate(&self) -> Result<SecretData, String> {
         let token = hex(&random_bytes::<20>().ok_or("failed to get random bytes for a token")?);

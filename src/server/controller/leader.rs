@@ -11,16 +11,17 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::{info, warn};
 
-use super::Config;
-use super::rescue::Rescuer;
+use super::registration::{Enforcement, Registration, WebhookReconciler, keep_probing};
+use super::requests::{RequestController, RequestQueues};
+use super::retire::keep_retiring;
+use super::rollback::Rescuer;
 use super::status::{Conditions, StatusWriter};
+use super::watcher::{Report, Watcher};
 use crate::k8s::{Election, Term, WATCHER_LEASE};
 use crate::ledger::Ledgers;
-use crate::registration::{
-    Credentials, Enforcement, Registered, Registration, WebhookReconciler, keep_probing,
-};
-use crate::server::controller::requests::{RequestController, RequestQueues};
-use crate::server::controller::watcher::{Report, Watcher, keep_retiring};
+use crate::server::Config;
+use crate::server::certificate::Credentials;
+use crate::server::registered::Registered;
 use crate::server::webhook::Gate;
 
 const STATUS_EVERY: Duration = Duration::from_millis(100);

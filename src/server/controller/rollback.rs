@@ -14,15 +14,14 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::{debug, info, warn};
 
-use super::event;
 use crate::api::{Deploy, Stack};
-use crate::client::requests::{RequestError, who_am_i};
 use crate::k8s::{Api, ApiError, back_off};
 use crate::ledger::OpenRun;
 use crate::rollback::{
     Outcome, RollbackError, {self},
 };
 use crate::server::controller::requests::RequestQueues;
+use crate::server::event;
 use crate::server::stack_cache::StackCache;
 use crate::snapshots::Store;
 
@@ -105,7 +104,7 @@ impl Rescuer {
             .zip(stack.rollback_user())
             .ok_or("the stack no longer has a spec.rollback.serviceAccount")?;
         let account = self.api.acting_as(user);
-        if let Err(RequestError::Identity(error)) = who_am_i(&account).await
+        if let Err(error) = account.who_am_i().await
             && error.is(StatusCode::FORBIDDEN)
         {
             let named = format!("{}/{}", named.namespace, named.name);
