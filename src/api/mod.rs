@@ -24,7 +24,7 @@ pub use self::resource::{
     GuardedStackStatus, Mode, StateIdentity, SubjectKind, SubjectSpec, Tool,
 };
 pub use self::runner::Runner;
-pub use self::subject::{Identity, Subject};
+pub use self::subject::{Identity, Subject, short_username};
 pub use self::words::{Deploy, Generation, Operation, Seq, Via};
 use crate::object::{FieldPath, Glob, ObjectRef, PathError, Uid, sha256};
 

@@ -8,6 +8,13 @@ use crate::object::Glob;
 
 pub(super) const SERVICE_ACCOUNT: &str = "system:serviceaccount:";
 
+/// Shortens a service account's username to `NAMESPACE/NAME`. Other usernames stay as they are.
+pub fn short_username(username: &str) -> String {
+    username
+        .strip_prefix(SERVICE_ACCOUNT)
+        .map_or_else(|| username.to_owned(), |rest| rest.replacen(':', "/", 1))
+}
+
 /// A caller, as the API server authenticated it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Identity {

@@ -7,7 +7,7 @@ use super::{Cli, Error, output};
 
 #[derive(Args)]
 pub struct Options {
-    /// The shell
+    /// The shell to print the script for
     shell: Shell,
 }
 

@@ -5,26 +5,22 @@ use std::fmt::Write as _;
 use clap::Args;
 use serde_json::json;
 
-use super::output::{
-    Format, {self},
-};
+use super::output::{self, Format};
 use super::words::{BOLD, GREEN, RED, YELLOW};
 use super::{Cluster, Error, Exit};
-use crate::client::install::doctor::{
-    Check, Grade, {self},
-};
+use crate::client::install::doctor::{self, Check, Severity};
 use crate::object::printable;
 
 #[derive(Args)]
 pub struct Options {
-    /// How to print it
+    /// The output format
     #[arg(long, short, value_name = "FORMAT", default_value = "text")]
     output: Format,
 }
 
 pub async fn run(cluster: &Cluster, options: &Options) -> Result<Exit, Error> {
-    let checks = doctor::examine(&cluster.connect().await?, &cluster.ledger_namespace).await?;
-    let is_healthy = checks.iter().all(|check| check.grade != Grade::Problem);
+    let checks = doctor::run_checks(&cluster.connect().await?, &cluster.ledger_namespace).await?;
+    let is_healthy = checks.iter().all(|check| check.grade != Severity::Problem);
     match options.output {
         Format::Text => output::print(&describe(&checks)),
         Format::Json => output::print_json(&json!({"healthy": is_healthy, "checks": checks})),
@@ -40,9 +36,9 @@ fn describe(checks: &[Check]) -> String {
             let _ = writeln!(text, "\n{BOLD}Stack {}{BOLD:#}", printable(stack));
         }
         let (style, word) = match grade {
-            Grade::Ok => (GREEN, "ok"),
-            Grade::Warning => (YELLOW, "warning"),
-            Grade::Problem => (RED, "problem"),
+            Severity::Ok => (GREEN, "ok"),
+            Severity::Warning => (YELLOW, "warning"),
+            Severity::Problem => (RED, "problem"),
         };
         let _ = writeln!(text, "{style}{word:<9}{style:#}{name:<13}{}", printable(message));
         if let Some(fix) = fix {

@@ -7,10 +7,11 @@ use crate::client::install;
 
 #[derive(Args)]
 pub struct Options {
-    /// The image of the server, whose entry point is this program
+    /// The container image of the server. Its entry point must be driftgate
     #[arg(long, default_value = concat!("driftgate:", env!("CARGO_PKG_VERSION")), value_parser = values::image)]
     image: String,
-    /// Let the server roll back dead runs as this account, and no other. May be repeated
+    /// A service account that the server may impersonate to roll back a run that has died. Repeat
+    /// the flag for more accounts
     #[arg(long, value_name = "NAMESPACE/NAME", value_parser = values::service_account)]
     rollback_service_account: Vec<(String, String)>,
 }

@@ -1,4 +1,5 @@
-//! The command line. One file to a command.
+//! The command line: it parses arguments, calls `client` or `server`, and prints the result. Each
+//! command has its own file.
 
 mod adopt;
 mod check;
@@ -53,57 +54,59 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Print the install, for `kubectl apply --server-side -f -`
+    /// Print the manifests that install driftgate, for `kubectl apply --server-side -f -`
     Manifests(manifests::Options),
-    /// Run the webhooks and the watcher
+    /// Run the server: the admission webhooks and the watcher
     Serve(serve::Options),
-    /// Print a stack to declare, worked out from a state or from the cluster
+    /// Generate a stack declaration from a tool's state file or from the cluster
     Init(init::Options),
-    /// Print a stack's history, oldest first
+    /// Print the recorded changes to a stack's objects, oldest first
     Log(log::Options),
-    /// Hold a tool's state against the ledger and the cluster. Exits 0 in step, 2 lagging, 1 on error
+    /// Compare a tool's state with the ledger and the cluster. Exits 0 if they agree, 2 if the
+    /// state lags, 1 on error
     Status(status::Options),
-    /// Write the corrected state, or the narrowest commands that correct it
+    /// Write a corrected state file, or print the narrowest commands that correct the state
     Repair(repair::Options),
-    /// Run a tool as one deploy, with its state checked before and after
+    /// Run a tool as one deploy, and check its state before and after
     Run(run::Options),
-    /// Break the glass: let yourself edit a stack's objects by hand for a while
+    /// Get a break-glass grant, which lets you edit a stack's objects by hand for a limited time
     Unlock(unlock::Unlock),
     /// End your break-glass grant now
     Lock(unlock::Lock),
-    /// Undo a deploy in the cluster. Exits 0 done, 2 if something was skipped, 1 on error
+    /// Undo a deploy in the cluster. Exits 0 when done, 2 if something was skipped, 1 on error
     Rollback(rollback::Options),
-    /// Take existing objects into a stack
+    /// Make a stack the owner of objects that already exist
     Adopt(adopt::Options),
-    /// Let objects go, until the tool next writes them
+    /// Stop guarding objects until the tool next writes them
     Release(release::Options),
-    /// Print what enforce mode would have refused, as allow rules to review
+    /// Suggest allow rules for the recorded changes that enforce mode would have refused
     Suggest(suggest::Options),
-    /// Check that every part of a stack's ledger is there and whole
+    /// Check that no part of a stack's ledger is missing or damaged
     Verify(verify::Options),
-    /// Prove through the API server that the gate enforces, or say why not. Exits 1 on a problem
+    /// Check the installation and that the gate enforces, and say how to fix what is wrong. Exits 1
+    /// on a problem
     Doctor(doctor::Options),
-    /// Turn the gate off at once. It works with every replica down
+    /// Turn the gate off immediately. This works even when every replica is down
     Disable(switch::Options),
     /// Turn the gate back on
     Enable(switch::Options),
-    /// Remove the webhooks and then the rest, keeping the ledgers and their key
+    /// Remove driftgate from the cluster, webhooks first. The ledgers and their key are kept
     Uninstall(uninstall::Options),
-    /// Print a script that completes commands and flags
+    /// Print a shell completion script
     Completions(completions::Options),
-    /// What `run` starts beside each command
+    /// Internal: the watchdog process that `run` starts beside each command
     #[command(hide = true, name = "warden")]
     Watchdog(run::Watchdog),
 }
 
-/// How a command ends that met no error.
+/// How a command ended, if it did not fail.
 enum Exit {
     Done,
     Lagging,
     With(ExitCode),
 }
 
-/// Linked as `kubectl-driftgate`, it is a plugin of kubectl, and its help says so.
+/// When the binary is named `kubectl-driftgate`, its help calls it `kubectl driftgate`.
 fn parse() -> Result<Cli, clap::Error> {
     let program = std::env::args_os().next().map(PathBuf::from).unwrap_or_default();
     let name =
@@ -111,7 +114,7 @@ fn parse() -> Result<Cli, clap::Error> {
     Cli::from_arg_matches(&Cli::command().bin_name(name).try_get_matches()?)
 }
 
-/// clap quotes an argument that it did not expect, which may be a part of a tool's command line.
+/// clap quotes unexpected arguments. They may come from a tool's command line and hold secrets.
 fn report(error: &clap::Error) {
     let text = error.render().to_string();
     let scrubbed = without_secrets(&text);
@@ -143,7 +146,7 @@ pub fn main() -> ExitCode {
 }
 
 fn run(Cli { command, cluster }: Cli) -> Result<Exit, Error> {
-    // It must be the only thread when it starts.
+    // The watchdog must start single-threaded, so it runs before the runtime is built.
     if let Command::Watchdog(watchdog) = command {
         return Ok(Exit::With(watchdog.main()));
     }
@@ -151,7 +154,7 @@ fn run(Cli { command, cluster }: Cli) -> Result<Exit, Error> {
     let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(2));
     let runtime =
         tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build();
-    let runtime = runtime.map_err(|error| Error::Other(format!("failed to start: {error}")))?;
+    let runtime = runtime.map_err(Error::Runtime)?;
     runtime.block_on(async {
         let done = match command {
             Command::Status(options) => return status::run(&cluster, &options).await,

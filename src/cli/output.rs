@@ -1,11 +1,10 @@
-//! Standard output, with colour only where it is wanted.
+//! Writes to standard output and standard error.
 //!
-//! A reader may stop early, as `head` does. That is no error and ends no command, so what a command
-//! does and the code that it exits with never depend on whether it was read.
+//! The reader of a pipe may stop early, as `head` does. That is not an error, so a command's
+//! effects and exit code never depend on whether its output was read.
 
-use std::io::{
-    Write as _, {self},
-};
+use std::fmt::Display;
+use std::io::{self, Write as _};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use clap::ValueEnum;
@@ -25,30 +24,34 @@ pub enum Format {
 /// Drops the colours in `text` unless the output is a terminal, and honours `NO_COLOR`.
 pub fn print(text: &str) -> io::Result<()> {
     let mut out = anstream::stdout().lock();
-    out.write_all(text.as_bytes()).and_then(|()| out.flush()).or_else(unless_closed)
+    out.write_all(text.as_bytes()).and_then(|()| out.flush()).or_else(ignore_broken_pipe)
 }
 
 pub fn print_json(value: &impl Serialize) -> io::Result<()> {
-    print_safely(&serde_json::to_string_pretty(value)?)
+    print_escaped(&serde_json::to_string_pretty(value)?)
 }
 
 pub fn print_json_line(value: &impl Serialize) -> io::Result<()> {
-    print_safely(&serde_json::to_string(value)?)
+    print_escaped(&serde_json::to_string(value)?)
 }
 
 /// JSON leaves some characters unescaped that a terminal would act on.
-fn print_safely(json: &str) -> io::Result<()> {
+fn print_escaped(json: &str) -> io::Result<()> {
     let mut out = io::BufWriter::new(io::stdout().lock());
     let written = json.lines().try_for_each(|line| writeln!(out, "{}", printable(line)));
-    written.and_then(|()| out.flush()).or_else(unless_closed)
+    written.and_then(|()| out.flush()).or_else(ignore_broken_pipe)
 }
 
-/// A remark on standard error.
+/// Prints a line on standard error.
 pub fn note(text: &str) {
     drop(writeln!(io::stderr(), "{}", printable(text)));
 }
 
-/// Asks on standard error, and takes anything but a yes for a no.
+pub fn warn(warning: impl Display) {
+    note(&format!("warning: {warning}"));
+}
+
+/// Asks a question on standard error. Any answer other than yes counts as no.
 pub fn confirm(question: &str) -> io::Result<bool> {
     write!(io::stderr(), "{} [y/N] ", printable(question))?;
     let mut answer = String::new();
@@ -56,12 +59,12 @@ pub fn confirm(question: &str) -> io::Result<bool> {
     Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
 }
 
-/// Whether the reader was found to have gone.
+/// Whether an earlier write found standard output closed.
 pub fn is_closed() -> bool {
     IS_CLOSED.load(Ordering::Relaxed)
 }
 
-fn unless_closed(error: io::Error) -> io::Result<()> {
+fn ignore_broken_pipe(error: io::Error) -> io::Result<()> {
     if error.kind() != io::ErrorKind::BrokenPipe {
         return Err(error);
     }

@@ -1,4 +1,4 @@
-//! The reference of the command line, made from its definition.
+//! The test that generates the command reference from the clap definitions, and keeps it current.
 
 use std::fmt::Write as _;
 

@@ -15,49 +15,52 @@ use crate::server::{self, Config, TlsOptions};
 
 #[derive(Args)]
 pub struct Options {
-    /// Where to serve the webhooks
+    /// The address to serve the webhooks on
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:10250")]
     listen: SocketAddr,
-    /// Where to serve /readyz, /livez and /metrics
+    /// The address to serve /readyz, /livez and /metrics on
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8080")]
     admin_listen: SocketAddr,
-    /// Where the API server reaches the webhooks. By default, through the Service
+    /// The URL at which the API server reaches the webhooks. By default, it uses the driftgate
+    /// Service
     #[arg(long, value_parser = values::https_url)]
     url: Option<http::Uri>,
-    /// The port of that Service
+    /// The port of the driftgate Service
     #[arg(long, value_name = "PORT", default_value_t = 443, conflicts_with = "url", value_parser = clap::value_parser!(u16).range(1..))]
     service_port: u16,
-    /// A folder with `tls.crt`, `tls.key` and `ca.crt`, which are read again as they change. By default, the server makes its own
+    /// A directory with `tls.crt`, `tls.key` and `ca.crt`, which are reloaded when they change. By
+    /// default, the server issues its own certificate
     #[arg(long, value_name = "DIR")]
     tls_dir: Option<PathBuf>,
-    /// How long the server's own authority lasts. It is replaced halfway through
+    /// How long the server's own certificate authority is valid. It is replaced halfway through
     #[arg(long, value_name = "DURATION", default_value = "365d", value_parser = lifetime)]
     certificate_lifetime: Duration,
-    /// Serve only clients whose certificate this authority signed. It is read again as it changes
+    /// Accept only clients with a certificate signed by the authority in this file. The file is
+    /// reloaded when it changes
     #[arg(long, value_name = "FILE")]
     client_ca: Option<PathBuf>,
-    /// A user of the platform whose writes never reach the gate; it may hold `*`. Repeat it for
-    /// more. Kubernetes' own components never do, whatever is given here
+    /// A platform user whose writes bypass the gate. The name may contain `*`, and the flag may be
+    /// repeated. Kubernetes' own components always bypass the gate
     #[arg(long, value_name = "NAME", default_values = PLATFORM_USERS)]
     system_user: Vec<String>,
-    /// A deployer's change after this long with none starts a new deploy
+    /// A deployer's change starts a new deploy if no deployer has made one for this long
     #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = values::duration)]
     quiet_spell: Duration,
-    /// When to give up on an allowed write that has not landed. Keep it above the API server's
-    /// request timeout
+    /// How long to wait for an allowed write to be stored before giving up on it. Keep this above
+    /// the API server's request timeout
     #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = values::period)]
     settle_after: Duration,
-    /// How long the other replicas wait for a silent watcher before one takes over
+    /// How long the other replicas wait for an unresponsive leader before one takes over
     #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = values::period)]
     lease_duration: Duration,
-    /// How much all ledgers together may write to etcd in ten minutes
+    /// How many bytes all ledgers together may write to etcd in ten minutes
     #[arg(long, value_name = "SIZE", default_value = "256MiB", value_parser = values::bytes)]
     write_budget: u64,
-    /// How long to keep a deleted stack's ledger once its objects are gone too, and before-images of
-    /// objects that are gone
+    /// How long to keep a deleted stack's ledger after its objects are gone too. Before-images of
+    /// deleted objects are kept for as long
     #[arg(long, value_name = "DURATION", default_value = "30d", value_parser = values::duration)]
     keep_deleted_ledgers: Duration,
-    /// How long to go on serving after SIGTERM [default: 5s, or none with --url]
+    /// How long to keep serving after SIGTERM [default: 5s, or none with --url]
     #[arg(long, value_name = "DURATION", value_parser = values::duration)]
     shutdown_delay: Option<Duration>,
     /// The least severe level to log. `RUST_LOG` overrides it
@@ -82,7 +85,7 @@ pub async fn run(cluster: &Cluster, options: Options) -> Result<(), Error> {
         .init();
 
     let namespace = cluster.ledger_namespace.clone();
-    let usual_delay = Duration::from_secs(if options.url.is_some() { 0 } else { 5 });
+    let default_delay = Duration::from_secs(if options.url.is_some() { 0 } else { 5 });
     let service = || Endpoint::Service {
         namespace: namespace.clone(),
         name: "driftgate".to_owned(),
@@ -104,7 +107,7 @@ pub async fn run(cluster: &Cluster, options: Options) -> Result<(), Error> {
         lease_duration: options.lease_duration,
         write_budget: options.write_budget,
         keep_deleted_ledgers: options.keep_deleted_ledgers,
-        shutdown_delay: options.shutdown_delay.unwrap_or(usual_delay),
+        shutdown_delay: options.shutdown_delay.unwrap_or(default_delay),
     };
     Ok(server::serve(cluster.connect().await?, config).await?)
 }

@@ -1,15 +1,11 @@
 //! `driftgate uninstall`
 
-use std::io::{
-    IsTerminal as _, {self},
-};
+use std::io::{self, IsTerminal as _};
 
 use clap::Args;
 
 use super::{Cluster, Error, output};
-use crate::client::install::{
-    Part, SAVED_STACKS, Uninstall, {self},
-};
+use crate::client::install::{InstalledObject, SAVED_STACKS, Uninstall};
 use crate::object::{printable, shell_word};
 
 #[derive(Args)]
@@ -17,35 +13,31 @@ pub struct Options {
     /// List what would be removed, and change nothing
     #[arg(long)]
     dry_run: bool,
-    /// Do not ask. Without a terminal it never does
+    /// Do not ask for confirmation. The command never asks when it has no terminal
     #[arg(long, short)]
     yes: bool,
 }
 
 pub async fn run(cluster: &Cluster, options: &Options) -> Result<(), Error> {
     let (api, namespace) = (cluster.connect().await?, &cluster.ledger_namespace);
-    if let Some(home) = install::home(&api).await?.filter(|home| home != namespace) {
-        return Err(Error::Other(format!(
-            "driftgate is installed in namespace {home}, so nothing was changed; add --ledger-namespace {home}"
-        )));
-    }
-    let uninstall = Uninstall::find(&api, namespace).await?;
-    if uninstall.parts.is_empty() {
+    let uninstall = Uninstall::plan(&api, namespace).await?;
+    if uninstall.objects.is_empty() {
         return Ok(output::print("driftgate is not installed in this cluster.\n")?);
     }
     if options.dry_run {
-        let line = |part: &Part| format!("would remove {}\n", printable(&part.title));
-        return Ok(output::print(&uninstall.parts.iter().map(line).collect::<String>())?);
+        let line =
+            |object: &InstalledObject| format!("would remove {}\n", printable(&object.title));
+        return Ok(output::print(&uninstall.objects.iter().map(line).collect::<String>())?);
     }
     let question = format!("Remove driftgate from {}, keeping its ledgers?", api.server());
     if !options.yes && io::stdin().is_terminal() && !output::confirm(&question)? {
-        return Err(Error::Other("nothing was changed".to_owned()));
+        return Err(Error::Cancelled);
     }
-    // A reader that has seen enough must not stop it halfway.
-    let removed =
-        |part: &Part| drop(output::print(&format!("removed {}\n", printable(&part.title))));
-    let saved = uninstall.carry_out(removed).await;
-    let saved = saved.map_err(|cause| Error::Other(format!("{cause}. It is safe to run again")))?;
+    // A failure to print must not stop the uninstall halfway.
+    let removed = |object: &InstalledObject| {
+        drop(output::print(&format!("removed {}\n", printable(&object.title))));
+    };
+    let saved = uninstall.execute(removed).await?;
 
     let kept = format!(
         "\nThe ledgers and their key stay in namespace {namespace}. Deleting it deletes them.\n"

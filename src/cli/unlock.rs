@@ -4,9 +4,7 @@ use std::time::Duration;
 
 use clap::Args;
 
-use super::output::{
-    Format, {self},
-};
+use super::output::{self, Format};
 use super::{Cluster, Error, values};
 use crate::api::Answer;
 use crate::client::requests;
@@ -17,55 +15,41 @@ pub struct Unlock {
     #[command(flatten)]
     lock: Lock,
     /// How long the grant lasts, up to the stack's `breakGlass.maxDuration`
-    #[arg(long = "for", value_name = "DURATION", default_value = "30m", value_parser = lasting)]
-    lasting: Duration,
-    /// Why. It is recorded with each change that you make
+    #[arg(long = "for", value_name = "DURATION", default_value = "30m", value_parser = grant_duration)]
+    duration: Duration,
+    /// Why you need the grant. The reason is recorded with each change that you make
     #[arg(long, value_name = "TEXT", value_parser = reason)]
     reason: String,
 }
 
 #[derive(Args)]
 pub struct Lock {
-    /// The stack
+    /// The name of the stack
     #[arg(long, value_name = "NAME", value_parser = values::stack)]
     stack: String,
-    /// How to print the answer
+    /// The output format
     #[arg(long, short, value_name = "FORMAT", default_value = "text")]
     output: Format,
 }
 
 pub async fn unlock(cluster: &Cluster, options: &Unlock) -> Result<(), Error> {
-    let Unlock { lock, lasting, reason } = options;
+    let Unlock { lock, duration, reason } = options;
+    let (api, namespace) = (cluster.connect().await?, &cluster.ledger_namespace);
+    let answer = requests::unlock(&api, namespace, &lock.stack, *duration, reason).await?;
     let advice = format!(
         "Your changes are recorded as break-glass. Put them in the source too, or the next deploy \
          undoes them.\nWhen you are done: {}\n",
         cluster.command("lock", &lock.stack)
     );
-    let answer = lock.ask(cluster, *lasting, reason).await?;
-    if answer.until.is_none() {
-        return Err(Error::Other(format!(
-            "stack {} is locked: the grant ran out before the server answered. Ask again, for longer",
-            lock.stack
-        )));
-    }
     lock.print(&answer, &advice)
 }
 
 pub async fn lock(cluster: &Cluster, options: &Lock) -> Result<(), Error> {
-    options.print(&options.ask(cluster, Duration::ZERO, "locked").await?, "")
+    let (api, namespace) = (cluster.connect().await?, &cluster.ledger_namespace);
+    options.print(&requests::lock(&api, namespace, &options.stack).await?, "")
 }
 
 impl Lock {
-    async fn ask(
-        &self,
-        cluster: &Cluster,
-        lasting: Duration,
-        reason: &str,
-    ) -> Result<Answer, Error> {
-        let (api, namespace) = (cluster.connect().await?, &cluster.ledger_namespace);
-        Ok(requests::break_glass(&api, namespace, &self.stack, lasting, reason).await?)
-    }
-
     fn print(&self, answer: &Answer, advice: &str) -> Result<(), Error> {
         Ok(match self.output {
             Format::Text => output::print(&format!("{}\n{advice}", printable(&answer.message))),
@@ -76,7 +60,7 @@ impl Lock {
     }
 }
 
-fn lasting(text: &str) -> Result<Duration, &'static str> {
+fn grant_duration(text: &str) -> Result<Duration, &'static str> {
     let is_possible = |lasting: &Duration| *lasting <= Duration::from_hours(366 * 24);
     Some(values::period(text)?).filter(is_possible).ok_or("expected at most a year")
 }

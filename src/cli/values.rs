@@ -57,12 +57,12 @@ pub fn period(text: &str) -> Result<Duration, &'static str> {
 }
 
 /// A time, the start of a date, or a duration before now.
-pub fn moment(text: &str) -> Result<Timestamp, String> {
+pub fn start_time(text: &str) -> Result<Timestamp, String> {
     time(text, |day| day.start_of_day())
 }
 
 /// The same, but a date counts to its end.
-pub fn last_moment(text: &str) -> Result<Timestamp, String> {
+pub fn end_time(text: &str) -> Result<Timestamp, String> {
     time(text, |day| day.end_of_day())
 }
 
@@ -113,14 +113,14 @@ mod tests {
         assert_eq!(duration("30d"), Ok(Duration::from_hours(720)));
         assert_eq!(bytes("256MiB"), Ok(256 << 20));
         assert_eq!(bytes("2Ki"), Ok(2048));
-        assert_eq!(moment("2026-03-01"), moment("2026-03-01T01:00:00+01:00"));
-        assert!(moment("2h").unwrap() < Timestamp::now());
+        assert_eq!(start_time("2026-03-01"), start_time("2026-03-01T01:00:00+01:00"));
+        assert!(start_time("2h").unwrap() < Timestamp::now());
         assert_eq!(stack("shop.eu-1").as_deref(), Ok("shop.eu-1"));
     }
 
     #[test]
     fn a_date_is_the_whole_day_and_a_zone_counts() {
-        let range = |text| [moment(text), last_moment(text)].map(|it| it.unwrap().to_string());
+        let range = |text| [start_time(text), end_time(text)].map(|it| it.unwrap().to_string());
         assert_eq!(range("2026-03-01"), ["2026-03-01T00:00:00Z", "2026-03-01T23:59:59.999999999Z"]);
         assert_eq!(
             range("2026-03-01[Asia/Tokyo]"),
@@ -129,8 +129,8 @@ mod tests {
         for text in ["2026-03-01 09:00[Asia/Tokyo]", "2026-03-01T09:00+09:00[Asia/Tokyo]"] {
             assert_eq!(range(text), ["2026-03-01T00:00:00Z"; 2]);
         }
-        assert!(moment("2026-03-01T09:00[Asia/Nowhere]").unwrap_err().contains("Asia/Nowhere"));
-        assert!(moment("2026-03-01T09:00+01:00[Asia/Tokyo]").is_err());
+        assert!(start_time("2026-03-01T09:00[Asia/Nowhere]").unwrap_err().contains("Asia/Nowhere"));
+        assert!(start_time("2026-03-01T09:00+01:00[Asia/Tokyo]").is_err());
     }
 
     #[test]

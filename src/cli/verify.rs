@@ -4,42 +4,32 @@ use std::fmt::Write as _;
 
 use clap::Args;
 
-use super::output::{
-    Format, {self},
-};
+use super::output::{self, Format};
 use super::{Cluster, Error, values};
-use crate::ledger::{
-    ConfigMaps, Report, {self},
-};
+use crate::client::queries;
+use crate::ledger::Report;
 use crate::object::printable;
 
 #[derive(Args)]
 pub struct Options {
-    /// The stack
+    /// The name of the stack
     #[arg(long, value_name = "NAME", value_parser = values::stack)]
     stack: String,
-    /// How to print it
+    /// The output format
     #[arg(long, short, value_name = "FORMAT", default_value = "text")]
     output: Format,
 }
 
 pub async fn run(cluster: &Cluster, options: &Options) -> Result<(), Error> {
     let (api, stack) = (cluster.connect().await?, &options.stack);
-    let report =
-        match ledger::verify(&ConfigMaps::new(api.clone(), &cluster.ledger_namespace, stack)).await
-        {
-            Ok(report) => report,
-            Err(error) => return Err(cluster.explain(&api, stack, error).await),
-        };
+    let report = queries::verify(&api, &cluster.ledger_namespace, stack).await?;
     match options.output {
         Format::Text => output::print(&describe(&report))?,
         Format::Json => output::print_json(&report)?,
     }
-    match report.damage.first() {
+    match report.damage.into_iter().next() {
         None => Ok(()),
-        Some(first) => {
-            Err(Error::Other(format!("the ledger of stack {stack} is not intact: {first}")))
-        }
+        Some(first) => Err(Error::DamagedLedger { stack: stack.clone(), first }),
     }
 }
 

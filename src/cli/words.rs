@@ -1,9 +1,10 @@
-//! How the commands word and colour what they have in common.
+//! The colours and the formatting of values that several commands share.
 
 use anstyle::{AnsiColor, Style};
 use jiff::Timestamp;
 use serde_json::Value;
 
+pub use crate::api::short_username as user;
 use crate::api::{Deploy, Via};
 use crate::object::{Redactor, printable};
 
@@ -12,12 +13,6 @@ pub const DIM: Style = Style::new().dimmed();
 pub const GREEN: Style = AnsiColor::Green.on_default();
 pub const RED: Style = AnsiColor::Red.on_default();
 pub const YELLOW: Style = AnsiColor::Yellow.on_default();
-
-/// `ci/deploy` for a service account.
-pub fn user(name: &str) -> String {
-    name.strip_prefix("system:serviceaccount:")
-        .map_or_else(|| name.to_owned(), |rest| rest.replacen(':', "/", 1))
-}
 
 pub fn time(time: Timestamp) -> String {
     time.strftime("%Y-%m-%d %H:%M:%SZ").to_string()
@@ -34,7 +29,7 @@ pub fn via(via: Via, deploy: Option<Deploy>) -> String {
 pub fn value(value: Option<&Value>) -> String {
     match value {
         None => "(none)".to_owned(),
-        // What stands in for a hidden value reads best without quotes.
+        // The placeholder for a redacted value reads best without quotes.
         Some(value @ Value::String(text)) if Redactor::hides(value) => printable(text).into_owned(),
         Some(value) => printable(&value.to_string()).into_owned(),
     }

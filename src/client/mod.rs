@@ -1,5 +1,6 @@
-//! What the commands do, on the side of the user.
+//! The logic of the commands that run on a user's machine or in CI. Nothing here prints.
 
 pub mod install;
+pub mod queries;
 pub mod requests;
 pub mod run;

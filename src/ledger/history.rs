@@ -58,6 +58,13 @@ pub struct Entry {
     pub version: ResourceVersion,
 }
 
+impl Entry {
+    /// The user who made the change, followed by any others who sent the same write.
+    pub fn users(&self) -> impl Iterator<Item = &str> {
+        self.user.iter().chain(&self.also_by).map(String::as_str)
+    }
+}
+
 impl std::fmt::Display for EntryOperation {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         self.serialize(f)

@@ -1,6 +1,8 @@
-//! The plain install. It shares its files with the chart, where no value changes them.
+//! The manifests for installing without Helm. Files that no chart value affects are shared with the
+//! chart.
 
 use kube::CustomResourceExt as _;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::api::{BreakGlass, GuardedStack, OWN_LABEL, OWN_NAME, StackRequest};
@@ -20,15 +22,16 @@ const IMPERSONATION: &str = include_str!("../../../deploy/helm/driftgate/files/i
 
 #[derive(Debug, thiserror::Error)]
 #[error("failed to write a CRD: {0}")]
-pub struct InstallError(String);
+pub struct ManifestError(#[from] serde_saphyr::SerializeError);
 
-/// One YAML stream, in an order that `kubectl apply` accepts. No argument may need escaping.
-/// `accounts` are the namespaces and names of the service accounts that the server may roll back as.
+/// Renders one YAML stream, in an order that `kubectl apply` accepts. The arguments are not
+/// escaped, so the caller must validate them. `accounts` holds the namespace and name of each
+/// service account that the server may impersonate for a rollback.
 pub fn manifests(
     namespace: &str,
     image: &str,
     accounts: &[(String, String)],
-) -> Result<String, InstallError> {
+) -> Result<String, ManifestError> {
     let rights = accounts.iter().map(|(namespace, name)| {
         IMPERSONATION.replace("${ACCOUNT_NAMESPACE}", namespace).replace("${ACCOUNT}", name)
     });
@@ -36,13 +39,9 @@ pub fn manifests(
     Ok(definitions()? + &rest.replace("${NAMESPACE}", namespace).replace("${IMAGE}", image))
 }
 
-pub(super) fn definitions() -> Result<String, InstallError> {
+pub(super) fn definitions() -> Result<String, ManifestError> {
     let document = |crd| serde_saphyr::to_string(&crd).map(|yaml| format!("---\n{yaml}"));
-    crds()
-        .into_iter()
-        .map(document)
-        .collect::<Result<_, _>>()
-        .map_err(|error| InstallError(error.to_string()))
+    Ok(crds().into_iter().map(document).collect::<Result<_, _>>()?)
 }
 
 pub(super) fn crds() -> [Value; 3] {
@@ -50,7 +49,7 @@ pub(super) fn crds() -> [Value; 3] {
         [GuardedStack::crd(), StackRequest::crd(), BreakGlass::crd()].map(|crd| json!(crd));
     for crd in &mut crds {
         crd["metadata"]["labels"] = json!({OWN_LABEL: OWN_NAME});
-        // `helm uninstall` would take every stack with them.
+        // Without this, `helm uninstall` would delete the CRDs and every stack with them.
         crd["metadata"]["annotations"] = json!({"helm.sh/resource-policy": "keep"});
     }
     crds[0]["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["x-kubernetes-validations"] = json!([{
@@ -60,7 +59,8 @@ pub(super) fn crds() -> [Value; 3] {
     crds
 }
 
-/// The objects of one of the templates, with its placeholders as they are.
-pub(super) fn objects(template: &str) -> impl Iterator<Item = Value> {
-    template.split("---\n").filter_map(|document| serde_saphyr::from_str(document).ok())
+/// The objects in a template that can be read as a `K`. Placeholders are left as they are.
+pub(super) fn objects<K: DeserializeOwned>(template: &str) -> impl Iterator<Item = K> {
+    let documents = template.split("---\n").filter_map(|text| serde_saphyr::from_str(text).ok());
+    documents.filter_map(|document| serde_json::from_value(document).ok())
 }

@@ -1,15 +1,16 @@
-//! Putting driftgate in a cluster, checking on it there, and taking it out.
+//! Installing driftgate in a cluster, checking it, switching it off and on, and removing it.
 
 pub mod doctor;
 mod manifests;
 #[cfg(test)]
 mod reference;
+pub mod switch;
 mod uninstall;
 
-use serde_json::Value;
+use k8s_openapi::api::rbac::v1::ClusterRoleBinding;
 
-pub use self::manifests::{InstallError, manifests};
-pub use self::uninstall::{Part, SAVED_STACKS, Uninstall};
+pub use self::manifests::{ManifestError, manifests};
+pub use self::uninstall::{InstalledObject, SAVED_STACKS, Uninstall, UninstallError};
 use crate::k8s::{Api, ApiError, Resource};
 
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
@@ -23,9 +24,9 @@ const POLICY_BINDING: Resource = Resource::fixed(
     false,
 );
 
-/// The namespace that the server is installed in, if it is.
-pub async fn home(api: &Api) -> Result<Option<String>, ApiError> {
-    let binding: Option<Value> =
+/// The namespace that the server is installed in, or `None` if it is not installed.
+async fn installed_namespace(api: &Api) -> Result<Option<String>, ApiError> {
+    let binding: Option<ClusterRoleBinding> =
         api.get(&CLUSTER_BINDING.within(None).path_of("driftgate")).await?;
-    Ok(binding.and_then(|binding| Some(binding["subjects"][0]["namespace"].as_str()?.to_owned())))
+    Ok(binding.and_then(|binding| binding.subjects?.into_iter().next()?.namespace))
 }

@@ -1,4 +1,5 @@
-//! The files that are made from the CRDs and the templates.
+//! Tests that keep the generated files current: the CRDs, the plain manifests and the CRD
+//! reference.
 
 use std::fmt::Write as _;
 
@@ -36,7 +37,7 @@ fn the_reference_is_current() {
     assert_is_current("docs/reference/crds.md", &page);
 }
 
-/// `seen` has the objects that are described already, and where.
+/// `seen` holds the schemas that are already described, each with the path where it was.
 fn add_fields<'a>(
     page: &mut String,
     prefix: &str,

@@ -1,27 +1,31 @@
-//! Takes out all but the ledgers, their key and their namespace. It needs no replica.
+//! Removes everything but the ledgers, their key and their namespace. It needs no running replica.
 
 use std::time::Duration;
 
 use http::StatusCode;
-use serde_json::{Value, json};
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::ResourceExt as _;
+use kube::api::{DynamicObject, ObjectMeta, PartialObjectMeta};
+use serde_json::json;
 use tokio::time::{Instant, sleep};
 
-use super::{ADMISSION, CLUSTER_BINDING, POLICY_BINDING, RBAC};
+use super::{ADMISSION, CLUSTER_BINDING, POLICY_BINDING, RBAC, installed_namespace};
 use crate::api::{OWN_LABEL, OWN_NAME, is_own_name};
-use crate::k8s::{Api, ApiError, Collection, Resource};
+use crate::k8s::{Api, ApiError, Collection, Named, Resource};
 use crate::registration::TLS_SECRET;
 use crate::snapshots::STACK_LABEL;
 
-/// The ConfigMap that keeps the stacks, which go with their CRD.
+/// The ConfigMap in which the stacks are saved, because deleting their CRD deletes them.
 pub const SAVED_STACKS: &str = "driftgate-stacks";
 const FLOW: &str = "flowcontrol.apiserver.k8s.io/v1";
 const MONITORING: &str = "monitoring.coreos.com/v1";
-/// The API server learns from a watch that the policy which protects the before-images has gone.
-const PATIENCE: Duration = Duration::from_secs(10);
+/// The API server goes on enforcing the policy that protects the before-images for a moment after
+/// that policy is deleted.
+const POLICY_REMOVAL_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// In the order of removal. The webhooks go first, so that nothing waits for a server that is gone,
-/// and the server's rights next, so that one that still runs puts nothing back.
-const PARTS: [Resource; 21] = [
+/// The webhooks go first, so that no write waits for a server that is gone. The server and its
+/// rights go next, so that a replica which is still running cannot put anything back.
+const REMOVAL_ORDER: [Resource; 21] = [
     Resource::VALIDATING_WEBHOOKS,
     Resource::MUTATING_WEBHOOKS,
     Resource::fixed("apps/v1", "Deployment", "deployments", true),
@@ -45,7 +49,22 @@ const PARTS: [Resource; 21] = [
     Resource::CRD,
 ];
 
-pub struct Part {
+#[derive(Debug, thiserror::Error)]
+pub enum UninstallError {
+    #[error(transparent)]
+    Api(#[from] ApiError),
+    #[error(
+        "driftgate is installed in namespace {installed}, so nothing was changed; add \
+         --ledger-namespace {installed}"
+    )]
+    WrongNamespace { installed: String },
+    #[error("failed to save the stacks: {0}. It is safe to run again")]
+    SaveStacks(ApiError),
+    #[error("failed to remove {title}: {source}. It is safe to run again")]
+    Remove { title: String, source: ApiError },
+}
+
+pub struct InstalledObject {
     /// `Kind NAMESPACE/NAME`
     pub title: String,
     path: String,
@@ -55,18 +74,22 @@ pub struct Part {
 pub struct Uninstall {
     api: Api,
     namespace: String,
-    pub parts: Vec<Part>,
-    /// The Helm release that they belong to, if any.
+    /// The objects to remove, in order.
+    pub objects: Vec<InstalledObject>,
+    /// The Helm release that installed them, if any.
     pub release: Option<String>,
 }
 
 impl Uninstall {
-    /// Finds what is there. After an interruption, that is the rest.
-    pub async fn find(api: &Api, namespace: &str) -> Result<Self, ApiError> {
-        let mut found = Self {
+    /// Lists what is installed. After an interrupted uninstall, that is whatever remains.
+    pub async fn plan(api: &Api, namespace: &str) -> Result<Self, UninstallError> {
+        if let Some(installed) = installed_namespace(api).await?.filter(|it| it != namespace) {
+            return Err(UninstallError::WrongNamespace { installed });
+        }
+        let mut plan = Self {
             api: api.clone(),
             namespace: namespace.to_owned(),
-            parts: Vec::new(),
+            objects: Vec::new(),
             release: None,
         };
         let labelled = |resource: &Resource| {
@@ -74,17 +97,16 @@ impl Uninstall {
             resource.within(within).labelled(format!("{OWN_LABEL}={OWN_NAME}"))
         };
 
-        for resource in &PARTS {
-            found.add(labelled(resource), is_own_name).await?;
+        for resource in &REMOVAL_ORDER {
+            plan.add(labelled(resource), is_own_name).await?;
         }
-        let (secrets, leases) =
-            (Resource::SECRET.within(Some(namespace)), Resource::LEASE.within(Some(namespace)));
-        found.add(secrets.clone().labelled(STACK_LABEL), |_| true).await?;
-        found.add(secrets.named(TLS_SECRET), |_| true).await?;
-        found.add(leases, is_own_name).await?;
-        // Last, since it tells where the rest is.
-        found.add(labelled(&CLUSTER_BINDING), is_own_name).await?;
-        Ok(found)
+        let secrets = Resource::SECRET.within(Some(namespace));
+        plan.add(secrets.clone().labelled(STACK_LABEL), |_| true).await?;
+        plan.add(secrets.named(TLS_SECRET), |_| true).await?;
+        plan.add(Resource::LEASE.within(Some(namespace)), is_own_name).await?;
+        // This goes last, because a second attempt reads the installation's namespace from it.
+        plan.add(labelled(&CLUSTER_BINDING), is_own_name).await?;
+        Ok(plan)
     }
 
     async fn add(
@@ -92,61 +114,68 @@ impl Uninstall {
         collection: Collection,
         is_ours: impl Fn(&str) -> bool,
     ) -> Result<(), ApiError> {
-        let Self { api, parts, release, .. } = self;
         let resource = &collection.resource;
-        let note = |object: Value| {
-            let metadata = &object["metadata"];
-            let (name, namespace) =
-                (metadata["name"].as_str().unwrap_or_default(), metadata["namespace"].as_str());
-            if is_ours(name) {
-                let place = namespace.map(|namespace| format!("{namespace}/")).unwrap_or_default();
-                let (title, is_crd) =
-                    (format!("{} {place}{name}", resource.kind), *resource == Resource::CRD);
-                parts.push(Part { title, path: resource.within(namespace).path_of(name), is_crd });
-                // Helm leaves the CRDs behind, with its marks on them.
-                let mark = metadata["annotations"]["meta.helm.sh/release-name"]
-                    .as_str()
-                    .filter(|_| !is_crd);
-                *release = release.take().or(mark.map(str::to_owned));
+        let is_crd = *resource == Resource::CRD;
+        let visit = |object: PartialObjectMeta| {
+            let (name, namespace) = (object.name_any(), object.metadata.namespace.as_deref());
+            if is_ours(&name) {
+                let prefix = namespace.map(|namespace| format!("{namespace}/")).unwrap_or_default();
+                let title = format!("{} {prefix}{name}", resource.kind);
+                let path = resource.within(namespace).path_of(&name);
+                self.objects.push(InstalledObject { title, path, is_crd });
+                // `helm uninstall` leaves the CRDs behind, still annotated with the old release.
+                if self.release.is_none() && !is_crd {
+                    self.release = object.annotations().get("meta.helm.sh/release-name").cloned();
+                }
             }
             true
         };
-        api.each_metadata(&collection, note)
-            .await
-            .or_else(|error| if error.is_not_found() { Ok(()) } else { Err(error) })
+        match self.api.each_metadata(&collection, visit).await {
+            Err(error) if error.is_not_found() => Ok(()),
+            listed => listed,
+        }
     }
 
-    /// Removes the parts in order, telling `removed` of each. Returns whether any stack was saved.
-    pub async fn carry_out(&self, mut removed: impl FnMut(&Part)) -> Result<bool, String> {
+    /// Removes the objects in order, and calls `on_removed` for each. Returns whether any stack
+    /// was saved in [`SAVED_STACKS`].
+    pub async fn execute(
+        &self,
+        mut on_removed: impl FnMut(&InstalledObject),
+    ) -> Result<bool, UninstallError> {
         let mut saved = None;
-        for part in &self.parts {
-            if part.is_crd && saved.is_none() {
-                saved = Some(
-                    self.save_stacks()
-                        .await
-                        .map_err(|error| format!("failed to save the stacks: {error}"))?,
-                );
+        for object in &self.objects {
+            if object.is_crd && saved.is_none() {
+                saved = Some(self.save_stacks().await.map_err(UninstallError::SaveStacks)?);
             }
-            let started = Instant::now();
-            while let Err(error) = self.api.delete(&part.path).await {
-                if !error.is(StatusCode::FORBIDDEN)
-                    || !error.to_string().contains("denied request")
-                    || started.elapsed() > PATIENCE
-                {
-                    return Err(format!("failed to remove {}: {error}", part.title));
-                }
-                sleep(PATIENCE / 50).await;
-            }
-            removed(part);
+            let failed = |source| UninstallError::Remove { title: object.title.clone(), source };
+            self.remove(&object.path).await.map_err(failed)?;
+            on_removed(object);
         }
         Ok(saved == Some(true))
     }
 
+    /// Retries while an admission policy that has just been removed still denies the request.
+    async fn remove(&self, path: &str) -> Result<(), ApiError> {
+        let is_denied = |error: &ApiError| {
+            error.is(StatusCode::FORBIDDEN) && error.to_string().contains("denied request")
+        };
+        let started = Instant::now();
+        loop {
+            match self.api.delete(path).await {
+                Err(error) if is_denied(&error) && started.elapsed() <= POLICY_REMOVAL_TIMEOUT => {
+                    sleep(POLICY_REMOVAL_TIMEOUT / 50).await;
+                }
+                removed => return removed,
+            }
+        }
+    }
+
     async fn save_stacks(&self) -> Result<bool, ApiError> {
+        // The specs stay untyped, so that an invalid one or a newer version's is saved unchanged.
         let mut items = Vec::new();
-        let keep = |stack: Value| {
-            let metadata = json!({"name": stack["metadata"]["name"]});
-            items.push(json!({"apiVersion": stack["apiVersion"], "kind": stack["kind"], "metadata": metadata, "spec": stack["spec"]}));
+        let keep = |DynamicObject { types, metadata, data }| {
+            let metadata = ObjectMeta { name: metadata.name, ..ObjectMeta::default() };
+            items.push(DynamicObject { types, metadata, data: json!({"spec": data["spec"]}) });
             true
         };
         match self.api.each(&Resource::STACK.within(None), keep).await {
@@ -155,14 +184,18 @@ impl Uninstall {
             _ => {}
         }
         let list = json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string();
-        let saved = json!({"metadata": {"name": SAVED_STACKS}, "data": {"stacks": list}});
+        let saved = ConfigMap {
+            metadata: ObjectMeta { name: Some(SAVED_STACKS.to_owned()), ..ObjectMeta::default() },
+            data: Some([("stacks".to_owned(), list)].into()),
+            ..ConfigMap::default()
+        };
         let config_maps = Resource::CONFIG_MAP.within(Some(&self.namespace));
-        match self.api.create::<Value>(&config_maps.path(), &saved).await {
+        let _: Named = match self.api.create(&config_maps.path(), &saved).await {
             Err(error) if error.is_conflict() => {
-                self.api.replace(&config_maps.path_of(SAVED_STACKS), &saved).await
+                self.api.replace(&config_maps.path_of(SAVED_STACKS), &saved).await?
             }
-            created => created,
-        }
-        .map(|_| true)
+            created => created?,
+        };
+        Ok(true)
     }
 }

@@ -1,4 +1,4 @@
-//! A runner's hold on a stack, from the request that opens it to the one that closes it.
+//! A run's lock on a stack, from the request that opens the run to the one that closes it.
 
 use std::time::Duration;
 
@@ -7,14 +7,16 @@ use tokio::time::{Instant, sleep, timeout_at};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{RequestError, exchange, who_am_i};
+use super::RequestError;
+use super::send::{send_stack_request, who_am_i};
 use crate::api::{Answer, Deploy, Runner, StackRequestSpec, Verb};
 use crate::k8s::{Api, ApiError};
 use crate::ledger::{RunLease, ToolProcess};
 
-const LOOK_EVERY: Duration = Duration::from_millis(300);
-/// The ledger decides, so it is asked now and then whatever the Lease shows.
-const ASK_EVERY: Duration = Duration::from_secs(30);
+const POLL_INTERVAL: Duration = Duration::from_millis(300);
+/// The ledger decides who holds the stack, so the request is repeated this often even if the Lease
+/// still looks held.
+const RETRY_INTERVAL: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy)]
 pub enum Purpose {
@@ -22,21 +24,22 @@ pub enum Purpose {
     Rollback(Deploy),
 }
 
-/// What to do if another holds the stack.
+/// What to do if another run holds the stack.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Patience {
     None,
-    /// Wait for a holder that is not renewing to expire, and for the server's rollback of it.
+    /// Wait only if the holder has stopped renewing its Lease: until the Lease expires and the
+    /// server has rolled that run back.
     ForTheDead,
-    /// Wait for any holder: this long, or for ever.
+    /// Wait for any holder, for at most this long. `None` sets no limit.
     Until(Option<Duration>),
 }
 
-/// Dropping it stops the renewals, and the server then takes the run for dead.
+/// Dropping the lock stops the renewals, and the server then treats the run as dead.
 pub struct RunLock {
     api: Api,
     namespace: String,
-    /// What all its requests have in common.
+    /// The fields that all of this run's requests share.
     spec: StackRequestSpec,
     deploy: Deploy,
     lost: CancellationToken,
@@ -44,19 +47,19 @@ pub struct RunLock {
     lease: RunLease,
     tools: watch::Sender<Vec<ToolProcess>>,
     _renewing: AbortOnDropHandle<()>,
-    _noting_tools: AbortOnDropHandle<()>,
+    _publishing_tools: AbortOnDropHandle<()>,
 }
 
 impl RunLock {
-    /// `waiting` is told each time that there is something new to wait for.
+    /// `on_wait` is called with the server's message each time that the holder changes.
     pub async fn open(
         api: &Api,
         namespace: &str,
         stack: &str,
         purpose: Purpose,
         runner: Runner,
-        patience: Patience,
-        mut waiting: impl FnMut(&str),
+        wait: Patience,
+        mut on_wait: impl FnMut(&str),
     ) -> Result<Self, RequestError> {
         let (action, deploy) = match purpose {
             Purpose::Deploy => (Verb::Run, None),
@@ -64,20 +67,23 @@ impl RunLock {
         };
         let mut spec = StackRequestSpec::new(stack, who_am_i(api).await?, action);
         let (lease, began) = (RunLease::new(api, namespace, stack), Instant::now());
-        let mut told = String::new();
+        let mut last_holder = String::new();
         let (answer, runner) = loop {
-            // A lock that was taken while this one waited is not its own.
+            // The start time is reset on each try, so that a state lock which a tool took during
+            // the wait is not attributed to this run.
             let runner = Runner { started: jiff::Timestamp::now(), ..runner.clone() };
             spec.runner = Some(runner.clone());
-            match exchange(api, namespace, StackRequestSpec { deploy, ..spec.clone() }).await {
-                Err(RequestError::Busy(holder)) if patience != Patience::None => {
-                    if holder != told {
-                        waiting(&holder);
+            match send_stack_request(api, namespace, StackRequestSpec { deploy, ..spec.clone() })
+                .await
+            {
+                Err(RequestError::Busy { message: holder }) if wait != Patience::None => {
+                    if holder != last_holder {
+                        on_wait(&holder);
                     }
-                    if !outwait(&lease, patience, began).await? {
-                        return Err(RequestError::Busy(holder));
+                    if !wait_for_release(&lease, wait, began).await? {
+                        return Err(RequestError::Busy { message: holder });
                     }
-                    told = holder;
+                    last_holder = holder;
                 }
                 answer => break (answer?, runner),
             }
@@ -88,7 +94,8 @@ impl RunLock {
         let renewing =
             tokio::spawn(keep_renewing(lease.clone(), runner.clone(), renewed, lost.clone()));
         let (tools, seen) = watch::channel(Vec::new());
-        let noting_tools = tokio::spawn(keep_noting_tools(lease.clone(), runner.id.clone(), seen));
+        let publishing_tools =
+            tokio::spawn(keep_publishing_tools(lease.clone(), runner.id.clone(), seen));
         Ok(Self {
             api: api.clone(),
             namespace: namespace.to_owned(),
@@ -99,7 +106,7 @@ impl RunLock {
             lease,
             tools,
             _renewing: AbortOnDropHandle::new(renewing),
-            _noting_tools: AbortOnDropHandle::new(noting_tools),
+            _publishing_tools: AbortOnDropHandle::new(publishing_tools),
         })
     }
 
@@ -111,12 +118,12 @@ impl RunLock {
         &self.runner
     }
 
-    /// The tool's processes. What is put here goes on the Lease, where it outlasts this process.
+    /// The tool's processes. They are copied to the Lease, so that they outlast this process.
     pub fn tools(&self) -> &watch::Sender<Vec<ToolProcess>> {
         &self.tools
     }
 
-    /// Leaves the run to expire, with all that it has seen on its Lease.
+    /// Leaves the run to expire, after copying the latest tool processes to its Lease.
     pub async fn abandon(self) -> Result<(), RequestError> {
         let tools = self.tools.borrow().clone();
         if tools.is_empty() {
@@ -125,19 +132,21 @@ impl RunLock {
         self.lease.note_tools(&self.runner.id, tools).await.map_err(RequestError::Lease)
     }
 
-    /// Cancelled when the Lease is another's, or with a third of it left if it cannot be renewed.
+    /// Cancelled when another run holds the Lease, or when renewals have failed for two thirds of
+    /// the Lease's duration.
     pub fn lost(&self) -> CancellationToken {
         self.lost.clone()
     }
 
-    /// Gives the deploy its number: the next, if anything was changed during the check, as by a
-    /// repair. `runner` is this one, with what it has learnt of its command.
+    /// Starts the deploy and fixes its number. If anything was changed during the check, as by a
+    /// repair, the deploy gets the next number. `runner` is this run's, with what is now known
+    /// about its command.
     pub async fn begin(&mut self, runner: Runner) -> Result<(), RequestError> {
         self.runner = Runner { checking: false, ..runner };
         self.spec.runner = Some(self.runner.clone());
-        // The check's commands have ended, and must not pass for the deploy's.
+        // The check's processes have ended, and must not be mistaken for the deploy's.
         self.tools.send_if_modified(|tools| !std::mem::take(tools).is_empty());
-        let answer = self.ask(StackRequestSpec { action: Verb::Run, ..self.spec.clone() }).await?;
+        let answer = self.send(StackRequestSpec { action: Verb::Run, ..self.spec.clone() }).await?;
         self.deploy = answer.deploy.map_or(self.deploy, Deploy);
         Ok(())
     }
@@ -145,52 +154,55 @@ impl RunLock {
     /// Records the deploy as failed. From now on, deployers' changes count as its rollback.
     pub async fn roll_back(&mut self) -> Result<(), RequestError> {
         let (action, deploy) = (Verb::Rollback, Some(self.deploy.0));
-        self.ask(StackRequestSpec { action, deploy, ..self.spec.clone() }).await.map(drop)
+        self.send(StackRequestSpec { action, deploy, ..self.spec.clone() }).await.map(drop)
     }
 
     pub async fn close(self, succeeded: bool) -> Result<(), RequestError> {
         let (action, succeeded) = (Verb::Finish, Some(succeeded));
-        self.ask(StackRequestSpec { action, succeeded, ..self.spec.clone() }).await.map(drop)
+        self.send(StackRequestSpec { action, succeeded, ..self.spec.clone() }).await.map(drop)
     }
 
-    /// A run that has lost its Lease is left to expire, so that its lock and its rollback are seen to.
-    async fn ask(&self, spec: StackRequestSpec) -> Result<Answer, RequestError> {
+    /// A run that has lost its Lease sends nothing more. It is left to expire, so that its state
+    /// lock is cleared and its changes are rolled back.
+    async fn send(&self, spec: StackRequestSpec) -> Result<Answer, RequestError> {
         if self.lost.is_cancelled() {
             return Err(RequestError::Lost);
         }
-        exchange(&self.api, &self.namespace, spec).await
+        send_stack_request(&self.api, &self.namespace, spec).await
     }
 }
 
-/// Returns true when it is worth asking again, and false when patience has run out.
-async fn outwait(
+/// Returns true when the request is worth repeating, and false when the time to wait is over. This
+/// polls, because deployers and on-call may get the Lease but not watch it.
+async fn wait_for_release(
     lease: &RunLease,
-    patience: Patience,
+    wait: Patience,
     began: Instant,
 ) -> Result<bool, RequestError> {
     let (asked, mut renewals) = (Instant::now(), 0);
     let mut seen = lease.read().await.map_err(RequestError::Lease)?;
     loop {
-        // One renewal may have been on its way when its sender was killed.
-        let is_over = match patience {
+        // One renewal may have been in flight when the holder was killed, so only a second one
+        // proves that it is alive.
+        let is_over = match wait {
             Patience::Until(limit) => limit.is_some_and(|limit| began.elapsed() >= limit),
             _ => renewals > 1,
         };
         if is_over {
             return Ok(false);
         }
-        sleep(LOOK_EVERY).await;
+        sleep(POLL_INTERVAL).await;
         let Ok(now) = lease.read().await else {
-            if asked.elapsed() > ASK_EVERY {
+            if asked.elapsed() > RETRY_INTERVAL {
                 return Ok(true);
             }
             continue;
         };
         renewals += u32::from(now.renewed != seen.renewed);
-        let may_be_alive = renewals > 0 && patience == Patience::ForTheDead;
+        let may_be_alive = renewals > 0 && wait == Patience::ForTheDead;
         if now.holder.is_empty()
             || now.holder != seen.holder
-            || (asked.elapsed() > ASK_EVERY && !may_be_alive)
+            || (asked.elapsed() > RETRY_INTERVAL && !may_be_alive)
         {
             return Ok(true);
         }
@@ -198,8 +210,8 @@ async fn outwait(
     }
 }
 
-/// It is apart from the renewals, so that a run does not end for want of it.
-async fn keep_noting_tools(
+/// This runs apart from the renewals, so that a failure here cannot end the run.
+async fn keep_publishing_tools(
     lease: RunLease,
     run: String,
     mut seen: watch::Receiver<Vec<ToolProcess>>,
@@ -228,7 +240,7 @@ async fn keep_renewing(
         match timeout_at(renewed + runner.lease() * 2 / 3, renewal).await {
             Ok(Ok(sent)) => renewed = sent,
             Ok(Err(ApiError::Refused { code: 404 | 422, .. })) | Err(_) => return lost.cancel(),
-            // An API server that is restarting may answer anything, a 403 too.
+            // An API server that is restarting may answer with any status, even a 403.
             Ok(Err(_)) => {}
         }
     }

@@ -1,9 +1,10 @@
-//! How a deployer gets its stack's before-images, which only the server may read.
+//! Fetches a deploy's before-images through the server, which alone may read their Secrets.
 //!
-//! Each request carries a new public key, and its answer one page of pieces, sealed to that key.
-//! Other deployers can read requests, and see ciphertext.
+//! Each request carries a new public key, and the answer holds one page of pieces encrypted to that
+//! key. Other deployers can read the request, but they see only ciphertext.
 
-use super::{RequestError, exchange, who_am_i};
+use super::RequestError;
+use super::send::{send_stack_request, who_am_i};
 use crate::api::{Deploy, ImagesWanted, StackRequestSpec, Verb};
 use crate::k8s::Api;
 use crate::snapshots::{Page, Pieces, Recipient};
@@ -14,19 +15,23 @@ pub async fn images(
     stack: &str,
     deploy: Deploy,
 ) -> Result<Pieces, RequestError> {
-    let failed = |error: &dyn std::error::Error| RequestError::NotDone(error.to_string());
     let spec = StackRequestSpec::new(stack, who_am_i(api).await?, Verb::Images);
     let mut pieces = Pieces::new();
     loop {
-        let recipient = Recipient::new().map_err(|error| failed(&error))?;
+        let recipient = Recipient::new().map_err(page_error)?;
         let after = pieces.keys().next_back().cloned().unwrap_or_default();
         let images = Some(ImagesWanted { deploy: deploy.0, key: recipient.key(), after });
-        let answer = exchange(api, namespace, StackRequestSpec { images, ..spec.clone() }).await?;
-        let opened = recipient.open(&answer.sealed.unwrap_or_default()).map_err(|e| failed(&e))?;
-        let page: Page = serde_json::from_slice(&opened).map_err(|error| failed(&error))?;
+        let answer =
+            send_stack_request(api, namespace, StackRequestSpec { images, ..spec.clone() }).await?;
+        let opened = recipient.open(&answer.sealed.unwrap_or_default()).map_err(page_error)?;
+        let page: Page = serde_json::from_slice(&opened).map_err(page_error)?;
         pieces.extend(page.pieces);
         if !page.more {
             return Ok(pieces);
         }
     }
+}
+
+fn page_error(error: impl std::error::Error + Send + Sync + 'static) -> RequestError {
+    RequestError::SnapshotPage(error.into())
 }

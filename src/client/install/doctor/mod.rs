@@ -1,7 +1,6 @@
-//! Proves through the API server that the gate enforces, or says why not. It changes nothing.
+//! Checks through the API server that the gate enforces, or finds out why not. It changes nothing.
 //!
-//! A stack's conditions are only as fresh as the server that wrote them, so nothing here rests on
-//! them alone.
+//! A stack's conditions go stale when the server is down, so no check relies on them alone.
 
 mod quota;
 mod rights;
@@ -18,9 +17,9 @@ const REAPPLY: &str = "Apply the install again: `helm upgrade`, or `driftgate ma
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Grade {
+pub enum Severity {
     Ok,
-    /// The gate works, and something wants seeing to.
+    /// The gate works, but something needs attention.
     Warning,
     Problem,
 }
@@ -30,22 +29,22 @@ pub enum Grade {
 pub struct Check {
     pub name: &'static str,
     pub stack: Option<String>,
-    pub grade: Grade,
+    pub grade: Severity,
     pub message: String,
     pub fix: Option<String>,
 }
 
 impl Check {
     fn ok(name: &'static str, message: impl Into<String>) -> Self {
-        Self { name, stack: None, grade: Grade::Ok, message: message.into(), fix: None }
+        Self { name, stack: None, grade: Severity::Ok, message: message.into(), fix: None }
     }
 
     fn warning(name: &'static str, message: impl Into<String>, fix: impl Into<String>) -> Self {
-        Self { grade: Grade::Warning, fix: Some(fix.into()), ..Self::ok(name, message) }
+        Self { grade: Severity::Warning, fix: Some(fix.into()), ..Self::ok(name, message) }
     }
 
     fn problem(name: &'static str, message: impl Into<String>, fix: impl Into<String>) -> Self {
-        Self { grade: Grade::Problem, ..Self::warning(name, message, fix) }
+        Self { grade: Severity::Problem, ..Self::warning(name, message, fix) }
     }
 
     fn unchecked(name: &'static str, error: &ApiError) -> Self {
@@ -62,18 +61,19 @@ impl Check {
     }
 }
 
-/// It fails only if the cluster cannot be reached at all.
-pub async fn examine(api: &Api, namespace: &str) -> Result<Vec<Check>, ApiError> {
-    match super::home(api).await {
+/// Fails only if the cluster cannot be reached at all, or rejects the caller's credentials.
+pub async fn run_checks(api: &Api, namespace: &str) -> Result<Vec<Check>, ApiError> {
+    match super::installed_namespace(api).await {
         Err(error @ (ApiError::Unreachable { .. } | ApiError::Refused { code: 401, .. })) => {
             return Err(error);
         }
-        Ok(Some(home)) if home != namespace => {
-            let message = format!("driftgate is installed in namespace {home}, not {namespace}");
+        Ok(Some(installed)) if installed != namespace => {
+            let message =
+                format!("driftgate is installed in namespace {installed}, not {namespace}");
             return Ok(vec![Check::problem(
                 "install",
                 message,
-                format!("Add --ledger-namespace {home}"),
+                format!("Add --ledger-namespace {installed}"),
             )]);
         }
         _ => {}
@@ -81,9 +81,9 @@ pub async fn examine(api: &Api, namespace: &str) -> Result<Vec<Check>, ApiError>
     let (proof, policies, rights, watcher, quota) = tokio::join!(
         prove(api, namespace),
         server::policies(api),
-        rights::of_the_server(api, namespace),
+        rights::check(api, namespace),
         server::watcher(api, namespace),
-        quota::examine(api, namespace),
+        quota::check(api, namespace),
     );
     let mut checks = vec![server::canary(&proof, namespace)];
     let proof = proof.ok();
@@ -94,8 +94,8 @@ pub async fn examine(api: &Api, namespace: &str) -> Result<Vec<Check>, ApiError>
         Check::or_unchecked("watcher", watcher),
     ]);
     checks.extend(quota.transpose().map(|check| Check::or_unchecked("quota", check)));
-    match stacks::examine(api, namespace, proof.as_ref()).await {
-        Ok(of_stacks) => checks.extend(of_stacks),
+    match stacks::check(api, namespace, proof.as_ref()).await {
+        Ok(stack_checks) => checks.extend(stack_checks),
         Err(error) if error.is_not_found() => {
             checks.push(Check::problem("stacks", "The GuardedStack CRD is missing", REAPPLY));
         }
@@ -104,6 +104,6 @@ pub async fn examine(api: &Api, namespace: &str) -> Result<Vec<Check>, ApiError>
     Ok(checks)
 }
 
-fn some(names: &[String]) -> String {
+fn summarize(names: &[String]) -> String {
     first_few(names, 5, ", ")
 }

@@ -1,25 +1,27 @@
-//! Whether a `ResourceQuota` leaves the ledgers room to grow.
+//! Checks whether a `ResourceQuota` leaves the ledgers room to grow.
 
 use http::StatusCode;
-use serde_json::Value;
+use k8s_openapi::api::core::v1::ResourceQuota;
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 
 use super::Check;
-use crate::k8s::{Api, ApiError};
+use crate::k8s::{Api, ApiError, Resource};
 
-/// `None` if no quota counts ConfigMaps, or the caller may not see them.
-pub async fn examine(api: &Api, namespace: &str) -> Result<Option<Check>, ApiError> {
-    let path = format!("/api/v1/namespaces/{namespace}/resourcequotas");
-    let list: Value = match api.get(&path).await {
-        Err(error) if error.is(StatusCode::FORBIDDEN) => return Ok(None),
-        list => list?.unwrap_or_default(),
+const QUOTA: Resource = Resource::fixed("v1", "ResourceQuota", "resourcequotas", true);
+
+/// Returns `None` if no quota counts ConfigMaps, or if the caller may not list quotas.
+pub async fn check(api: &Api, namespace: &str) -> Result<Option<Check>, ApiError> {
+    let mut limits = Vec::new();
+    let visit = |quota| {
+        let names = ["configmaps", "count/configmaps"];
+        limits.extend(names.into_iter().filter_map(|resource| limit(&quota, resource)));
+        true
     };
-    let limits = list["items"].as_array().into_iter().flatten().flat_map(|quota| {
-        ["configmaps", "count/configmaps"].into_iter().filter_map(|resource| {
-            let [hard, used] = ["hard", "used"].map(|side| count(&quota["status"][side][resource]));
-            Some((quota["metadata"]["name"].as_str()?, used?, hard?))
-        })
-    });
-    let tightest = limits.min_by_key(|(_, used, hard)| hard.saturating_sub(*used));
+    match api.each(&QUOTA.within(Some(namespace)), visit).await {
+        Err(error) if error.is(StatusCode::FORBIDDEN) || error.is_not_found() => return Ok(None),
+        listed => listed?,
+    }
+    let tightest = limits.into_iter().min_by_key(|(_, used, hard)| hard.saturating_sub(*used));
     Ok(tightest.map(|(name, used, hard)| {
         let usage = format!("ResourceQuota {name} allows {hard} ConfigMaps, and {used} are used");
         let fix = format!("Raise it: kubectl --namespace {namespace} edit resourcequota {name}");
@@ -34,7 +36,14 @@ pub async fn examine(api: &Api, namespace: &str) -> Result<Option<Check>, ApiErr
     }))
 }
 
+/// The quota's name, how much of `resource` is used, and how much is allowed.
+fn limit(quota: &ResourceQuota, resource: &str) -> Option<(String, u64, u64)> {
+    let status = quota.status.as_ref()?;
+    let [used, hard] = [&status.used, &status.hard].map(|it| count(it.as_ref()?.get(resource)?));
+    Some((quota.metadata.name.clone()?, used?, hard?))
+}
+
 /// The API server writes 2000 as `2k`.
-fn count(quantity: &Value) -> Option<u64> {
-    quantity.as_str()?.replace('k', "000").replace('M', "000000").parse().ok()
+fn count(Quantity(text): &Quantity) -> Option<u64> {
+    text.replace('k', "000").replace('M', "000000").parse().ok()
 }

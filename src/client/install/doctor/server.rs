@@ -3,50 +3,54 @@
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
-use serde_json::Value;
+use k8s_openapi::api::admissionregistration::v1::ValidatingAdmissionPolicyBinding;
+use k8s_openapi::api::coordination::v1::Lease;
 
-use super::{Check, REAPPLY, some};
+use super::{Check, REAPPLY, summarize};
 use crate::client::install::{POLICY_BINDING, manifests};
 use crate::k8s::{Api, ApiError, Named, Resource, WATCHER_LEASE};
 use crate::registration::{ProbeError, Proof, ServerInfo};
 
-/// As in the alert rule.
-const NEAR_ITS_END: SignedDuration = SignedDuration::from_hours(14 * 24);
+/// The same threshold as in the chart's alert rule.
+const EXPIRY_WARNING: SignedDuration = SignedDuration::from_hours(14 * 24);
 
-fn see_the_pods(namespace: &str) -> String {
+fn pods_hint(namespace: &str) -> String {
     format!(
         "See why: kubectl --namespace {namespace} get pods; kubectl --namespace {namespace} logs deployment/driftgate"
     )
 }
 
 pub fn canary(proof: &Result<Proof, ProbeError>, namespace: &str) -> Check {
-    let Err(disproof) = proof else {
+    let Err(error) = proof else {
         return Check::ok("canary", "A dry run through the API server reached both webhooks");
     };
-    let cause = disproof.to_string();
-    let fix = match disproof {
+    let cause = error.to_string();
+    let fix = match error {
         ProbeError::Unreadable(error) | ProbeError::Forbidden(error) => {
             return Check::unchecked("canary", error);
         }
         ProbeError::Missing(_) => REAPPLY.to_owned(),
         ProbeError::Disabled => "driftgate enable".to_owned(),
-        ProbeError::Empty => see_the_pods(namespace),
+        ProbeError::Empty => pods_hint(namespace),
         ProbeError::Silent(_) => {
-            format!("{}. If deploys cannot wait: driftgate disable", remedy(&cause, namespace))
+            format!(
+                "{}. If deploys cannot wait: driftgate disable",
+                fix_for_failed_call(&cause, namespace)
+            )
         }
     };
     Check::problem("canary", format!("The gate is not enforcing: {cause}"), fix)
 }
 
-/// For the API server's account of a call that failed.
-fn remedy(cause: &str, namespace: &str) -> String {
-    let says = |words: &[&str]| words.iter().any(|word| cause.contains(word));
-    if says(&["certificate required", "bad certificate", "unknown certificate authority"]) {
+/// Chooses a fix from the API server's description of a failed webhook call.
+fn fix_for_failed_call(cause: &str, namespace: &str) -> String {
+    let mentions = |words: &[&str]| words.iter().any(|word| cause.contains(word));
+    if mentions(&["certificate required", "bad certificate", "unknown certificate authority"]) {
         "Give the API server a client certificate that --client-ca vouches for, or drop that flag"
             .to_owned()
-    } else if says(&["x509"]) {
-        format!("Check the files in --tls-dir, or the clocks. {}", see_the_pods(namespace))
-    } else if says(&[
+    } else if mentions(&["x509"]) {
+        format!("Check the files in --tls-dir, or the clocks. {}", pods_hint(namespace))
+    } else if mentions(&[
         "deadline exceeded",
         "timeout",
         "Timeout",
@@ -57,7 +61,7 @@ fn remedy(cause: &str, namespace: &str) -> String {
          overlay network, set the chart's hostNetwork"
             .to_owned()
     } else {
-        see_the_pods(namespace)
+        pods_hint(namespace)
     }
 }
 
@@ -65,7 +69,7 @@ pub fn server_info(
     ServerInfo { version, certificate_expires, written, budget }: &ServerInfo,
 ) -> [Check; 3] {
     let ends = format!("It lasts until {certificate_expires:.0}");
-    let certificate = if certificate_expires.duration_since(Timestamp::now()) < NEAR_ITS_END {
+    let certificate = if certificate_expires.duration_since(Timestamp::now()) < EXPIRY_WARNING {
         Check::warning(
             "certificate",
             ends,
@@ -103,12 +107,10 @@ pub fn server_info(
 
 pub async fn policies(api: &Api) -> Result<Check, ApiError> {
     let mut missing = Vec::new();
-    for binding in
-        manifests::objects(manifests::POLICIES).filter(|it| it["kind"] == *POLICY_BINDING.kind)
-    {
-        let name = binding["metadata"]["name"].as_str().unwrap_or_default();
-        if api.get::<Named>(&POLICY_BINDING.within(None).path_of(name)).await?.is_none() {
-            missing.push(name.to_owned());
+    let bindings = manifests::objects::<ValidatingAdmissionPolicyBinding>(manifests::POLICIES);
+    for name in bindings.filter_map(|binding| binding.metadata.name) {
+        if api.get::<Named>(&POLICY_BINDING.within(None).path_of(&name)).await?.is_none() {
+            missing.push(name);
         }
     }
     Ok(if missing.is_empty() {
@@ -116,29 +118,43 @@ pub async fn policies(api: &Api) -> Result<Check, ApiError> {
     } else {
         Check::problem(
             "policies",
-            format!("These admission policies are not bound: {}", some(&missing)),
+            format!("These admission policies are not bound: {}", summarize(&missing)),
             REAPPLY,
         )
     })
 }
 
-/// It waits for a renewal, so that clocks need not agree.
+/// Waits to see the leader renew its Lease, so that clocks need not agree. This polls, because no
+/// installed role may watch Leases.
 pub async fn watcher(api: &Api, namespace: &str) -> Result<Check, ApiError> {
     let path = Resource::LEASE.within(Some(namespace)).path_of(WATCHER_LEASE);
     let read = async || {
-        Ok::<_, ApiError>(api.get::<Value>(&path).await?.unwrap_or_default()["spec"].clone())
+        let lease = api.get::<Lease>(&path).await?;
+        Ok::<_, ApiError>(lease.and_then(|lease| lease.spec).unwrap_or_default())
     };
     let first = read().await?;
-    for _ in 0..first["leaseDurationSeconds"].as_u64().unwrap_or(0).min(60) * 5 {
+    for _ in 0..first.lease_duration_seconds.unwrap_or(0).min(60) * 5 {
         tokio::time::sleep(Duration::from_millis(200)).await;
         let now = read().await?;
         if let Some(holder) =
-            now["holderIdentity"].as_str().filter(|it| !it.is_empty() && now != first)
+            now.holder_identity.as_ref().filter(|it| !it.is_empty() && now != first)
         {
             return Ok(Check::ok("watcher", format!("Replica {holder} leads")));
         }
     }
     let message =
         "No replica leads, so nothing is settled or observed, and the stacks' conditions are stale";
-    Ok(Check::problem("watcher", message, see_the_pods(namespace)))
+    Ok(Check::problem("watcher", message, pods_hint(namespace)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_policy_binding_in_the_manifests_is_checked() {
+        let bindings = manifests::objects::<ValidatingAdmissionPolicyBinding>(manifests::POLICIES);
+        let declared = manifests::POLICIES.matches("\nkind: ValidatingAdmissionPolicyBinding\n");
+        assert_eq!(bindings.count(), declared.count());
+    }
 }

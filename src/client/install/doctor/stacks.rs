@@ -1,23 +1,28 @@
 //! The checks of each stack and its ledger.
 
+use k8s_openapi::api::authorization::v1::ResourceAttributes;
 use serde_json::Value;
 
-use super::rights::{
-    Right, {self},
-};
-use super::{Check, some};
-use crate::api::{GuardedStack, GuardedStackStatus, Mode, Stack};
+use super::{Check, rights, summarize};
+use crate::api::{GuardedStack, GuardedStackStatus, Mode, Stack, StackError};
 use crate::k8s::{Api, ApiError, Resource};
-use crate::ledger::{
-    ConfigMaps, Journal, LedgerError, {self},
-};
+use crate::ledger::{self, ConfigMaps, Journal, LedgerError};
 use crate::registration::{MAX_PINS, MatchScope, Proof, bypasses_webhooks};
 
-pub async fn examine(
+#[derive(Debug, thiserror::Error)]
+enum InvalidStack {
+    #[error(transparent)]
+    Schema(#[from] serde_json::Error),
+    #[error(transparent)]
+    Spec(#[from] StackError),
+}
+
+pub async fn check(
     api: &Api,
     namespace: &str,
     proof: Option<&Proof>,
 ) -> Result<Vec<Check>, ApiError> {
+    // Each stack is parsed on its own, so that an invalid one does not hide the others.
     let mut resources = Vec::new();
     let keep = |resource: Value| {
         resources.push(resource);
@@ -32,7 +37,7 @@ pub async fn examine(
     for resource in resources {
         let name = resource["metadata"]["name"].as_str().unwrap_or_default().to_owned();
         let own = match read(resource, namespace) {
-            Ok((stack, status)) => of_stack(api, &stack, &status, proof).await,
+            Ok((stack, status)) => check_stack(api, &stack, &status, proof).await,
             Err(cause) => {
                 let fix = format!("kubectl edit guardedstack {name}");
                 vec![Check::problem(
@@ -47,14 +52,13 @@ pub async fn examine(
     Ok(checks)
 }
 
-fn read(resource: Value, namespace: &str) -> Result<(Stack, GuardedStackStatus), String> {
-    let resource: GuardedStack =
-        serde_json::from_value(resource).map_err(|error| error.to_string())?;
+fn read(resource: Value, namespace: &str) -> Result<(Stack, GuardedStackStatus), InvalidStack> {
+    let resource: GuardedStack = serde_json::from_value(resource)?;
     let status = resource.status.clone().unwrap_or_default();
-    Ok((Stack::new(resource, namespace).map_err(|error| error.to_string())?, status))
+    Ok((Stack::new(resource, namespace)?, status))
 }
 
-async fn of_stack(
+async fn check_stack(
     api: &Api,
     stack: &Stack,
     status: &GuardedStackStatus,
@@ -104,11 +108,11 @@ async fn of_stack(
         );
         Check::warning("state", message, format!("driftgate status --stack {name}"))
     }));
-    checks.extend(impersonation(api, stack).await);
-    match of_ledger(api, stack).await {
-        Ok(of_ledger) => checks.extend(of_ledger),
+    checks.extend(check_impersonation(api, stack).await);
+    match check_ledger(api, stack).await {
+        Ok(more) => checks.extend(more),
         Err(LedgerError::Api(error)) => checks.push(Check::unchecked("ledger", &error)),
-        // There was no room to begin it, which the first check says.
+        // The quota left no room to create the ledger, and the first check already reports that.
         Err(LedgerError::Absent)
             if failing("Ready").is_some_and(|it| it.reason == "LedgerFull") => {}
         Err(error) => checks.push(Check::problem(
@@ -120,18 +124,17 @@ async fn of_stack(
     checks
 }
 
-async fn impersonation(api: &Api, stack: &Stack) -> Option<Check> {
+async fn check_impersonation(api: &Api, stack: &Stack) -> Option<Check> {
     let account = stack.spec.rollback.as_ref()?.service_account.clone()?;
     let named = format!("{}/{}", account.namespace, account.name);
-    let (verb, resource) = ("impersonate".to_owned(), "serviceaccounts".to_owned());
-    let right = Right {
-        verb,
-        resource,
-        namespace: account.namespace,
-        name: account.name,
-        ..Right::default()
+    let right = ResourceAttributes {
+        verb: Some("impersonate".to_owned()),
+        resource: Some("serviceaccounts".to_owned()),
+        namespace: Some(account.namespace),
+        name: Some(account.name),
+        ..ResourceAttributes::default()
     };
-    let check = rights::has(api, &stack.ledger_namespace, &right).await.map(|may| {
+    let check = rights::server_may(api, &stack.ledger_namespace, right).await.map(|may| {
         if may {
             return Check::ok("rollback", format!("The server may roll a dead run back as {named}"));
         }
@@ -141,7 +144,7 @@ async fn impersonation(api: &Api, stack: &Stack) -> Option<Check> {
     Some(Check::or_unchecked("rollback", check))
 }
 
-async fn of_ledger(api: &Api, stack: &Stack) -> Result<Vec<Check>, LedgerError> {
+async fn check_ledger(api: &Api, stack: &Stack) -> Result<Vec<Check>, LedgerError> {
     let (name, storage) =
         (&stack.name, ConfigMaps::new(api.clone(), &stack.ledger_namespace, &stack.name));
     let report = ledger::verify(&storage).await?;
@@ -163,10 +166,10 @@ async fn of_ledger(api: &Api, stack: &Stack) -> Result<Vec<Check>, LedgerError> 
         Check::ok("ledger", size)
     }];
 
-    let (pinned, reach) = (state.pinned(), MatchScope::of(&state, MAX_PINS));
+    let (pinned, scope) = (state.pinned(), MatchScope::of(&state, MAX_PINS));
     let observed = state.owned().map(|(object, _)| object).filter(|object| {
         bypasses_webhooks(&object.group_kind())
-            || (pinned.contains(&object.uid) && !reach.pins.contains(object.uid.as_str()))
+            || (pinned.contains(&object.uid) && !scope.pins.contains(object.uid.as_str()))
     });
     let mut observed: Vec<_> = observed.map(ToString::to_string).collect();
     observed.sort();
@@ -175,7 +178,7 @@ async fn of_ledger(api: &Api, stack: &Stack) -> Result<Vec<Check>, LedgerError> 
     } else {
         let fix = "Webhook configurations and admission policies reach no webhook, so guard those with RBAC. Any \
             other reaches the gate once the tool has written it";
-        Check::warning("objects", format!("These are only observed: {}", some(&observed)), fix)
+        Check::warning("objects", format!("These are only observed: {}", summarize(&observed)), fix)
     });
     Ok(checks)
 }

@@ -1,4 +1,5 @@
-//! The narrowest `allow` rules that cover the out-of-band entries: one for each user and kind.
+//! Suggests the narrowest `allow` rules that cover the out-of-band entries: one rule for each user
+//! and kind.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,28 +7,29 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::api::{AllowRule, Identity, Operation, Seq, Stack, SubjectSpec, Via};
-use crate::ledger::{Entry, EntryOperation, Outcome};
+use crate::ledger::{Entry, EntryOperation, History, Outcome};
 use crate::object::{FieldPath, GroupKind, ObjectRef, Step};
 use crate::policy::is_restart;
 use crate::tools;
 
-/// The schema's limits on a rule.
+/// The limits that the CRD's schema puts on a rule.
 const MAX_FIELDS: usize = 100;
-const MAX_FIELD: usize = 512;
+const MAX_FIELD_LENGTH: usize = 512;
 
 #[derive(Serialize)]
 pub struct Suggestion {
     pub rule: AllowRule,
-    /// The entries that call for it, and the time and object of the last.
+    /// The entries that the rule would have allowed. `last` and `example` are the time and the
+    /// object of the newest one.
     pub entries: Vec<Seq>,
     pub last: Timestamp,
     pub example: ObjectRef,
     pub notes: BTreeSet<&'static str>,
 }
 
-/// What one user did to one kind, and has no right to.
+/// The changes that one user made to one kind and that no rule allows.
 #[derive(Default)]
-struct Need<'a> {
+struct MissingRights<'a> {
     entries: Vec<&'a Entry>,
     /// The empty path stands for any field.
     fields: BTreeSet<FieldPath>,
@@ -35,68 +37,71 @@ struct Need<'a> {
     notes: BTreeSet<&'static str>,
 }
 
-pub fn suggest<'a>(stack: &Stack, entries: impl Iterator<Item = &'a Entry>) -> Vec<Suggestion> {
-    let mut needs = BTreeMap::<(&str, Option<GroupKind>), Need<'_>>::new();
+pub fn suggest(stack: &Stack, history: &History, since: Option<Timestamp>) -> Vec<Suggestion> {
+    let entries = history.entries.values().filter(|entry| since.is_none_or(|it| entry.time >= it));
+    let mut by_user_and_kind = BTreeMap::<(&str, Option<GroupKind>), MissingRights<'_>>::new();
     for entry in entries.filter(|e| e.via == Via::OutOfBand && e.outcome != Outcome::Aborted) {
         let Some(object) = &entry.object else { continue };
-        for user in entry.user.iter().chain(&entry.also_by) {
-            let Some((kind, new)) = need_of(stack, entry, object, user) else { continue };
-            let need = needs.entry((user, kind)).or_default();
-            need.entries.push(entry);
-            need.fields.extend(new.fields);
-            need.deletes |= new.deletes;
-            need.notes.extend(new.notes);
+        for user in entry.users() {
+            let Some((kind, new)) = missing_rights(stack, entry, object, user) else { continue };
+            let missing = by_user_and_kind.entry((user, kind)).or_default();
+            missing.entries.push(entry);
+            missing.fields.extend(new.fields);
+            missing.deletes |= new.deletes;
+            missing.notes.extend(new.notes);
         }
     }
-    needs
+    by_user_and_kind
         .into_iter()
-        .filter_map(|((user, kind), need)| need.into_rule(user, kind.as_ref()))
+        .filter_map(|((user, kind), missing)| missing.into_rule(user, kind.as_ref()))
         .collect()
 }
 
-/// What the stack's rules lack for one entry, and for which kind if not for all.
-fn need_of<'a>(
+/// Returns what the stack's rules would need to allow this entry, and for which kind. A kind of
+/// `None` means all kinds.
+fn missing_rights<'a>(
     stack: &Stack,
     entry: &Entry,
     object: &ObjectRef,
     user: &str,
-) -> Option<(Option<GroupKind>, Need<'a>)> {
-    // The ledger holds no groups, so a rule for a group is not seen to apply.
+) -> Option<(Option<GroupKind>, MissingRights<'a>)> {
+    // The ledger does not record groups, so a rule for a group never matches here.
     let identity = Identity { username: user.to_owned(), groups: Vec::new() };
     let rules = || stack.allow.iter().filter(|rule| rule.applies_to(&identity, object));
-    let (mut kind, mut need) = (Some(object.group_kind()), Need::default());
+    let (mut kind, mut missing) = (Some(object.group_kind()), MissingRights::default());
 
     if entry.operation == EntryOperation::Write(Operation::Delete) {
         if object.is_namespace() || object.is_crd() {
             kind = None;
-            need.notes
+            missing
+                .notes
                 .insert("A Namespace or CRD takes its objects with it, so this is for all kinds.");
         }
-        need.deletes =
+        missing.deletes =
             !rules().any(|r| r.permits_delete() && (kind.is_some() || r.is_for_all_kinds()));
     } else if entry.truncated || entry.changes.is_empty() {
-        need.fields.insert(FieldPath::default());
-        need.notes.insert("A change was too large to list its fields, so this allows any.");
+        missing.fields.insert(FieldPath::default());
+        missing.notes.insert("A change was too large to list its fields, so this allows any.");
     } else {
         let changes = entry.changes.iter().filter(|c| c.after.is_none() || !is_restart(&c.path));
-        need.fields.extend(changes.map(|change| change.path.clone()));
+        missing.fields.extend(changes.map(|change| change.path.clone()));
     }
-    need.fields.retain(|path| !rules().any(|rule| rule.permits_update_of(path)));
+    missing.fields.retain(|path| !rules().any(|rule| rule.permits_update_of(path)));
 
     if entry.manager.as_ref().is_some_and(|manager| tools::is_tool(stack, manager)) {
-        need.notes.insert(
+        missing.notes.insert(
             "It wrote as the stack's tool. If it deploys, add it to spec.deployers instead.",
         );
     } else if !identity.is_service_account() {
-        need.notes.insert("This may be a person, whose changes the next deploy can undo.");
+        missing.notes.insert("This may be a person, whose changes the next deploy can undo.");
     }
     if user.contains('*') {
-        need.notes.insert("The * in this name matches any text.");
+        missing.notes.insert("The * in this name matches any text.");
     }
-    (need.deletes || !need.fields.is_empty()).then_some((kind, need))
+    (missing.deletes || !missing.fields.is_empty()).then_some((kind, missing))
 }
 
-impl Need<'_> {
+impl MissingRights<'_> {
     fn into_rule(self, user: &str, kind: Option<&GroupKind>) -> Option<Suggestion> {
         let fields = narrowest(&self.fields);
         let is_any_field = fields.contains(&FieldPath::default());
@@ -120,7 +125,7 @@ impl Need<'_> {
 /// The deepest paths that cover `paths` and that a rule can hold. None lies below another.
 fn narrowest(paths: &BTreeSet<FieldPath>) -> Vec<FieldPath> {
     let to_depth = |depth: usize| {
-        let cut: BTreeSet<_> = paths.iter().map(|path| writable(path, depth)).collect();
+        let cut: BTreeSet<_> = paths.iter().map(|path| truncate_for_schema(path, depth)).collect();
         let mut cut = Vec::from_iter(cut);
         // A path sorts just before those below it.
         cut.dedup_by(|path, earlier| earlier.covers(path));
@@ -130,8 +135,9 @@ fn narrowest(paths: &BTreeSet<FieldPath>) -> Vec<FieldPath> {
     (0..=deepest).rev().map(to_depth).find(|cut| cut.len() <= MAX_FIELDS).unwrap_or_default()
 }
 
-/// As much of the path as the schema's grammar takes: no quotes at its start or on an item's key.
-fn writable(path: &FieldPath, depth: usize) -> FieldPath {
+/// Cuts the path where the CRD's schema would reject it: at a quoted first step, at a quoted item
+/// key, or at the length limit.
+fn truncate_for_schema(path: &FieldPath, depth: usize) -> FieldPath {
     let is_bare = |name: &str| !Step::Member(name.to_owned()).to_string().contains('"');
     let takes = |(index, step): &(usize, &Step)| match step {
         Step::Item(keys) => keys.iter().all(|(key, _)| is_bare(key)),
@@ -139,7 +145,7 @@ fn writable(path: &FieldPath, depth: usize) -> FieldPath {
     };
     let steps = path.0.iter().enumerate().take(depth).take_while(takes);
     let mut path = FieldPath(steps.map(|(_, step)| step.clone()).collect());
-    while path.to_string().len() > MAX_FIELD {
+    while path.to_string().len() > MAX_FIELD_LENGTH {
         path.0.pop();
     }
     path

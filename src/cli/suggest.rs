@@ -1,41 +1,34 @@
 //! `driftgate suggest`
 
-mod rules;
-
 use clap::Args;
 use jiff::Timestamp;
 use serde_json::json;
 
-use self::rules::Suggestion;
 use super::init::yaml;
-use super::output::{
-    Format, {self},
-};
+use super::output::{self, Format};
 use super::{Cluster, Error, values};
+use crate::client::queries::{self, Suggestion};
 use crate::object::printable;
 
 #[derive(Args)]
 pub struct Options {
-    /// The stack
+    /// The name of the stack
     #[arg(long, value_name = "NAME", value_parser = values::stack)]
     stack: String,
-    /// Only from this time on: a time, a date in UTC, or an age such as 7d
-    #[arg(long, value_name = "TIME", value_parser = values::moment)]
+    /// Consider only entries from this time on: a time, a date in UTC, or an age such as 7d
+    #[arg(long, value_name = "TIME", value_parser = values::start_time)]
     since: Option<Timestamp>,
-    /// How to print it
+    /// The output format
     #[arg(long, short, value_name = "FORMAT", default_value = "text")]
     output: Format,
 }
 
 pub async fn run(cluster: &Cluster, options: &Options) -> Result<(), Error> {
-    let api = cluster.connect().await?;
-    let stack = cluster.stack(&api, &options.stack).await?;
-    let history = cluster.history(&api, &stack.name).await?;
-    for damage in &history.damage {
-        output::note(&format!("warning: {damage}"));
-    }
-    let entries = history.entries.values().filter(|e| options.since.is_none_or(|t| e.time >= t));
-    let suggestions = rules::suggest(&stack, entries);
+    let (api, namespace) = (cluster.connect().await?, &cluster.ledger_namespace);
+    let stack = queries::stack(&api, namespace, &options.stack).await?;
+    let history = queries::history(&api, namespace, &stack.name).await?;
+    history.damage.iter().for_each(output::warn);
+    let suggestions = queries::suggest(&stack, &history, options.since);
     match options.output {
         Format::Json => {
             let allow: Vec<_> = suggestions.iter().map(|suggestion| &suggestion.rule).collect();

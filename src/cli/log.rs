@@ -1,0 +1,205 @@
+//! `driftgate log`
+
+use std::fmt::Write as _;
+
+use anstyle::Style;
+use clap::Args;
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::output::{self, Format};
+use super::words::{self, BOLD, DIM, GREEN, RED, YELLOW, time};
+use super::{Cluster, Error, values};
+use crate::api::{Deploy, Operation, Via, short_username};
+use crate::client::queries::{self, EntryFilter, Follower};
+use crate::ledger::{Entry, EntryOperation, History, Outcome};
+use crate::object::{Change, printable};
+
+const INDENT: &str = "        ";
+
+#[derive(Args)]
+pub struct Options {
+    /// The name of the stack
+    #[arg(long, value_name = "NAME", value_parser = values::stack)]
+    stack: String,
+    /// Show only this object: NAME, KIND/NAME or KIND/NAMESPACE/NAME
+    #[arg(long)]
+    object: Option<String>,
+    /// Show only objects in this namespace
+    #[arg(long, short, value_name = "NAME")]
+    namespace: Option<String>,
+    /// Show only this deploy
+    #[arg(long, value_name = "NUMBER")]
+    deploy: Option<u64>,
+    /// Show only changes by this user. A service account may be written NAMESPACE/NAME
+    #[arg(long, value_name = "NAME")]
+    user: Option<String>,
+    /// Show only entries from this time on: a time or a date, in UTC unless it names a zone, or an
+    /// age such as 2h
+    #[arg(long, value_name = "TIME", value_parser = values::start_time)]
+    since: Option<Timestamp>,
+    /// Show only entries up to this time, or up to the end of this date
+    #[arg(long, value_name = "TIME", value_parser = values::end_time)]
+    until: Option<Timestamp>,
+    /// Include aborted writes, which the gate allowed but the API server never stored
+    #[arg(long)]
+    all: bool,
+    /// Keep running, and print each new entry once its outcome is known. JSON output then has one
+    /// entry per line
+    #[arg(long, short)]
+    follow: bool,
+    /// Also show the fields of objects that were created
+    #[arg(long, short)]
+    verbose: bool,
+    /// The output format
+    #[arg(long, short, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+}
+
+impl Options {
+    fn filter(&self) -> EntryFilter<'_> {
+        EntryFilter {
+            object: self.object.as_deref(),
+            namespace: self.namespace.as_deref(),
+            deploy: self.deploy.map(Deploy),
+            user: self.user.as_deref(),
+            since: self.since,
+            until: self.until,
+            include_aborted: self.all,
+        }
+    }
+}
+
+pub async fn run(cluster: &Cluster, options: &Options) -> Result<(), Error> {
+    let (api, namespace) = (cluster.connect().await?, &cluster.ledger_namespace);
+    if options.follow {
+        let follower = Follower::start(&api, namespace, &options.stack, output::warn).await?;
+        follow(follower, options).await
+    } else {
+        print(&queries::history(&api, namespace, &options.stack).await?, options)
+    }
+}
+
+fn print(history: &History, options: &Options) -> Result<(), Error> {
+    let filter = options.filter();
+    let entries: Vec<_> = history.entries.values().filter(|entry| filter.matches(entry)).collect();
+    match options.output {
+        Format::Json => output::print_json(&entries)?,
+        Format::Text if entries.is_empty() => output::note("No entries."),
+        Format::Text => {
+            let mut renderer = Renderer::new(options.verbose);
+            output::print(&entries.iter().map(|entry| renderer.render(entry)).collect::<String>())?;
+        }
+    }
+    if history.damage.is_empty() {
+        return Ok(());
+    }
+    history.damage.iter().for_each(output::warn);
+    Err(Error::IncompleteLog { stack: options.stack.clone() })
+}
+
+async fn follow(mut follower: Follower, options: &Options) -> Result<(), Error> {
+    let (filter, mut renderer) = (options.filter(), Renderer::new(options.verbose));
+    loop {
+        for entry in follower.take_settled().filter(|entry| filter.matches(entry)) {
+            match options.output {
+                Format::Text => output::print(&renderer.render(&entry))?,
+                Format::Json => output::print_json_line(&entry)?,
+            }
+        }
+        if output::is_closed() {
+            return Ok(());
+        }
+        follower.poll().await?;
+    }
+}
+
+/// Renders entries as text, with a run's commit and CI job as a heading above its first entry.
+struct Renderer {
+    verbose: bool,
+    heading: String,
+}
+
+impl Renderer {
+    fn new(verbose: bool) -> Self {
+        Self { verbose, heading: String::new() }
+    }
+
+    fn render(&mut self, next: &Entry) -> String {
+        let commit = next.commit.as_ref().map(|commit| format!("commit {commit}"));
+        let source: Vec<_> = commit.into_iter().chain(next.link.clone()).collect();
+        let heading = format!("{}: {}", words::via(next.via, next.deploy), source.join("  "));
+        if source.is_empty() || heading == self.heading {
+            return render_entry(next, self.verbose);
+        }
+        self.heading = heading;
+        format!(
+            "      {DIM}{}{DIM:#}\n{}",
+            printable(&self.heading),
+            render_entry(next, self.verbose)
+        )
+    }
+}
+
+fn render_entry(entry: &Entry, verbose: bool) -> String {
+    let mut text = format!("{DIM}{:>4}  {}{DIM:#}  ", entry.seq.0, time(entry.time));
+    let reason = entry.reason.as_deref().map(printable);
+    let (EntryOperation::Write(operation), Some(object)) = (entry.operation, &entry.object) else {
+        let since =
+            entry.since.map(|since| format!(" (since {})", time(since))).unwrap_or_default();
+        return format!("{text}{YELLOW}gap{YELLOW:#}  {}{since}\n", reason.unwrap_or_default());
+    };
+
+    let style = if matches!(entry.via, Via::Deploy | Via::Allowed) { Style::new() } else { YELLOW };
+    let via = words::via(entry.via, entry.deploy);
+    let _ = write!(text, "{style}{via}{style:#}  {BOLD}{operation} {object}{BOLD:#}");
+    let users: Vec<_> = entry.users().map(short_username).collect();
+    if !users.is_empty() {
+        let _ = write!(text, "  by {}", printable(&users.join(" or ")));
+    } else if let Some(manager) = &entry.manager {
+        let _ = write!(text, "  through {}", printable(manager));
+    }
+    let remarks = [
+        (entry.outcome == Outcome::Pending, "pending"),
+        (entry.outcome == Outcome::Aborted, "aborted"),
+        (entry.outcome == Outcome::Unknown, "outcome unknown"),
+        (entry.ambiguous, "ambiguous"),
+    ];
+    for (_, remark) in remarks.into_iter().filter(|(applies, _)| *applies) {
+        let _ = write!(text, "  {YELLOW}[{remark}]{YELLOW:#}");
+    }
+    text.push('\n');
+
+    if let Some(reason) = reason {
+        let _ = writeln!(text, "{INDENT}reason: {reason}");
+    }
+    if operation != Operation::Create || verbose {
+        text.extend(entry.changes.iter().map(|it| render_change(it, entry.before_unknown)));
+        if entry.before_unknown {
+            let _ = writeln!(
+                text,
+                "{INDENT}{DIM}(changed while nobody watched; earlier values are unknown){DIM:#}"
+            );
+        }
+        if entry.truncated {
+            let _ = writeln!(text, "{INDENT}{DIM}(truncated){DIM:#}");
+        }
+    }
+    text
+}
+
+fn render_change(Change { path, before, after }: &Change, before_unknown: bool) -> String {
+    let show =
+        |style: Style, value: &Value| format!("{style}{}{style:#}", words::value(Some(value)));
+    match (before, after) {
+        (Some(before), Some(after)) => {
+            format!("{INDENT}~ {path}: {} → {}\n", show(RED, before), show(GREEN, after))
+        }
+        (None, Some(after)) if before_unknown => {
+            format!("{INDENT}~ {path}: ? → {}\n", show(GREEN, after))
+        }
+        (None, Some(after)) => format!("{INDENT}+ {path}: {}\n", show(GREEN, after)),
+        (Some(before), None) => format!("{INDENT}- {path}: {}\n", show(RED, before)),
+        (None, None) => format!("{INDENT}~ {path}\n"),
+    }
+}

@@ -1,0 +1,118 @@
+//! Follows a ledger as it grows, and returns each entry once, when it is settled.
+
+use std::time::Duration;
+
+use tokio::time::sleep;
+
+use super::read::{QueryError, ledger_error};
+use crate::api::Seq;
+use crate::k8s::{Api, ApiError};
+use crate::ledger::{
+    ConfigMaps, Cursor, Damage, Entry, Head, History, Item, LedgerError, Outcome, Storage as _,
+};
+
+/// A poll of an idle ledger reads only its head, which is a few KiB.
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
+
+/// A problem that does not stop the follower.
+#[derive(Debug, thiserror::Error)]
+pub enum Warning {
+    #[error("{0}")]
+    Damage(Damage),
+    #[error("{0}; trying again")]
+    Retrying(ApiError),
+    #[error("retention removed entries before they could be read")]
+    MissedEntries,
+}
+
+pub struct Follower {
+    storage: ConfigMaps,
+    warn: fn(Warning),
+    /// The id of the head that is being read, and how far it has been read.
+    position: Option<(String, Cursor)>,
+    /// The entries that have been read and not yet returned.
+    history: History,
+    /// Every entry up to this seq has either been returned or is still pending in `history`.
+    seen_through: Seq,
+    is_failing: bool,
+}
+
+impl Follower {
+    /// Reads the ledger from its oldest entry to its current end.
+    pub async fn start(
+        api: &Api,
+        namespace: &str,
+        stack: &str,
+        warn: fn(Warning),
+    ) -> Result<Self, QueryError> {
+        let mut follower = Self {
+            storage: ConfigMaps::new(api.clone(), namespace, stack),
+            warn,
+            position: None,
+            history: History::new(stack),
+            seen_through: Seq::default(),
+            is_failing: false,
+        };
+        match follower.catch_up().await {
+            Ok(()) => Ok(follower),
+            Err(error) => Err(ledger_error(api, namespace, stack, error).await),
+        }
+    }
+
+    /// Returns the entries that were settled since the last call.
+    pub fn take_settled(&mut self) -> impl Iterator<Item = Entry> {
+        self.history.damage.drain(..).map(Warning::Damage).for_each(self.warn);
+        let entries = &mut self.history.entries;
+        let newest = entries.keys().next_back().copied().unwrap_or_default();
+        self.seen_through = self.seen_through.max(newest);
+        entries.extract_if(.., |_, entry| entry.outcome != Outcome::Pending).map(|(_, entry)| entry)
+    }
+
+    /// Waits a moment, then reads what was appended. An outage of the API server is only a warning.
+    pub async fn poll(&mut self) -> Result<(), QueryError> {
+        sleep(POLL_INTERVAL).await;
+        match self.catch_up().await {
+            Ok(()) => self.is_failing = false,
+            // An API server that is restarting may answer with any status, even a 403.
+            Err(LedgerError::Api(error))
+                if !matches!(error, ApiError::Refused { code: 401, .. }) =>
+            {
+                if !std::mem::replace(&mut self.is_failing, true) {
+                    (self.warn)(Warning::Retrying(error));
+                }
+            }
+            Err(error) => {
+                let source = error.diagnose(&self.storage).await;
+                return Err(QueryError::Ledger { stack: self.storage.stack().to_owned(), source });
+            }
+        }
+        Ok(())
+    }
+
+    async fn catch_up(&mut self) -> Result<(), LedgerError> {
+        loop {
+            let head = Head::read(&self.storage).await?;
+            self.position.take_if(|(id, _)| *id != head.header.id);
+            let (_, cursor) = self
+                .position
+                .get_or_insert_with(|| (head.header.id.clone(), Cursor::at_oldest(&head)));
+            let (history, seen_through) = (&mut self.history, self.seen_through);
+            let mut add = |item| {
+                let is_seen = matches!(&item, Item::Record(record)
+                    if record.seq().is_some_and(|seq| seq <= seen_through));
+                if !is_seen {
+                    history.add(item);
+                }
+            };
+            match cursor.advance(&self.storage, &head, &mut add).await {
+                Err(LedgerError::Moved) => self.position = None,
+                read => return read,
+            }
+            if seen_through > Seq::default() {
+                (self.warn)(Warning::MissedEntries);
+            } else {
+                self.history = History::new(self.storage.stack());
+            }
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! Reads a stack or its ledger from the cluster.
+
+use crate::api::{Stack, StackError};
+use crate::k8s::{Api, ApiError, Resource};
+use crate::ledger::{self, ConfigMaps, History, LedgerError, Report};
+
+#[derive(Debug, thiserror::Error)]
+pub enum QueryError {
+    #[error(transparent)]
+    Api(#[from] ApiError),
+    #[error("there is no stack {stack}; `kubectl get guardedstacks` lists them")]
+    NoStack { stack: String },
+    #[error("stack {stack} is invalid: {source}")]
+    InvalidStack { stack: String, source: StackError },
+    #[error("stack {stack} has no ledger in namespace {namespace}. {}", ledger_hint(others))]
+    NoLedger { stack: String, namespace: String, others: Vec<String> },
+    #[error("failed to read the ledger of stack {stack}: {source}")]
+    Ledger { stack: String, source: LedgerError },
+}
+
+fn ledger_hint(stacks: &[String]) -> String {
+    if stacks.is_empty() {
+        "It holds no ledger at all: is the server running, and is --ledger-namespace right?".into()
+    } else {
+        format!("These stacks have one: {}", stacks.join(", "))
+    }
+}
+
+/// Reads and validates the `GuardedStack` of this name.
+pub async fn stack(api: &Api, namespace: &str, name: &str) -> Result<Stack, QueryError> {
+    let resource = api.get(&Resource::STACK.within(None).path_of(name)).await?;
+    let resource = resource.ok_or_else(|| QueryError::NoStack { stack: name.to_owned() })?;
+    Stack::new(resource, namespace)
+        .map_err(|source| QueryError::InvalidStack { stack: name.to_owned(), source })
+}
+
+/// Reads every entry that the stack's ledger still holds.
+pub async fn history(api: &Api, namespace: &str, stack: &str) -> Result<History, QueryError> {
+    match History::read(&ConfigMaps::new(api.clone(), namespace, stack)).await {
+        Ok(history) => Ok(history),
+        Err(error) => Err(ledger_error(api, namespace, stack, error).await),
+    }
+}
+
+/// Checks every part of the stack's ledger.
+pub async fn verify(api: &Api, namespace: &str, stack: &str) -> Result<Report, QueryError> {
+    match ledger::verify(&ConfigMaps::new(api.clone(), namespace, stack)).await {
+        Ok(report) => Ok(report),
+        Err(error) => Err(ledger_error(api, namespace, stack, error).await),
+    }
+}
+
+/// Adds what the user needs to a failed read: which ledger it was and, if that ledger does not
+/// exist, which ones do.
+pub async fn ledger_error(
+    api: &Api,
+    namespace: &str,
+    stack: &str,
+    error: LedgerError,
+) -> QueryError {
+    match error.diagnose(&ConfigMaps::new(api.clone(), namespace, stack)).await {
+        LedgerError::Absent => QueryError::NoLedger {
+            stack: stack.to_owned(),
+            namespace: namespace.to_owned(),
+            others: ConfigMaps::stacks(api, namespace).await.unwrap_or_default(),
+        },
+        source => QueryError::Ledger { stack: stack.to_owned(), source },
+    }
+}
