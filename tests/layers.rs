@@ -193,6 +193,10 @@ fn only_its_own_folder_and_the_registry_name_a_tool() {
         if MAY_NAME_TOOLS.iter().any(|allowed| module.starts_with(&path_of(allowed))) {
             continue;
         }
+        // A folder has to be declared, which is no use of it.
+        let is_declaration = |line: &&str| line.trim_start_matches("pub ").starts_with("mod ");
+        let lines = code.lines().filter(|line| module != ["tools"] || !is_declaration(line));
+        let code = lines.collect::<Vec<_>>().join("\n");
         let code = without_strings(&code).to_lowercase().replace("cargo", "");
         for tool in TOOLS.iter().filter(|tool| code.contains(**tool)) {
             faults.insert(format!("{} names {tool}", module.join("::")));

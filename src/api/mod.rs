@@ -21,7 +21,7 @@ pub use self::request::{
 };
 pub use self::resource::{
     AllowRule, Condition, DryRuns, FailurePolicy, GuardedStack, GuardedStackSpec,
-    GuardedStackStatus, Mode, StateIdentity, SubjectKind, SubjectSpec, Tool,
+    GuardedStackStatus, Mode, StateIdentity, SubjectKind, SubjectSpec, ToolName,
 };
 pub use self::runner::Runner;
 pub use self::subject::{Identity, Subject, short_username};
@@ -272,11 +272,6 @@ impl Stack {
     /// Whether writes wait while the gate cannot be reached.
     pub fn fails_closed(&self) -> bool {
         self.spec.mode == Mode::Enforce && self.spec.failure_policy == FailurePolicy::Fail
-    }
-
-    /// Whether even a deployer may start an operation on a release only inside a run.
-    pub fn requires_run_of_helm(&self) -> bool {
-        self.spec.require_run && self.spec.tool == Tool::Helm
     }
 
     /// The user that the server impersonates to roll back a run that has died.

@@ -43,7 +43,7 @@ const PATH: &str = concat!(
 #[serde(rename_all = "camelCase")]
 pub struct GuardedStackSpec {
     /// The tool that deploys the stack. `terraform` covers OpenTofu.
-    pub tool: Tool,
+    pub tool: ToolName,
 
     /// The namespaces that the stack deploys to, and those Namespace objects. A name may hold `*`.
     #[schemars(length(min = 1, max = 200), inner(regex(pattern = NAMESPACE)))]
@@ -121,7 +121,7 @@ pub struct GuardedStackSpec {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-pub enum Tool {
+pub enum ToolName {
     Pulumi,
     Terraform,
     Helm,
@@ -130,7 +130,7 @@ pub enum Tool {
     Custom,
 }
 
-impl fmt::Display for Tool {
+impl fmt::Display for ToolName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)
     }

@@ -8,17 +8,13 @@ use clap::Args;
 use super::{Cluster, Error, state_file, values};
 use crate::api::Stack;
 use crate::drift::assessment::{Assessment, NoticeKind, Trust};
-use crate::drift::check::{
-    Check, CheckError, StateChecker, {self},
-};
+use crate::drift::check::{self, Check, CheckError, StateChecker};
 use crate::k8s::Api;
 use crate::ledger::ConfigMaps;
 use crate::object::shell_word;
+use crate::tools;
 use crate::tools::driver::StateExport;
 use crate::tools::state::{Advice, LagKind, ToolState};
-use crate::tools::{
-    helm, {self},
-};
 
 /// What the suggested commands call a corrected state.
 pub const REPAIRED: &str = "repaired.json";
@@ -65,8 +61,9 @@ impl Inputs {
         let assessed = async {
             let ledger = check::settled_ledger(&storage).await?;
             let mut trust = Trust::Named(&self.provider);
-            if state.is_none() && may_fetch_state && tools::profile(&stack).backend.is_releases {
-                (state, trust) = (check::helm_state(&api, &stack, &ledger).await?, Trust::All);
+            if state.is_none() && may_fetch_state && tools::of(&stack).state_is_releases() {
+                (state, trust) =
+                    (check::state_of_releases(&api, &stack, &ledger).await?, Trust::All);
             }
             let progress = &|done, all| {
                 progress.show(&format!("Reading the cluster: {done} of {all} objects"));
@@ -87,9 +84,9 @@ impl Inputs {
 
         let held = state.as_ref().map(|it| &it.state);
         let advise = |state: &ToolState| {
-            let own = (state.backend().advise)(state, &assessment.lags, &self.terraform());
+            let own = state.tool().advise(state, &assessment.lags, self.program.as_deref());
             let repair = cluster.command("repair", &stack.name);
-            helm::advise(state, &assessment.lags, own, |it| {
+            tools::release_tool().add_advice(state, &assessment.lags, own, &|it| {
                 format!("{repair} --record {}", shell_word(&it.to_string()))
             })
         };
@@ -102,21 +99,14 @@ impl Inputs {
         let Some(path) = &self.state else { return Ok(None) };
         let (mut state, text) = state_file::read(path)?;
         if let Some(plan) = &self.plan {
-            let Some(add_plan) = state.backend().add_plan else {
+            let Some(reader) = state.tool().plan_reader() else {
                 return Err(Error::Other("--plan goes with a Terraform state only".to_owned()));
             };
-            add_plan(&mut state, &state_file::text(plan)?).map_err(state_file::about(plan))?;
+            reader
+                .add_plan(&mut state, &state_file::text(plan)?)
+                .map_err(state_file::about(plan))?;
         }
         Ok(Some(StateExport { text, state }))
-    }
-
-    fn terraform(&self) -> String {
-        if let Some(program) = &self.program {
-            return program.clone();
-        }
-        let path = std::env::var_os("PATH").unwrap_or_default();
-        let has = |program| std::env::split_paths(&path).any(|dir| dir.join(program).is_file());
-        if has("tofu") && !has("terraform") { "tofu" } else { "terraform" }.to_owned()
     }
 
     /// A driftgate command on the same cluster, stack and state as this one.
@@ -146,7 +136,7 @@ impl Inputs {
         assessment: &mut Assessment,
     ) {
         let Some(state) = state else {
-            let command = tools::profile(stack).backend.command;
+            let command = tools::of(stack).state_command();
             let state = command.map(|command| (format!("{command} | "), " --state -"));
             let (from, flag) = state.unwrap_or_default();
             let fix = format!("{from}{}{flag} --ack", self.command(cluster, "status"));
@@ -155,10 +145,10 @@ impl Inputs {
                 .iter_mut()
                 .for_each(|finding| finding.fix = Some(fix.clone()));
         };
-        let import = state.backend().import.as_ref();
+        let import = state.tool().state_import();
         let repair = self.command(cluster, "repair")
             + &import.map(|_| format!(" --out {REPAIRED}")).unwrap_or_default();
-        let then = import.map(|it| format!(" && {}", (it.command)(REPAIRED))).unwrap_or_default();
+        let then = import.map(|it| format!(" && {}", it.command(REPAIRED))).unwrap_or_default();
         let release = format!("{repair} --release-fields");
         for notice in
             assessment.notices.iter_mut().filter(|notice| notice.kind == NoticeKind::Conflict)
@@ -172,10 +162,12 @@ impl Inputs {
         for ((finding, lag), fix) in assessment.findings.iter_mut().zip(&assessment.lags).zip(fixes)
         {
             // Recording a release hands its fields back too.
-            let has_conflict =
-                conflicted.contains(&finding.object.uid) && !state.backend().is_releases;
+            let has_conflict = conflicted.contains(&finding.object.uid) && !state.is_releases();
             finding.fix = Some(match fix {
-                Some(fix) if import.is_some() && helm::Lagging::of(state, lag).is_some() => {
+                Some(fix)
+                    if import.is_some()
+                        && tools::release_tool().lagging_release(state, lag).is_some() =>
+                {
                     format!("{fix} && {repair}{then}")
                 }
                 Some(fix) if has_conflict => format!("{release} && {fix}"),

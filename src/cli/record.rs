@@ -4,22 +4,18 @@ use std::fmt::Write as _;
 
 use serde_json::json;
 
-use super::output::{
-    Format, {self},
-};
+use super::output::{self, Format};
 use super::status::in_progress;
 use super::{Cluster, Error, Exit};
-use crate::drift::check::{
-    StateChecker, {self},
-};
+use crate::drift::check::{self, StateChecker};
 use crate::ledger::ConfigMaps;
-use crate::tools::helm::Lagging;
-use crate::tools::{self};
+use crate::tools;
+use crate::tools::releases::ReleaseRevision;
 
 pub async fn run(
     cluster: &Cluster,
     stack: &str,
-    release: &Lagging,
+    release: &ReleaseRevision,
     format: Format,
 ) -> Result<Exit, Error> {
     let api = &cluster.connect().await?;

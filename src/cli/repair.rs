@@ -9,22 +9,18 @@ use clap::Args;
 use serde::Serialize;
 
 use super::check::{Checked, Inputs};
-use super::output::{
-    Format, {self},
-};
+use super::output::{self, Format};
 use super::status::in_progress;
 use super::words::{BOLD, GREEN, RED};
 use super::{Cluster, Error, Exit, state_file};
 use crate::client::run::write_privately;
 use crate::drift::assessment::{Conflict, Finding};
-use crate::drift::check::{
-    Check, {self},
-};
+use crate::drift::check::{self, Check};
 use crate::object::{ObjectRef, printable, shell_word};
+use crate::tools;
 use crate::tools::driver::StateExport;
-use crate::tools::helm::Lagging;
+use crate::tools::releases::ReleaseRevision;
 use crate::tools::state::{Lag, LagKind};
-use crate::tools::{self};
 
 #[derive(Args)]
 pub struct Options {
@@ -40,7 +36,7 @@ pub struct Options {
     /// Append to this Helm release a revision that records what is live, and credit the fields that
     /// others took to Helm. REVISION must still be its latest. It takes a deployer
     #[arg(long, value_name = "NAMESPACE/RELEASE@REVISION", conflicts_with_all = ["state", "out"])]
-    record: Option<Lagging>,
+    record: Option<ReleaseRevision>,
     /// How to print it
     #[arg(long, short, value_name = "FORMAT", default_value = "text")]
     output: Format,
@@ -85,9 +81,8 @@ pub async fn run(cluster: &Cluster, options: &Options) -> Result<Exit, Error> {
     let Checked { api, stack, check, advice } = &options.inputs.check(cluster, true).await?;
     let assessment = &check.assessment;
     let Some(StateExport { text, state }) = &check.state else {
-        let hint = tools::profile(stack)
-            .backend
-            .command
+        let hint = tools::of(stack)
+            .state_command()
             .map(|command| format!(": {command} > FILE"))
             .unwrap_or_default();
         return Err(Error::Other(format!(
@@ -102,17 +97,17 @@ pub async fn run(cluster: &Cluster, options: &Options) -> Result<Exit, Error> {
         notes.insert(0, format!("{} Wait for it to end, and check again.", in_progress(run)));
     }
     let mut corrected = vec![false; assessment.lags.len()];
-    let import = state.backend().import.as_ref();
+    let import = state.tool().state_import();
     let content = if let Some(import) = import {
         let input = options.inputs.state.clone().unwrap_or_default();
         let result =
-            (import.correct)(text, state, &assessment.lags).map_err(state_file::about(&input))?;
+            import.correct(text, state, &assessment.lags).map_err(state_file::about(&input))?;
         corrected = result.corrected;
         notes.extend(result.notes);
         notes.extend(unmarked_secrets(check, &corrected));
         match &out {
             Some(out) if corrected.contains(&true) => {
-                commands.insert(0, (import.command)(out));
+                commands.insert(0, import.command(out));
             }
             None if corrected.contains(&true) => notes
                 .push("Nothing was written. Add --out FILE for the corrected state.".to_owned()),
@@ -132,7 +127,7 @@ pub async fn run(cluster: &Cluster, options: &Options) -> Result<Exit, Error> {
     };
     let is_handed_back = |conflict: &&Conflict| {
         let is_lagging = assessment.lags.iter().any(|lag| lag.object == conflict.object);
-        options.release_fields || (state.backend().is_releases && is_lagging)
+        options.release_fields || (state.is_releases() && is_lagging)
     };
     for conflict in assessment.conflicts.iter().filter(|conflict| !is_handed_back(conflict)) {
         notes.push(format!(

@@ -5,9 +5,8 @@ use std::io;
 use std::path::Path;
 
 use super::Error;
-use crate::tools::state::{
-    StateError, ToolState, {self},
-};
+use crate::tools;
+use crate::tools::state::{self, StateError, ToolState};
 
 pub fn is_stdin(path: &Path) -> bool {
     path == Path::new("-")
@@ -34,5 +33,5 @@ pub fn text(path: &Path) -> Result<String, Error> {
 /// The state, and the text that it was read from.
 pub fn read(path: &Path) -> Result<(ToolState, String), Error> {
     let text = text(path)?;
-    Ok((state::read(&text).map_err(about(path))?, text))
+    Ok((tools::read_state(&text).map_err(about(path))?, text))
 }

@@ -1,9 +1,9 @@
 //! One write, as it reaches the gate.
 
-use super::ReleaseStep;
 use crate::api::{Identity, Operation, Stack};
 use crate::object::{Change, Manager, Object};
 use crate::tools;
+use crate::tools::releases::ReleaseOperation;
 
 /// The endpoint that a write came through.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,6 +13,31 @@ pub enum Route {
     Scale,
     /// Any other subresource, such as `/status`.
     Subresource,
+}
+
+/// A write's part in an operation on a release.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ReleaseStep {
+    /// It is the first trace of an operation on the release `NAMESPACE/NAME`.
+    Starts { release: String, operation: ReleaseOperation },
+    /// It changes one of the release's objects while the release is rolled back.
+    RollsBack,
+}
+
+impl ReleaseStep {
+    /// The operation that a write to a release's record starts, if any. The write that ends one is no
+    /// start, so an operation that was let in can always finish. Nor is repairing a record with kubectl.
+    pub fn of_record(attempt: &Attempt) -> Option<Self> {
+        let tool = tools::release_tool();
+        let release = tool.release_in_record(&attempt.stored.id)?;
+        let operation = match attempt.result() {
+            Some(record) => tool.operation_begun(attempt.operation, record)?,
+            // Old revisions are pruned before a new one is recorded, with no propagation policy.
+            None if !attempt.names_propagation => ReleaseOperation::PruneHistory,
+            None => return None,
+        };
+        Some(Self::Starts { release, operation })
+    }
 }
 
 #[derive(Debug)]

@@ -4,16 +4,15 @@ mod access_context;
 mod attempt;
 pub mod ownership;
 mod refusal;
-mod release;
+
 mod side_doors;
 pub mod stamp;
 mod system;
 mod verdict;
 
 pub use self::access_context::AccessContext;
-pub use self::attempt::{Attempt, Route};
+pub use self::attempt::{Attempt, ReleaseStep, Route};
 pub use self::refusal::{Refusal, Violation, as_warning};
-pub use self::release::ReleaseStep;
 pub use self::system::{PLATFORM_USERS, system_identities};
 pub use self::verdict::{
     Verdict, is_beyond_saving, is_restart, verdict, verdict_on_contents, verdict_on_release,

@@ -2,12 +2,13 @@
 
 use jiff::SignedDuration;
 
-use super::{Attempt, ReleaseStep, Route};
+use super::{Attempt, Route};
 use crate::api::{Stack, SubjectSpec, USUAL_NAMESPACE};
 use crate::object::{
     FieldPath, Manager, ObjectRef, Redactor, and_more, first_few, printable, shell_word,
 };
 use crate::tools;
+use crate::tools::releases::ReleaseOperation;
 
 const MAX_FIELDS_NAMED: usize = 5;
 const MAX_SUBJECTS_NAMED: usize = 3;
@@ -33,7 +34,7 @@ pub enum Violation {
     /// Starting an operation on a Helm release that holds owned objects.
     Release {
         release: String,
-        operation: &'static str,
+        operation: ReleaseOperation,
     },
 }
 
@@ -60,7 +61,7 @@ pub fn as_warning(text: &str) -> String {
 
 impl Refusal<'_> {
     pub fn message(&self) -> String {
-        let (stack, tool) = (&self.stack.name, tools::profile(self.stack).title);
+        let (stack, tool) = (&self.stack.name, tools::of(self.stack).title());
         let mut lines = vec![
             format!("{} by stack {stack}, which {tool} deploys.", self.subject()),
             format!("Refused: {}", self.action()),
@@ -100,7 +101,7 @@ impl Refusal<'_> {
 
     fn cause(&self) -> String {
         let writer = printable(&self.attempt.identity.username);
-        let tool = tools::profile(self.stack).title;
+        let tool = tools::of(self.stack).title();
         if !self.is_by_deployer() {
             let more = match self.violation {
                 Violation::Disposal(_) => ", and this would let the object be deleted",
@@ -133,7 +134,7 @@ impl Refusal<'_> {
             Violation::Release { release, .. } => Some(release.as_str()),
             _ => self.mark,
         };
-        let mut command = (tools::profile(self.stack).deploy_command)(mark);
+        let mut command = tools::of(self.stack).deploy_command(mark);
         if self.stack.spec.require_run {
             let own = command.as_deref().unwrap_or("COMMAND");
             command = Some(format!("{} -- {own}", self.command("run")));
@@ -145,7 +146,7 @@ impl Refusal<'_> {
             Violation::Release { .. } if self.is_by_deployer() => {
                 format!("Instead, put this before the command: {} --", self.command("run"))
             }
-            Violation::Release { operation: ReleaseStep::UNINSTALLING, .. } => {
+            Violation::Release { operation: ReleaseOperation::Uninstall, .. } => {
                 format!("Ask a deployer ({deployers}) to remove the release.")
             }
             _ if self.is_by_deployer() => format!("Make the change in the source, then {deploy}"),
@@ -211,7 +212,11 @@ impl Refusal<'_> {
         match self.violation {
             Violation::DeleteContents { .. } => format!("{object} holds objects owned"),
             Violation::Release { release, .. } => {
-                format!("Helm release {} is guarded", printable(release))
+                format!(
+                    "{} release {} is guarded",
+                    tools::release_tool().title(),
+                    printable(release)
+                )
             }
             _ => format!("{object} is owned"),
         }

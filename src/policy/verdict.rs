@@ -7,8 +7,8 @@ use serde_json::Map;
 use super::{AccessContext, Attempt, ReleaseStep, Route, Violation, side_doors};
 use crate::api::{Allowance, Extent, Mode, Operation, Ownership, Stack, Via};
 use crate::object::{Change, FieldPath, FieldSet, Object, ObjectRef, Step};
-use crate::tools::helm::guard;
-use crate::tools::{self};
+use crate::tools;
+use crate::tools::releases::ReleaseOperation;
 
 /// How many managers that update the API server lists, before it merges the oldest.
 const MAX_UPDATE_MANAGERS: usize = 10;
@@ -77,7 +77,7 @@ pub fn verdict_on_release(stack: &Stack, attempt: &Attempt, context: AccessConte
         return Verdict::Pass;
     };
     let allows_it_all = |rule: &Allowance| {
-        let removes = *operation == ReleaseStep::UNINSTALLING;
+        let removes = *operation == ReleaseOperation::Uninstall;
         rule.is_for_all_kinds()
             && rule.applies_to(&attempt.identity, &attempt.stored.id)
             && if removes || attempt.operation == Operation::Delete {
@@ -86,12 +86,15 @@ pub fn verdict_on_release(stack: &Stack, attempt: &Attempt, context: AccessConte
                 rule.permits_every_update()
             }
     };
-    let may_deploy =
-        attempt.is_by_deployer(stack) && (context.run.is_some() || !stack.requires_run_of_helm());
+    let may_deploy = attempt.is_by_deployer(stack)
+        && (context.run.is_some() || !tools::releases_require_run(stack));
     if may_deploy || context.has_grant || stack.allow.iter().any(allows_it_all) {
         return Verdict::Pass;
     }
-    in_mode(stack, Verdict::Refuse(Violation::Release { release: release.clone(), operation }))
+    in_mode(
+        stack,
+        Verdict::Refuse(Violation::Release { release: release.clone(), operation: *operation }),
+    )
 }
 
 /// Whether a refused write is refused whatever later webhooks and the API server make of it, so that
@@ -166,13 +169,13 @@ fn is_left_to_the_writer(stack: &Stack, ownership: &Ownership, attempt: &Attempt
     let is_disposable = || {
         let declared = ownership.declared.fields();
         tools::is_disposable(stored)
-            && tools::HOOKS.iter().any(|name| declared.overlaps(&FieldPath::annotation(name)))
+            && tools::hook_annotations().any(|name| declared.overlaps(&FieldPath::annotation(name)))
     };
     (attempt.operation == Operation::Delete && is_disposable())
         || (attempt.is_by_deployer(stack)
             && attempt.operation == Operation::Update
             && !attempt.is_deploy(stack)
-            && guard::is_unmanaged(stack, stored))
+            && tools::is_never_updated(stack, stored))
 }
 
 /// The verdict on anyone else's change.

@@ -11,8 +11,7 @@ use crate::api::{
     UNGUARDED_GROUPS,
 };
 use crate::object::{Glob, Stamp};
-use crate::tools::helm::guard;
-use crate::tools::{self};
+use crate::tools::{self, StateSecrets};
 
 const MAX_EXPRESSION: usize = 100_000;
 /// A delete has only an old object, and a create only a new one.
@@ -164,10 +163,12 @@ fn may_be_owned(stack: &Stack, reach: &MatchScope) -> String {
         format!("(oldObject != null && ({is_managed} || {is_stamped}))"),
     ];
     let shows_a_sign = format!(
-        "({} && !{} && !{} && !{})",
+        "({} && !{}{} && !{})",
         any(signs.into_iter().chain(restores)),
         is_release_record(),
-        is_terraform_state(),
+        tools::state_secrets()
+            .flat_map(|it| [" && !".to_owned(), is_state(it)])
+            .collect::<String>(),
         is_driftgates(),
     );
     // No exemption outweighs a pin, since a writer can set the labels that they read.
@@ -179,26 +180,27 @@ fn may_be_owned(stack: &Stack, reach: &MatchScope) -> String {
 /// Whether someone who may be refused writes the record of a guarded Helm release, creates what may
 /// be one of its pre-delete hooks, or may be creating one of its objects under a grant.
 fn operates_on_release(stack: &Stack, reach: &MatchScope) -> String {
+    let layout = tools::release_tool().layout();
     let (is_record, is_hook) = (is_release_record(), creates_pre_delete_hook());
     let may_hold_grant = (!stack.break_glass.is_empty())
         .then(|| format!("({IS_CREATE} && {})", is_subject(&stack.break_glass)));
-    let [namespace, name] = guard::RELEASE_ANNOTATIONS.map(|key| new_entry("annotations", key));
+    let [namespace, name] = layout.mark_annotations.map(|key| new_entry("annotations", key));
     let recreates = may_hold_grant.map(|may| format!("({may} && {name} != '')"));
     let operates = any([is_record.clone(), is_hook.clone()].into_iter().chain(recreates));
-    let mut condition = if stack.requires_run_of_helm() {
+    let mut condition = if tools::releases_require_run(stack) {
         format!("({operates}")
     } else {
         format!("({operates} && !{}", is_subject(&stack.deployers))
     };
     if reach.lists_releases() {
-        let instance = new_entry("labels", guard::INSTANCE_LABEL);
+        let instance = new_entry("labels", layout.hook_release_label);
         let _ = write!(
             condition,
             " && {}.exists(r, {is_record} ? \
              ({NAMESPACE} + '/' + {NAME}.substring({})).startsWith(r + '.v') : {is_hook} ? \
              r.startsWith({NAMESPACE} + '/' + {instance}) : r == {namespace} + '/' + {name})",
             list(&reach.releases),
-            tools::RELEASE_PREFIX.len(),
+            layout.record_prefix.len(),
         );
     }
     condition + ")"
@@ -243,23 +245,25 @@ fn in_scope(stack: &Stack, reach: &MatchScope) -> String {
 }
 
 fn is_release_record() -> String {
+    let layout = tools::release_tool().layout();
     format!(
         "(request.kind.group == '' && request.kind.kind in {} && {NAME}.startsWith({}))",
-        list(guard::RECORD_KINDS),
-        string(tools::RELEASE_PREFIX),
+        list(layout.record_kinds),
+        string(layout.record_prefix),
     )
 }
 
 fn creates_pre_delete_hook() -> String {
-    let events = new_entry("annotations", guard::HOOK);
-    format!("({IS_CREATE} && {events}.contains({}))", string(guard::PRE_DELETE))
+    let layout = tools::release_tool().layout();
+    let events = new_entry("annotations", layout.hook_annotation);
+    format!("({IS_CREATE} && {events}.contains({}))", string(layout.pre_delete_event))
 }
 
-fn is_terraform_state() -> String {
+fn is_state(StateSecrets { name_prefix, label }: StateSecrets) -> String {
     format!(
         "(request.kind.group == '' && request.kind.kind == 'Secret' && {NAME}.startsWith({}) && {})",
-        string(tools::STATE_PREFIX),
-        has_entry(OBJECT, "labels", tools::STATE_LABEL, "true"),
+        string(name_prefix),
+        has_entry(OBJECT, "labels", label, "true"),
     )
 }
 

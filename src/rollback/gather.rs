@@ -6,16 +6,15 @@ use std::time::Duration;
 use futures::{StreamExt as _, TryStreamExt as _, stream};
 use http::StatusCode;
 use jiff::Timestamp;
-use serde_json::Value;
 use tokio::time::Instant;
 
-use super::plan::{Case, make};
+use super::case::Case;
+use super::plan::make;
 use super::raw::Raw;
 use super::scope::{Aim, Scope, may_have_written};
 use super::trail::Trail;
 use super::{Options, Plan, RollbackError, revisions};
 use crate::api::{Deploy, Runner, Seq, Stack};
-use crate::client::requests;
 use crate::drift::check::settled_ledger;
 use crate::k8s::{Api, ApiError, Catalog, Collection, Discovery, Resource};
 use crate::ledger::{
@@ -24,23 +23,25 @@ use crate::ledger::{
 };
 use crate::object::{ObjectRef, ResourceVersion};
 use crate::snapshots::{Pieces, SnapshotId, Store};
-use crate::tools::helm::secret;
+use crate::tools;
+use crate::tools::releases::ReleaseStore as _;
 
 /// An intent that stays open for longer has most likely failed, and is taken as one that may have
 /// landed: the live object then decides.
 const SETTLING: Duration = Duration::from_secs(10);
 const AT_ONCE: usize = 8;
 
-/// The plan of one of the stack's deployers. It writes nothing but a request for the images.
-pub async fn plan(
+/// The plan of one of the stack's deployers, who has to ask the server for the snapshots. `pieces`
+/// is awaited only if the plan needs them.
+pub async fn plan<E: std::error::Error + Send + Sync + 'static>(
     api: &Api,
-    namespace: &str,
     stack: &Stack,
     deploy: Deploy,
     options: &Options,
+    pieces: impl Future<Output = Result<Pieces, E>>,
 ) -> Result<Plan, RollbackError> {
-    let pieces = async { Ok(requests::images(api, namespace, &stack.name, deploy).await?) };
-    let storage = ConfigMaps::new(api.clone(), namespace, &stack.name);
+    let pieces = async { pieces.await.map_err(|error| RollbackError::Snapshots(error.into())) };
+    let storage = ConfigMaps::new(api.clone(), &stack.ledger_namespace, &stack.name);
     Box::pin(gather((api, api), &storage, pieces, stack, deploy, options)).await
 }
 
@@ -129,12 +130,13 @@ async fn gather(
     if let (Scope::Release(release), Some(runner)) = (&scope, opener(&runs)) {
         let since = runs.iter().rev().take_while(|run| run.event != RunEvent::Opened);
         let ended = since.last().map_or(Timestamp::MAX, |run| run.time);
-        let secrets = release_records(auditor, release).await?;
-        let records =
-            secrets.as_ref().map(|all| all.iter().map(secret::Record).collect::<Vec<_>>());
-        if let Some(why) =
-            records.and_then(|it| revisions::rival(&it, runner, ended, &options.seen))
-        {
+        let rival = match tools::release_store().revisions(auditor, release).await {
+            Ok(all) => revisions::rival(&all, runner, ended, &options.seen),
+            // A person need not have the right to list them.
+            Err(error) if error.is(StatusCode::FORBIDDEN) => None,
+            Err(source) => return Err(unreadable("the release's revisions", source)),
+        };
+        if let Some(why) = rival {
             return Err(RollbackError::Rival {
                 stack: name,
                 deploy,
@@ -144,25 +146,6 @@ async fn gather(
         }
     }
     Ok(make(stack, deploy, &history, cases, &scope, options))
-}
-
-/// The metadata of a release's Secrets, oldest first. `None` for a person who may not list them.
-async fn release_records(api: &Api, release: &str) -> Result<Option<Vec<Value>>, RollbackError> {
-    let (namespace, name) = release.split_once('/').unwrap_or(("default", release));
-    let mut secrets = Vec::new();
-    let note = |found: Value| {
-        if secret::Record(&found).label("name") == Some(name) {
-            secrets.push(found);
-        }
-        true
-    };
-    let all = Resource::SECRET.within(Some(namespace)).labelled("owner=helm");
-    match api.each_metadata(&all, note).await {
-        Err(error) if error.is(StatusCode::FORBIDDEN) => return Ok(None),
-        listed => listed.map_err(|source| unreadable("the release's revisions", source))?,
-    }
-    secrets.sort_by_key(|found| secret::Record(found).revision());
-    Ok(Some(secrets))
 }
 
 /// All the entries, and the bounds of `deploy` and of its rollbacks.

@@ -8,6 +8,7 @@
 //! A plan is made from how things stand, never from a record of progress. So a rollback that was
 //! interrupted is simply planned again, and the plan of a finished one is empty.
 
+mod case;
 mod execute;
 mod gather;
 mod order;
@@ -25,7 +26,6 @@ pub use self::gather::{plan, plan_as};
 pub use self::report::{Action, Outcome, Plan, Reason, Skip};
 pub use self::scope::{Aim, Names, may_have_written};
 use crate::api::Deploy;
-use crate::client::requests::RequestError;
 use crate::k8s::ApiError;
 use crate::ledger::{LedgerError, ToolProcess};
 use crate::snapshots::KEPT_DEPLOYS;
@@ -93,7 +93,7 @@ pub enum RollbackError {
     #[error("failed to read the ledger: {0}")]
     Ledger(#[from] LedgerError),
     #[error("failed to get the before-images: {0}")]
-    Request(#[from] RequestError),
+    Snapshots(#[source] Box<dyn std::error::Error + Send + Sync>),
     #[error("failed to read {what}: {source}")]
     Cluster { what: String, source: ApiError },
 }

@@ -50,7 +50,7 @@ pub fn hazard(action: Action, id: &ObjectRef) -> Option<(Hazard, &'static str)> 
         _ if deletes && id.is_crd() => {
             Some((Hazard::Crds, "all objects of its kind would go too; --include crds deletes it"))
         }
-        ("", "Pod") | ("batch", "Job") if creates => {
+        _ if creates && id.runs_once() => {
             Some((Hazard::Jobs, "it would run again; --include jobs creates it"))
         }
         _ => None,

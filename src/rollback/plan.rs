@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 
+use super::case::Case;
 use super::raw::Raw;
 use super::report::Step;
 use super::scope::Scope;
@@ -12,21 +13,8 @@ use super::undo::Undo;
 use super::{Action, Options, Plan, Reason, Skip, order, rebirth};
 use crate::api::{Deploy, Operation, Stack, Via};
 use crate::ledger::History;
-use crate::object::{
-    Change, Glob, Key, Object, Redactor, {self},
-};
+use crate::object::{self, Change, Glob, Key, Object, Redactor};
 use crate::tools;
-
-/// All that is known of one name.
-pub struct Case<'a> {
-    pub trail: Trail<'a>,
-    pub image: Option<Raw>,
-    pub live: Option<Raw>,
-    /// Whether the ledger has the live object as the stack's.
-    pub is_owned: bool,
-    /// Whether another stack has come to have an equal claim to it.
-    pub is_contested: bool,
-}
 
 type Refusal = (Reason, String);
 

@@ -6,25 +6,25 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::api::Runner;
 use crate::ledger::ToolProcess;
-use crate::tools::helm::is_stuck;
-use crate::tools::helm::secret::{RUN_LABEL, Record};
+use crate::tools;
+use crate::tools::releases::RevisionSummary;
 
 /// The API server notes whole seconds, by a clock that is not the runner's.
 const SLACK: SignedDuration = SignedDuration::from_secs(2);
 
-/// Why the release's changes during the run may be someone else's. `records` are oldest first,
+/// Why the release's changes during the run may be someone else's. `revisions` are oldest first,
 /// `ended` is when the run did, and `seen` are its tool's processes where those are known.
 pub fn rival(
-    records: &[Record<'_>],
+    revisions: &[RevisionSummary],
     runner: &Runner,
     ended: Timestamp,
     seen: &[ToolProcess],
 ) -> Option<String> {
-    let is_later = |record: Record<'_>| {
-        record.created().is_none_or(|created| created.as_second() >= ended.as_second())
+    let is_later = |record: &RevisionSummary| {
+        record.created.is_none_or(|created| created.as_second() >= ended.as_second())
     };
-    let fits_a_process = |record: Record<'_>| {
-        let created = record.created().unwrap_or_default();
+    let fits_a_process = |record: &RevisionSummary| {
+        let created = record.created.unwrap_or_default();
         seen.is_empty()
             || seen.iter().any(|tool| {
                 !tool.labelled
@@ -33,27 +33,25 @@ pub fn rival(
             })
     };
     let before = runner.revision.map(u64::from);
-    if before.is_some() && records.last().and_then(|it| it.revision()) <= before {
+    if before.is_some() && revisions.last().and_then(|it| it.number) <= before {
         return Some("the run made no revision of it".to_owned());
     }
-    records.iter().enumerate().find_map(|(index, &record)| {
-        let previous = index.checked_sub(1).map(|index| records[index]);
-        let (revision, maker) = (record.revision()?, record.run(previous));
+    revisions.iter().enumerate().find_map(|(index, record)| {
+        let (revision, maker) = (record.number?, record.run.as_deref());
         let is_foreign = match before {
-            _ if maker == Some(runner.id.as_str()) || record.is_recorded() => false,
+            _ if maker == Some(runner.id.as_str()) || record.is_recorded => false,
             // A wrapper that starts Helm by its path gets no label.
             Some(before) if revision == before + 1 => {
                 maker.is_some() || !runner.wrapped || !fits_a_process(record)
             }
-            _ if is_later(record) => index + 1 == records.len() && is_stuck(record.status()),
-            // An upgrade inherits the labels of the revision before it. Helm's own rollback does not.
-            Some(before) if revision > before => {
-                let inherited = previous.and_then(|previous| previous.label(RUN_LABEL));
-                record.label(RUN_LABEL) == inherited
+            _ if is_later(record) => {
+                index + 1 == revisions.len() && tools::release_tool().is_stuck(&record.status)
             }
+            // An upgrade inherits the labels of the revision before it. Helm's own rollback does not.
+            Some(before) if revision > before => record.inherits_run_label,
             _ => false,
         };
-        let status = record.status();
+        let status = &record.status;
         is_foreign
             .then(|| format!("its revision {revision} ({status}) is not known to be the run's"))
     })
@@ -66,6 +64,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::tools::helm::secret::{RUN_LABEL, summaries};
 
     /// A run that began at revision 1 and ended at second 50. Each later revision is given by its
     /// status, its label and the second of its creation.
@@ -88,7 +87,7 @@ mod tests {
             working: None,
             ended: Some(crate::ledger::ToolEnd::Orderly),
         };
-        rival(&secrets.iter().map(Record).collect::<Vec<_>>(), &runner, at(50), &[tool]).is_none()
+        rival(&summaries(&secrets), &runner, at(50), &[tool]).is_none()
     }
 
     #[test]

@@ -4,15 +4,13 @@
 
 use std::collections::HashSet;
 
-use super::plan::Case;
+use super::case::Case;
 use super::{Reason, RollbackError};
-use crate::api::{Deploy, Extent, Runner, Stack, Tool};
+use crate::api::{Deploy, Extent, Runner, Stack};
 use crate::ledger::{LedgerView, ToolProcess};
 use crate::object::{Object, ObjectRef};
-use crate::tools::state::ToolState;
-use crate::tools::{
-    helm, {self},
-};
+use crate::tools;
+use crate::tools::state::{ToolState, release_address};
 
 /// What the caller knows of the deploy's command, beyond what its run recorded.
 #[derive(Clone, Debug, Default)]
@@ -43,8 +41,7 @@ impl Names {
             let id = recorded.id.clone();
             match &recorded.name_prefix {
                 _ if recorded.is_release() => {
-                    let namespace = id.namespace.as_deref().unwrap_or("default");
-                    self.releases.insert(format!("{namespace}/{}", id.name));
+                    self.releases.insert(release_address(&id));
                 }
                 Some(prefix) if id.name.is_empty() => {
                     self.objects.push((ObjectRef { name: prefix.clone(), ..id }, true));
@@ -114,9 +111,9 @@ impl<'a> Scope<'a> {
     pub fn doubt(&self, case: &Case<'_>) -> Option<(Reason, String)> {
         let copies = || [&case.live, &case.image].into_iter().flatten().map(|raw| &raw.object);
         // Whoever holds it now comes first.
-        let mark = copies().find_map(helm::PROFILE.mark);
+        let mark = copies().find_map(|object| tools::release_tool().mark(object));
         let (id, is_new) = (case.trail.first.object, case.trail.is_new());
-        let is_hook = |object: &Object| helm::is_part_of_a_release(object);
+        let is_hook = |object: &Object| tools::release_tool().is_part_of_a_release(object);
         let (reason, message) = match (self, mark.as_deref()) {
             (Self::Everything, _) => return None,
             (Self::Release(own), Some(mark)) if tools::mark_names(mark, own) => return None,
@@ -154,14 +151,14 @@ fn may_have_siblings(stack: &Stack) -> bool {
 fn has_releases(stack: &Stack, ledger: &LedgerView, cases: &[Case<'_>]) -> bool {
     let copies = cases.iter().flat_map(|case| [&case.live, &case.image]).flatten();
     let mut marks: HashSet<_> =
-        copies.filter_map(|raw| (helm::PROFILE.mark)(&raw.object)).collect();
+        copies.filter_map(|raw| tools::release_tool().mark(&raw.object)).collect();
     marks.extend(ledger.owned().filter_map(|(_, ownership)| ownership.mark.clone()));
-    stack.spec.tool == Tool::Helm && marks.len() > 1
+    tools::of(stack).state_is_releases() && marks.len() > 1
 }
 
 /// Whether a run's tool can have written anything, going by the processes that the run saw.
 pub fn may_have_written(stack: &Stack, runner: &Runner, seen: &[ToolProcess]) -> bool {
-    // Helm has no providers.
-    let worked = |tool: &ToolProcess| stack.spec.tool == Tool::Helm || tool.working.is_some();
+    let needs_no_plugin = tools::of(stack).works_without_plugins();
+    let worked = |tool: &ToolProcess| needs_no_plugin || tool.working.is_some();
     seen.iter().any(worked) || (seen.is_empty() && !runner.wrapped)
 }

@@ -1,7 +1,8 @@
 use serde_json::{Value, json};
 
+use super::case::Case;
 use super::execute::without_values;
-use super::plan::{Case, make};
+use super::plan::make;
 use super::raw::Raw;
 use super::scope::Scope;
 use super::trail::Trail;

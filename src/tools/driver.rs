@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::masking;
 pub use super::masking::without_secrets;
 use super::state::{Lag, StateError, ToolState, max_size};
+use crate::api::ToolName;
 use crate::object::ObjectRef;
 
 /// A program to run. No shell reads it.
@@ -71,6 +72,9 @@ pub enum DriverError {
 pub trait Shell {
     fn output(&self, command: &Command) -> Result<Output, DriverError>;
 
+    /// Fails once the run has been cancelled, or has lost its Lease.
+    fn ensure_uninterrupted(&self) -> Result<(), DriverError>;
+
     /// What it printed, if it succeeded.
     fn read(&self, command: &Command) -> Result<Vec<u8>, DriverError> {
         match self.output(command)? {
@@ -127,6 +131,13 @@ pub struct StateExport {
     pub state: ToolState,
 }
 
+impl StateExport {
+    /// The state of a tool that has yet to write one.
+    pub fn empty(tool: ToolName) -> Self {
+        Self { text: String::new(), state: ToolState::empty(tool) }
+    }
+}
+
 /// What a state is to be corrected for.
 pub struct Repair<'a> {
     pub current: &'a StateExport,
@@ -139,12 +150,24 @@ pub struct Repair<'a> {
 /// One tool, aimed at the stack and directory that the user's command names.
 pub trait Driver {
     /// The state's text. `None` if there is none yet, or if it is read from the cluster.
-    fn state(&self, shell: &dyn Shell) -> Result<Option<Vec<u8>>, DriverError>;
+    fn state(&self, _shell: &dyn Shell) -> Result<Option<Vec<u8>>, DriverError> {
+        Ok(None)
+    }
 
-    /// The Helm release that the command names, as `NAME` or `NAMESPACE/NAME`. Its records are read
-    /// even if it has yet to write an object.
-    fn release(&self) -> Option<String> {
+    /// The capability of a tool whose commands work on releases.
+    fn release_command(&self) -> Option<&dyn ReleaseCommand> {
         None
+    }
+
+    /// `command` with what makes the tool note `run`, the id of a run, in its locks. `is_wrapper`
+    /// says that the command is not the tool itself, and only starts it.
+    fn with_run_id(&self, command: Command, _run: &str, _is_wrapper: bool) -> Command {
+        command
+    }
+
+    /// Whether a process with this command line notes the id of a run.
+    fn has_run_id(&self, _command: &Command) -> bool {
+        false
     }
 
     /// What to keep on disk of `current`. A tool that can print its state with the secrets still
@@ -198,5 +221,24 @@ pub trait Driver {
 
     /// Corrects the state, and returns a line for each thing that it did. It changes nothing where
     /// that would lose something, or where the state has moved since it was read.
-    fn repair(&self, shell: &dyn Shell, repair: &Repair<'_>) -> Result<Vec<String>, DriverError>;
+    /// The records of releases have been corrected by then, so a tool with no other state needs none.
+    fn repair(&self, _shell: &dyn Shell, _repair: &Repair<'_>) -> Result<Vec<String>, DriverError> {
+        Ok(Vec::new())
+    }
+}
+
+/// A command that works on releases.
+pub trait ReleaseCommand {
+    /// The release, if the command names just one. Its records are read even if it has yet to write
+    /// an object.
+    fn address(&self) -> Option<String>;
+
+    /// Whether it installs or upgrades.
+    fn deploys(&self) -> bool;
+
+    /// Whether a release that is stuck with this status is in its way.
+    fn is_blocked_by(&self, status: &str) -> bool;
+
+    /// The command that takes a release back to `revision`, and does nothing else.
+    fn rollback(&self, namespace: &str, name: &str, revision: u64) -> Command;
 }

@@ -3,20 +3,16 @@
 mod names;
 mod state;
 
-use std::io::{
-    IsTerminal as _, {self},
-};
+use std::io::{self, IsTerminal as _};
 use std::path::PathBuf;
 
 use clap::Args;
 
 pub use self::names::Kinds;
-use super::output::{
-    Format, {self},
-};
+use super::output::{self, Format};
 use super::{Cluster, Error, state_file, values};
 use crate::api::{Action, Extent, MAX_TARGETS};
-use crate::client::requests::{self};
+use crate::client::requests;
 use crate::k8s::Api;
 use crate::tools;
 
@@ -53,7 +49,7 @@ pub async fn run(cluster: &Cluster, options: &Options) -> Result<(), Error> {
         let extent = if options.part { Extent::Part } else { Extent::Whole };
         let named = options.objects.iter().map(|text| Ok((kinds.object(text)?, extent)));
         named.collect::<Result<_, Error>>()?
-    } else if tools::profile(&stack).backend.is_releases {
+    } else if tools::of(&stack).state_is_releases() {
         state::objects_of_releases(&api, &stack, &kinds).await?
     } else {
         return Err(Error::Other("say what to adopt: --state FILE, or objects by name".to_owned()));

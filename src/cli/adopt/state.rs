@@ -2,17 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::Value;
-
 use super::Kinds;
-use crate::api::{Extent, Stack, Tool};
+use crate::api::{Extent, Stack};
 use crate::cli::{Error, output};
-use crate::k8s::{Api, Resource};
+use crate::drift::check::CheckError;
+use crate::k8s::Api;
 use crate::object::{ObjectRef, printable};
+use crate::tools;
+use crate::tools::releases::ReleaseStore as _;
 use crate::tools::state::{Recorded, Role, ToolState};
-use crate::tools::{
-    helm, {self},
-};
 
 type Objects = Vec<(ObjectRef, Extent)>;
 
@@ -47,15 +45,17 @@ pub async fn objects(
     }
 
     // Once it was owned, the tool's own next apply would be refused as a hand edit.
+    let remedy = tools::of(stack).unknown_manager_remedy();
     let has_other_manager = |resource: &mut Recorded| {
-        let manager = resource.manager.as_deref().filter(|_| stack.spec.tool == Tool::Terraform);
+        let manager = resource.manager.as_deref().filter(|_| remedy.is_some());
         manager.is_some_and(|manager| !tools::is_tool(stack, manager))
     };
     for Recorded { id, manager, .. } in resources.extract_if(.., has_other_manager) {
         output::note(&format!(
             "warning: left out {id}, which is applied as the field manager {}. Add that to \
-             spec.fieldManagers, or set field_manager = \"Terraform\"",
-            printable(&manager.unwrap_or_default())
+             spec.fieldManagers, or {}",
+            printable(&manager.unwrap_or_default()),
+            remedy.unwrap_or_default()
         ));
     }
 
@@ -97,22 +97,10 @@ async fn released(
     namespace: Option<&str>,
     is_wanted: impl Fn(&str, &str) -> bool,
 ) -> Result<Vec<Recorded>, Error> {
-    let deployed = Resource::SECRET.within(namespace).labelled("owner=helm,status=deployed");
-    let mut secrets = Vec::new();
-    let keep = |secret: Value| {
-        let text = |pointer| secret.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
-        if is_wanted(text("/metadata/namespace"), text("/metadata/labels/name")) {
-            secrets.push(secret);
-        }
-        true
-    };
-    api.each(&deployed, keep).await?;
-    if secrets.is_empty() {
-        return Ok(Vec::new());
-    }
-    let state = helm::from_secrets(&secrets)
-        .map_err(|source| Error::State { file: "Helm's release Secrets".to_owned(), source })?;
-    Ok(state.resources)
+    Ok(tools::release_store()
+        .deployed_objects(api, namespace, is_wanted)
+        .await
+        .map_err(CheckError::from)?)
 }
 
 fn in_scope(stack: &Stack, kinds: &Kinds, resources: &[Recorded]) -> Objects {

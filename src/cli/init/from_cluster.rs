@@ -7,19 +7,18 @@ use serde_json::{Value, json};
 
 use super::Options;
 use super::sketch::Sketch;
-use crate::api::{Stack, Tool};
+use crate::api::{Stack, ToolName};
 use crate::cli::Error;
 use crate::cli::adopt::Kinds;
 use crate::k8s::{Api, ApiError, Collection};
 use crate::object::{Object, ObjectRef};
 use crate::tools;
 
-const TOOLS: [Tool; 5] = [Tool::Pulumi, Tool::Terraform, Tool::Helm, Tool::Flux, Tool::ArgoCd];
 const AT_ONCE: usize = 8;
 
 /// An object that a tool manages.
 struct Found {
-    tool: Tool,
+    tool: ToolName,
     id: ObjectRef,
     mark: Option<String>,
 }
@@ -31,7 +30,7 @@ impl Found {
 }
 
 pub async fn sketch(api: &Api, ledger_namespace: &str, options: &Options) -> Result<Sketch, Error> {
-    let tools = TOOLS.into_iter().filter(|tool| options.tool.is_none_or(|only| only == *tool));
+    let tools = recognisable_tools().filter(|tool| options.tool.is_none_or(|only| only == *tool));
     let probes = tools.map(|tool| probe(tool, &options.namespace, ledger_namespace));
     let probes = probes.collect::<Result<Vec<_>, _>>()?;
 
@@ -68,12 +67,17 @@ pub async fn sketch(api: &Api, ledger_namespace: &str, options: &Options) -> Res
     Ok(sketch)
 }
 
+/// The tools that can be told by the field managers of their objects.
+fn recognisable_tools() -> impl Iterator<Item = ToolName> {
+    tools::TOOLS.iter().filter(|tool| !tool.field_managers().is_empty()).map(|tool| tool.name())
+}
+
 fn suffix(caveat: Option<&str>) -> String {
     caveat.map(|caveat| format!(". {caveat}")).unwrap_or_default()
 }
 
 /// The widest stack of a tool, which would own all that is looked for.
-fn probe(tool: Tool, namespaces: &[String], ledger_namespace: &str) -> Result<Stack, Error> {
+fn probe(tool: ToolName, namespaces: &[String], ledger_namespace: &str) -> Result<Stack, Error> {
     let namespaces = if namespaces.is_empty() { json!(["*"]) } else { json!(namespaces) };
     let spec =
         json!({"tool": tool, "namespaces": namespaces, "deployers": [], "clusterScoped": true});
@@ -96,7 +100,7 @@ async fn look(api: &Api, from: &Collection, probes: &[Stack]) -> Result<Vec<Foun
             found.extend(probes.iter().filter(owns).map(|probe| Found {
                 tool: probe.spec.tool,
                 id: object.id.clone(),
-                mark: (tools::profile(probe).mark)(&object),
+                mark: tools::of(probe).mark(&object),
             }));
         }
         true
@@ -105,10 +109,10 @@ async fn look(api: &Api, from: &Collection, probes: &[Stack]) -> Result<Vec<Foun
 }
 
 /// A cluster-scoped object says nothing of who deploys to the namespaces that were asked for.
-fn choose(found: &[Found], namespaces: &[String]) -> Result<Tool, String> {
+fn choose(found: &[Found], namespaces: &[String]) -> Result<ToolName, String> {
     let telling =
         || found.iter().filter(|found| namespaces.is_empty() || found.is_in_a_namespace());
-    let tools = TOOLS.into_iter().filter(|tool| telling().any(|found| found.tool == *tool));
+    let tools = recognisable_tools().filter(|tool| telling().any(|found| found.tool == *tool));
     match *tools.collect::<Vec<_>>() {
         [] => Err("found no object that the tool manages; try --state".to_owned()),
         [only] => Ok(only),
@@ -119,7 +123,7 @@ fn choose(found: &[Found], namespaces: &[String]) -> Result<Tool, String> {
     }
 }
 
-fn outline(tool: Tool, found: &[Found]) -> Sketch {
+fn outline(tool: ToolName, found: &[Found]) -> Sketch {
     let mut sketch = Sketch::new(tool);
     let marks = found
         .iter()

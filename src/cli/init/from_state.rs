@@ -33,7 +33,7 @@ pub fn sketch(state: &ToolState, kinds: Option<&Kinds>) -> Sketch {
     }
 
     let has_release = state.resources.iter().any(|r| matches!(r.role, Role::Release { .. }));
-    if has_release && !state.backend().is_releases {
+    if has_release && !state.is_releases() {
         let remark =
             "The state does not list its Helm releases' objects, which may need more scope.";
         sketch.remarks.push(remark.to_owned());

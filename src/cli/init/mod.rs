@@ -12,7 +12,7 @@ use clap::Args;
 
 use super::adopt::Kinds;
 use super::{Cluster, Error, output, state_file, values};
-use crate::api::{SubjectKind, SubjectSpec, Tool};
+use crate::api::{SubjectKind, SubjectSpec, ToolName};
 use crate::client::requests::who_am_i;
 use crate::k8s::ApiError;
 
@@ -29,7 +29,7 @@ pub struct Options {
     namespace: Vec<String>,
     /// Look only for this tool: pulumi, terraform, helm, flux or argocd
     #[arg(long, value_name = "NAME", value_parser = tool, conflicts_with = "state")]
-    tool: Option<Tool>,
+    tool: Option<ToolName>,
     /// Who runs the tool: serviceaccount:NAMESPACE/NAME, user:NAME or group:NAME. It may be
     /// repeated. By default, you
     #[arg(long, value_name = "SUBJECT", value_parser = subject)]
@@ -69,9 +69,9 @@ pub async fn run(cluster: &Cluster, options: &Options) -> Result<(), Error> {
     Ok(output::print(&sketch.render(&name, &deployers, options.deployer.is_empty()))?)
 }
 
-fn tool(text: &str) -> Result<Tool, &'static str> {
+fn tool(text: &str) -> Result<ToolName, &'static str> {
     let tool = serde_json::from_value(text.replace("opentofu", "terraform").into()).ok();
-    tool.filter(|tool| *tool != Tool::Custom)
+    tool.filter(|tool| *tool != ToolName::Custom)
         .ok_or("expected pulumi, terraform, helm, flux or argocd")
 }
 

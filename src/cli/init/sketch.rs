@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use super::yaml;
-use crate::api::{StateIdentity, SubjectSpec, Tool};
+use crate::api::{StateIdentity, SubjectSpec, ToolName};
 use crate::object::{ObjectRef, printable};
 
 pub struct Sketch {
-    tool: Tool,
+    tool: ToolName,
     pub namespaces: BTreeSet<String>,
     pub cluster_scoped: bool,
     pub state: StateIdentity,
@@ -16,7 +16,7 @@ pub struct Sketch {
 }
 
 impl Sketch {
-    pub fn new(tool: Tool) -> Self {
+    pub fn new(tool: ToolName) -> Self {
         Self {
             tool,
             namespaces: BTreeSet::new(),

@@ -3,9 +3,7 @@
 pub mod text;
 
 use std::ffi::OsString;
-use std::io::{
-    IsTerminal as _, Write as _, {self},
-};
+use std::io::{self, IsTerminal as _, Write as _};
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
@@ -14,19 +12,15 @@ use clap::Args;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
-use super::output::{
-    Format, {self},
-};
+use super::output::{self, Format};
 use super::run::{Console, ToolFlags, command, lease, listen};
 use super::{Cluster, Error, Exit, values};
 use crate::api::{Deploy, Runner, Stack};
 use crate::client::requests::{Patience, Purpose, RunLock};
-use crate::client::run::{Reporter as _, Supervisor, Toolkit};
-use crate::rollback::{
-    Aim, Hazard, Outcome, Plan, RollbackError, {self},
-};
+use crate::client::run::{Reporter as _, Supervisor, plan_rollback};
+use crate::rollback::{self, Aim, Hazard, Outcome, Plan, RollbackError};
 use crate::tools::driver::StateExport;
-use crate::tools::{self};
+use crate::tools::{self, ToolCommand};
 
 #[derive(Args)]
 pub struct Options {
@@ -78,15 +72,14 @@ pub async fn run(cluster: &Cluster, options: &Options) -> Result<Exit, Error> {
     };
     let mut scope = rollback::Options { include: options.include.clone(), aim, seen: Vec::new() };
 
-    let (mut plan, mut listening) =
-        (rollback::plan(&api, namespace, &stack, deploy, &scope).await, None);
+    let (mut plan, mut listening) = (plan_rollback(&api, &stack, deploy, &scope).await, None);
     if let (Err(RollbackError::Shared { .. }), Some((_, earlier))) = (&plan, &repair) {
         let toolkit = options.tool.toolkit(&stack, &command(&options.command))?;
         let supervisor = Supervisor::for_reading(listen()?, options.lease_duration);
         let repairer = options.tool.repairer(&api, &stack, toolkit, supervisor, &console);
         scope.aim = repairer.aim(deploy, earlier.as_ref()).await?;
         listening = Some(repairer.supervisor.interrupts);
-        plan = rollback::plan(&api, namespace, &stack, deploy, &scope).await;
+        plan = plan_rollback(&api, &stack, deploy, &scope).await;
     }
     let mut plan = plan?;
     options.show(&plan)?;
@@ -114,7 +107,7 @@ pub async fn run(cluster: &Cluster, options: &Options) -> Result<Exit, Error> {
     let undoing = async {
         // Whoever held the stack may have done some of the work, or made more.
         if has_waited {
-            plan = rollback::plan(&api, namespace, &stack, deploy, &scope).await?;
+            plan = plan_rollback(&api, &stack, deploy, &scope).await?;
             options.show(&plan)?;
             options.confirm(&plan)?;
         }
@@ -122,7 +115,7 @@ pub async fn run(cluster: &Cluster, options: &Options) -> Result<Exit, Error> {
         let outcome = plan.carry_out_while_held(&api, &interrupts.stop(), &run_lock.lost()).await;
         let exit = options.conclude(&plan, &outcome);
         let Some((toolkit, earlier)) = repair.filter(|_| !outcome.interrupted) else {
-            if !outcome.done.is_empty() && tools::profile(&stack).keeps_state {
+            if !outcome.done.is_empty() && tools::of(&stack).keeps_state() {
                 output::note(&advice(cluster, &stack, deploy));
             }
             return exit;
@@ -142,7 +135,7 @@ pub async fn run(cluster: &Cluster, options: &Options) -> Result<Exit, Error> {
 
 impl Options {
     /// What the state's repair needs, if it is asked for. A mistake in it must show before any write.
-    fn repair(&self, stack: &Stack) -> Result<Option<(Toolkit, Option<StateExport>)>, Error> {
+    fn repair(&self, stack: &Stack) -> Result<Option<(ToolCommand, Option<StateExport>)>, Error> {
         if self.command.is_empty() {
             return Ok(None);
         }

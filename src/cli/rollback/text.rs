@@ -2,9 +2,7 @@
 
 use std::fmt::Write as _;
 
-use crate::cli::words::{
-    BOLD, DIM, GREEN, RED, YELLOW, {self},
-};
+use crate::cli::words::{self, BOLD, DIM, GREEN, RED, YELLOW};
 use crate::object::{Change, printable};
 use crate::rollback::{Action, Outcome, Plan, Reason, Skip};
 

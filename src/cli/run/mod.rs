@@ -16,9 +16,7 @@ pub use self::tool::{ToolFlags, command};
 use super::{Cluster, Error, Exit, values};
 use crate::api::Runner;
 use crate::client::requests::{Patience, Purpose, RunLock};
-use crate::client::run::{
-    Deployment, Interrupts, Origin, Reporter as _, RunOptions, {self},
-};
+use crate::client::run::{self, Deployment, Interrupts, Origin, Reporter as _, RunOptions};
 
 #[derive(Args)]
 #[command(after_help = "It exits with the command's code, or 128 plus the signal that ended it. \

@@ -9,11 +9,10 @@ use clap::Args;
 use super::Console;
 use crate::api::{Deploy, Stack};
 use crate::cli::{Error, state_file};
-use crate::client::run::{
-    Backups, StateRepairer, Supervisor, Toolkit, {self},
-};
+use crate::client::run::{Backups, RunError, StateRepairer, Supervisor};
 use crate::k8s::Api;
 use crate::tools::driver::{Command, StateExport};
+use crate::tools::{self, ToolCommand};
 
 #[derive(Args)]
 #[command(next_help_heading = "State")]
@@ -60,18 +59,19 @@ pub fn command(words: &[OsString]) -> Command {
 
 impl ToolFlags {
     /// Fails if the stack has a state, and nothing says where. It runs nothing.
-    pub fn toolkit(&self, stack: &Stack, command: &Command) -> Result<Toolkit, Error> {
+    pub fn toolkit(&self, stack: &Stack, command: &Command) -> Result<ToolCommand, Error> {
         let tool_command = self.tool_command.as_deref().map(line).transpose()?;
         ensure_no_assignment("the command", command)?;
         tool_command.iter().try_for_each(|line| ensure_no_assignment("--tool-command", line))?;
-        Ok(Toolkit::new(stack, command, self.state_command.as_deref(), tool_command.as_ref())?)
+        Ok(ToolCommand::new(stack, command, self.state_command.as_deref(), tool_command.as_ref())
+            .map_err(RunError::from)?)
     }
 
     pub fn repairer<'a>(
         &'a self,
         api: &'a Api,
         stack: &'a Stack,
-        toolkit: Toolkit,
+        toolkit: ToolCommand,
         supervisor: Supervisor,
         reporter: &'a Console,
     ) -> StateRepairer<'a> {
@@ -98,7 +98,7 @@ impl ToolFlags {
     ) -> Result<Option<StateExport>, Error> {
         let kept = self.backups(stack).before_deploy(deploy);
         let Some(path) = file.or(kept.as_deref()) else { return Ok(None) };
-        let earlier = run::snapshot(state_file::text(path)?, stack.spec.tool);
+        let earlier = tools::read_export(state_file::text(path)?, stack.spec.tool);
         let earlier = earlier.and_then(|it| it.state.check(stack).map(|()| it));
         Ok(Some(earlier.map_err(state_file::about(path))?).filter(|it| !it.text.is_empty()))
     }

@@ -8,13 +8,13 @@ use serde::Serialize;
 
 use super::check::{Checked, Inputs};
 use super::{Cluster, Error, Exit, output, words};
-use crate::api::{Seq, Tool};
+use crate::api::{Seq, ToolName};
 use crate::drift::assessment::{Assessment, Finding, Notice};
 use crate::drift::check::Check;
 use crate::ledger::OpenRun;
 use crate::object::{ObjectRef, printable};
+use crate::tools;
 use crate::tools::state::LagKind;
-use crate::tools::{self};
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Format {
@@ -54,7 +54,7 @@ pub struct Report<'a> {
     stack: &'a str,
     in_step: bool,
     /// The tool whose state was compared.
-    state: Option<Tool>,
+    state: Option<ToolName>,
     /// How many of its resources agree with the cluster.
     agreeing: usize,
     seq: Seq,
@@ -155,7 +155,7 @@ pub async fn run(cluster: &Cluster, options: &Options) -> Result<Exit, Error> {
         options.inputs.check(cluster, !options.ledger_only).await?;
     if options.ack && (check.state.is_none() || check.assessment.findings.is_empty()) {
         let is_blind = check.state.is_none() && !options.unchecked;
-        if let Some(command) = tools::profile(&stack).backend.command.filter(|_| is_blind) {
+        if let Some(command) = tools::of(&stack).state_command().filter(|_| is_blind) {
             return Err(Error::Other(format!(
                 "--ack says that the state was checked, so it needs one: {command} | driftgate status --stack {} \
                  --state - --ack. To acknowledge on your word alone, add --unchecked",

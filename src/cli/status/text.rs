@@ -3,9 +3,7 @@
 use std::fmt::Write as _;
 
 use super::Report;
-use crate::cli::words::{
-    BOLD, DIM, GREEN, RED, YELLOW, {self},
-};
+use crate::cli::words::{self, BOLD, DIM, GREEN, RED, YELLOW};
 use crate::drift::assessment::{Cause, Notice};
 use crate::object::printable;
 

@@ -1,9 +1,7 @@
 //! Copies of a stack's state on this machine. A state may hold secrets, so only their owner can
 //! read them, and only the latest are kept.
 
-use std::io::{
-    Write as _, {self},
-};
+use std::io::{self, Write as _};
 use std::os::unix::fs::DirBuilderExt as _;
 use std::path::{Path, PathBuf};
 use std::{env, fs};

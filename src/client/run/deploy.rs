@@ -12,11 +12,9 @@ use super::{LAGGING, RunError, StateRepairer, code_of};
 use crate::api::Runner;
 use crate::client::requests::{RequestError, RunLock};
 use crate::ledger::{DeadRun, ToolProcess};
-use crate::rollback::{
-    Aim, RollbackError, {self},
-};
-use crate::tools::driver::{Command, DriverError, StateExport};
-use crate::tools::helm;
+use crate::rollback::{self, Aim, RollbackError};
+use crate::tools;
+use crate::tools::driver::{Command, DriverError, ReleaseCommand, Shell as _, StateExport};
 
 pub struct RunOptions {
     pub repair: bool,
@@ -72,7 +70,7 @@ impl<'a> Deployment<'a> {
     /// Returns whether the state is in step.
     async fn deploy(&mut self, command: &Command) -> Result<bool, RunError> {
         let stop = self.repairer.supervisor.interrupts.stop();
-        let marked = self.repairer.toolkit.marked(command, &self.run_lock.runner().id);
+        let marked = self.repairer.toolkit.with_run_id(command, &self.run_lock.runner().id);
         let (is_ready, earlier) = until(&stop, self.prepare(marked != *command)).await?;
         if !is_ready {
             self.say("The command was not run.");
@@ -126,10 +124,10 @@ impl<'a> Deployment<'a> {
             if let Some(state) = state.as_ref().filter(|_| repairer.stack.spec.rollback.is_some()) {
                 runner.shared = repairer.has_siblings(state).await?;
             }
-            let deploys = repairer.toolkit.helm.as_ref().is_some_and(helm::Invocation::deploys);
+            let deploys = repairer.toolkit.release_command().is_some_and(ReleaseCommand::deploys);
             if deploys && runner.release.is_some() && (is_marked || runner.wrapped) {
                 let held = state.iter().flat_map(|it| &it.state.resources);
-                let latest = held.map(|it| helm::History::of(it).latest).max();
+                let latest = held.map(|it| tools::release_tool().history(it).latest).max();
                 runner.revision = latest.unwrap_or(0).try_into().ok();
             }
             self.run_lock.begin(runner).await?;
@@ -184,7 +182,7 @@ impl<'a> Deployment<'a> {
         let settled = async {
             let (mut reading, locks) = unlocked?;
             let is_undoing = repair && !rollback_on_failure && locks != Locks::Held;
-            if is_undoing && self.repairer.toolkit.helm.is_some() {
+            if is_undoing && self.repairer.toolkit.release_command().is_some() {
                 let run = &self.run_lock.runner().id;
                 Box::pin(self.repairer.undo_failed_upgrade(earlier.as_ref(), run)).await?;
                 reading = self.repairer.read().await?;
@@ -244,7 +242,7 @@ impl<'a> Deployment<'a> {
         self.repairer.shell().ensure_uninterrupted()?;
         self.run_lock.roll_back().await?;
         let options = rollback::Options { aim, seen: seen.to_vec(), include: Vec::new() };
-        let plan = Box::pin(rollback::plan(api, &stack.ledger_namespace, stack, deploy, &options));
+        let plan = Box::pin(super::plan_rollback(api, stack, deploy, &options));
         let plan = match plan.await {
             Err(error @ (RollbackError::Shared { .. } | RollbackError::Rival { .. })) => {
                 self.say(&format!("Nothing is rolled back: {error}."));

@@ -10,7 +10,6 @@ mod origin;
 mod process;
 mod repairer;
 mod shell;
-mod tool;
 
 use std::io;
 
@@ -19,11 +18,14 @@ pub use self::deploy::{Deployment, RunOptions};
 pub use self::origin::Origin;
 pub use self::process::{Interrupts, Supervisor, code_of, watchdog};
 pub use self::repairer::StateRepairer;
-pub use self::tool::{Toolkit, snapshot};
-use crate::client::requests::RequestError;
+use crate::api::{Deploy, Stack};
+use crate::client::requests::{self, RequestError};
 use crate::drift::check::{Check, CheckError};
-use crate::rollback::{Outcome, Plan, RollbackError};
+use crate::k8s::Api;
+use crate::rollback::{self, Outcome, Plan, RollbackError};
+use crate::tools::CommandError;
 use crate::tools::driver::DriverError;
+use crate::tools::releases::ReleaseError;
 use crate::tools::state::StateError;
 
 /// The exit code for a state that lags or is locked.
@@ -48,15 +50,31 @@ pub enum RunError {
     Rollback(#[from] RollbackError),
     #[error(transparent)]
     StateChecker(#[from] CheckError),
+    #[error(transparent)]
+    Command(#[from] CommandError),
     #[error("failed to back the state up, so it was left as it is: {0}; see --backup-dir")]
     Backup(io::Error),
-    /// A whole sentence, which says what to do instead.
-    #[error("{0}")]
-    Unable(String),
 }
 
 impl From<StateError> for RunError {
     fn from(error: StateError) -> Self {
         Self::Driver(error.into())
     }
+}
+
+impl From<ReleaseError> for RunError {
+    fn from(error: ReleaseError) -> Self {
+        Self::StateChecker(error.into())
+    }
+}
+
+/// Plans a rollback with the snapshots that the server hands to a deployer.
+pub async fn plan_rollback(
+    api: &Api,
+    stack: &Stack,
+    deploy: Deploy,
+    options: &rollback::Options,
+) -> Result<Plan, RollbackError> {
+    let snapshots = requests::images(api, &stack.ledger_namespace, &stack.name, deploy);
+    rollback::plan(api, stack, deploy, options, snapshots).await
 }

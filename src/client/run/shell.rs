@@ -18,12 +18,6 @@ pub(super) struct Supervised<'a> {
 }
 
 impl Supervised<'_> {
-    pub fn ensure_uninterrupted(&self) -> Result<(), DriverError> {
-        let Supervisor { interrupts, lost, .. } = self.supervisor;
-        let is_over = interrupts.first().is_some() || lost.is_cancelled();
-        if is_over { Err(DriverError::Interrupted) } else { Ok(()) }
-    }
-
     /// Drivers are plain code. The Lease is renewed on other threads meanwhile.
     fn wait<T>(&self, work: impl Future<Output = T>) -> Result<T, DriverError> {
         self.ensure_uninterrupted()?;
@@ -33,6 +27,12 @@ impl Supervised<'_> {
 }
 
 impl Shell for Supervised<'_> {
+    fn ensure_uninterrupted(&self) -> Result<(), DriverError> {
+        let Supervisor { interrupts, lost, .. } = self.supervisor;
+        let is_over = interrupts.first().is_some() || lost.is_cancelled();
+        if is_over { Err(DriverError::Interrupted) } else { Ok(()) }
+    }
+
     fn output(&self, command: &Command) -> Result<Output, DriverError> {
         self.wait(self.supervisor.capture(command, self.driver))?.map_err(not_started(command))
     }

@@ -6,7 +6,7 @@ use super::Evidence;
 use crate::api::Via;
 use crate::ledger::Entry;
 use crate::object::{Object, printable};
-use crate::tools::helm;
+use crate::tools;
 use crate::tools::state::{Recorded, Role, ToolState};
 
 /// Whether a missing object went as it was declared to. To forget a Job that has, would have the
@@ -46,16 +46,16 @@ pub(super) fn other_holder(
     if recorded.role == Role::Patch {
         return None;
     }
-    let mark = (helm::PROFILE.mark)(object);
-    let is_declared =
-        || recorded.declared["metadata"]["annotations"].get(helm::RELEASE_NAME).is_some();
+    let mark = tools::release_tool().mark(object);
+    let [_, name] = tools::release_tool().layout().mark_annotations;
+    let is_declared = || recorded.declared["metadata"]["annotations"].get(name).is_some();
     let is_anothers = |mark: &String| {
-        if state.backend().is_releases { *mark != recorded.address } else { !is_declared() }
+        if state.is_releases() { *mark != recorded.address } else { !is_declared() }
     };
     // Outside Helm, a mark may be left from before the tool took the object over.
     let is_owned = evidence.ledger.ownership(&object.id.uid, object.version).is_some();
     let is_replaced = recorded.id.uid != object.id.uid;
-    let mark = mark.filter(|_| state.backend().is_releases || (is_replaced && !is_owned));
+    let mark = mark.filter(|_| state.is_releases() || (is_replaced && !is_owned));
     if let Some(mark) = mark.filter(is_anothers) {
         return Some(format!("release {}", printable(&mark)));
     }

@@ -2,43 +2,19 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::compare::Comparison;
 use super::evidence::is;
+use super::result::{Assessment, Subject, field};
 use super::{
-    Cause, Conflict, Evidence, Finding, Foreign, Live, Notice, NoticeKind, Presence, Trust,
-    absence, conflict, hooks, orphans, providers, stale, unacknowledged,
+    Evidence, Foreign, Live, Notice, NoticeKind, Presence, Trust, absence, conflict, hooks,
+    orphans, providers, stale, unacknowledged,
 };
-use crate::api::{Extent, Operation, Tool};
-use crate::ledger::Entry;
-use crate::object::{Change, FieldPath, Key, Object, ObjectRef, Redactor};
+use crate::api::{Extent, Operation};
+use crate::object::{Key, Object, Redactor};
+use crate::tools::Tool;
 use crate::tools::state::{Lag, LagKind, Recorded, Role, ToolState};
-
-#[derive(Debug, Default)]
-pub struct Assessment {
-    pub findings: Vec<Finding>,
-    /// With a state, one for each finding.
-    pub lags: Vec<Lag>,
-    pub notices: Vec<Notice>,
-    pub conflicts: Vec<Conflict>,
-    /// The resources that agree with the cluster, with their addresses.
-    pub in_step: Vec<(ObjectRef, String)>,
-    /// The state's objects that the ledger shares with another stack.
-    pub claims: Vec<(ObjectRef, Extent)>,
-    /// The indices of the state's resources whose objects are known to be here, or not to be.
-    pub checked: Vec<usize>,
-    /// With no state, whether something is unacknowledged that no finding shows.
-    pub is_in_doubt: bool,
-    /// Whether an owned object is of a Helm release that the state lacks, and a plan might name.
-    pub lacks_a_release: bool,
-    /// The break-glass fixes that nobody has acknowledged, and that are no lag.
-    pub fixes: Vec<Finding>,
-    /// The objects, whole, that a tool of this kind has lately created, and that no state names.
-    pub strays: Vec<Value>,
-    /// What becomes [`Recorded::tolerated`], by the resource's index.
-    pub tolerated: HashMap<usize, Lag>,
-}
 
 /// With no state, the findings are what nobody has acknowledged.
 pub fn assess(
@@ -55,13 +31,6 @@ pub fn assess(
     assessment.notices.extend(stale::notices(evidence, live));
     assessment.notices.sort_by_key(|notice| notice.kind);
     Ok(assessment)
-}
-
-/// One resource of the state.
-#[derive(Clone, Copy)]
-pub(super) struct Subject<'a> {
-    pub index: usize,
-    pub recorded: &'a Recorded,
 }
 
 impl Assessment {
@@ -174,9 +143,7 @@ impl Assessment {
                 );
             }
             // Helm refuses to upgrade from a manifest in a version that is no longer served.
-            (_, Some(object))
-                if object.id.api_version != id.api_version && state.backend().is_releases =>
-            {
+            (_, Some(object)) if object.id.api_version != id.api_version && state.is_releases() => {
                 let versions = [id, &object.id].map(|id| json!(id.api_version));
                 let changes =
                     vec![field("apiVersion", Some(versions[0].clone()), versions[1].clone())];
@@ -191,7 +158,7 @@ impl Assessment {
                 );
             }
             (_, Some(object)) => {
-                self.compare(evidence, state.tool, live, subject, &object, patchers);
+                self.compare(evidence, state.tool(), live, subject, &object, patchers);
             }
             (_, None) => {
                 self.notice(subject, NoticeKind::Unchecked, "was not checked: it cannot be read");
@@ -199,26 +166,10 @@ impl Assessment {
         }
     }
 
-    /// Whether another release or stack holds `object` now. If so, it is reported and left alone.
-    pub(super) fn is_anothers(
-        &mut self,
-        evidence: &Evidence<'_>,
-        state: &ToolState,
-        subject: Subject<'_>,
-        object: &Object,
-    ) -> bool {
-        let Some(holder) = absence::other_holder(evidence, state, subject.recorded, object) else {
-            return false;
-        };
-        self.notice(subject, NoticeKind::Remark, format!("belongs to {holder}, and is left alone"));
-        self.tolerated.insert(subject.index, subject.lag(LagKind::Ghost, &object.id));
-        true
-    }
-
     fn compare(
         &mut self,
         evidence: &Evidence<'_>,
-        tool: Tool,
+        tool: &dyn Tool,
         live: &Live,
         subject: Subject<'_>,
         object: &Object,
@@ -259,7 +210,7 @@ impl Assessment {
                 format!("has {path} set, perhaps by a hook of its chart; it is left alone");
             self.notice(subject, NoticeKind::Remark, message);
         }
-        if !tolerated.is_empty() && tool == Tool::Helm {
+        if !tolerated.is_empty() && tool.state_is_releases() {
             let lag = subject.lag(LagKind::Drifted, id);
             let lag = Lag { live: live.value(id), changes: tolerated, ..lag };
             self.tolerated.insert(subject.index, lag);
@@ -275,50 +226,6 @@ impl Assessment {
         };
         self.found(lag, Some(subject), difference.shown, &difference.entries);
     }
-
-    pub(super) fn found(
-        &mut self,
-        lag: Lag,
-        subject: Option<Subject<'_>>,
-        changes: Vec<Change>,
-        entries: &[&Entry],
-    ) {
-        self.findings.push(Finding {
-            kind: lag.kind,
-            object: lag.object.clone(),
-            address: subject.map(|subject| subject.recorded.address.clone()),
-            changes,
-            entries: Cause::list(entries),
-            fix: None,
-        });
-        self.lags.push(lag);
-    }
-
-    pub(super) fn notice(
-        &mut self,
-        Subject { recorded, .. }: Subject<'_>,
-        kind: NoticeKind,
-        message: impl Into<String>,
-    ) {
-        self.notices.push(Notice {
-            address: Some(recorded.address.clone()),
-            ..Notice::new(kind, Some(&recorded.id), message)
-        });
-    }
-}
-
-impl Subject<'_> {
-    pub fn lag(self, kind: LagKind, object: &ObjectRef) -> Lag {
-        Lag {
-            kind,
-            object: object.clone(),
-            resource: Some(self.index),
-            live: None,
-            changes: Vec::new(),
-            is_opaque: false,
-            undone: None,
-        }
-    }
 }
 
 /// Whether what replaced an old copy is gone, as after a rollback. A corrected state makes
@@ -327,9 +234,5 @@ fn is_last_copy(state: &ToolState, live: &Live, copy: &Recorded) -> bool {
     let is_gone = |own: &Recorded| matches!(live.presence(&own.id), Some(Presence::Absent));
     let mut successors =
         state.resources.iter().filter(|own| own.role == Role::Whole && own.address == copy.address);
-    state.backend().import.is_some() && successors.any(is_gone)
-}
-
-pub(super) fn field(name: &str, before: Option<Value>, after: Value) -> Change {
-    Change { path: FieldPath::of(&[name]), before, after: Some(after) }
+    state.tool().state_import().is_some() && successors.any(is_gone)
 }

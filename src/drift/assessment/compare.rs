@@ -6,14 +6,13 @@ use serde_json::Value;
 
 use super::Evidence;
 use super::evidence::{is, is_incomplete, net_changes, touches};
-use super::hooks::ByHook;
+use super::hooks::{self, ByHook};
 use crate::api::{Operation, Via};
 use crate::ledger::Entry;
 use crate::object::{Change, FieldPath, FieldSet, Key, Manager, Object, Redactor, diff};
-use crate::policy;
 use crate::tools::state::align::is_zero;
 use crate::tools::state::{LagKind, Recorded, Role, View};
-use crate::tools::{self};
+use crate::{policy, tools};
 
 const HIDDEN: &str = "(redacted)";
 
@@ -207,6 +206,11 @@ impl<'a> Comparison<'a> {
                 .any(|entry| entry.is_autoscaler() || self.patchers.contains(&entry.name.as_str()))
     }
 
+    fn is_by_hook(&self, path: &FieldPath) -> ByHook {
+        let writer = || self.holders(path).find(|entry| !self.is_tool(entry));
+        hooks::set_field(self.recorded, path, || self.latest(path), writer)
+    }
+
     fn is_declared(&self, path: &FieldPath) -> bool {
         let is_set = |value: &Value| {
             !value.is_null() && value.as_array().is_none_or(|items| !items.is_empty())
@@ -226,7 +230,7 @@ impl<'a> Comparison<'a> {
         held.iter().filter(move |(_, fields)| fields.overlaps(path)).map(|(entry, _)| *entry)
     }
 
-    pub(super) fn latest(&self, path: &FieldPath) -> Option<&'a Entry> {
+    fn latest(&self, path: &FieldPath) -> Option<&'a Entry> {
         self.later.iter().copied().rfind(|entry| touches(entry, path))
     }
 

@@ -5,9 +5,8 @@
 use serde_json::{Map, Value, json};
 
 use super::compare::Comparison;
-use crate::api::Tool;
 use crate::object::{Change, FieldPath, Manager, ObjectRef, Step};
-use crate::tools;
+use crate::tools::Tool;
 
 #[derive(Debug)]
 pub struct Conflict {
@@ -22,19 +21,17 @@ pub struct Conflict {
 /// `changes` are the resource's lag, and `live` is the object whole.
 pub(super) fn find(
     comparison: &Comparison<'_>,
-    tool: Tool,
+    tool: &dyn Tool,
     changes: &[Change],
     live: impl FnOnce() -> Option<Value>,
 ) -> Option<Conflict> {
     let (recorded, object) = (comparison.recorded, comparison.live);
     let usual = recorded.manager.as_deref()?;
-    // Helm applies under the name of its program, which no revision records.
+    // A release is applied under the name of the program, which no revision records.
     let own = object.managed.iter().find(|entry| entry.applies && comparison.is_tool(entry));
-    let manager = own.filter(|_| tool == Tool::Helm).map_or(usual, |entry| &entry.name);
+    let manager = own.filter(|_| tool.state_is_releases()).map_or(usual, |entry| &entry.name);
     let is_in_the_way = |entry: &&Manager| {
-        !comparison.is_tool(entry)
-            && entry.subresource != "status"
-            && !(tools::profile_of(tool).backend.takes_over)(entry)
+        !comparison.is_tool(entry) && entry.subresource != "status" && !tool.takes_over(entry)
     };
 
     let (mut paths, mut managers) = (Vec::new(), Vec::new());

@@ -3,7 +3,6 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::compare::Comparison;
 use crate::api::Via;
 use crate::ledger::Entry;
 use crate::object::{FieldPath, Manager, Step};
@@ -26,38 +25,42 @@ pub(super) fn made(recorded: &Recorded, entry: &Entry) -> bool {
         && entry.user.as_ref().is_some_and(|user| recorded.hooks.users.contains(user))
 }
 
-impl Comparison<'_> {
-    pub(super) fn is_by_hook(&self, path: &FieldPath) -> ByHook {
-        let (recorded, hooks) = (self.recorded, &self.recorded.hooks);
-        if hooks.users.is_empty() {
-            return ByHook::No;
-        }
-        // A rollback puts back what was there, whoever had set it.
-        let latest = self.latest(path).filter(|it| it.user.is_some() && it.via != Via::Rollback);
-        if let Some(entry) = latest {
-            return if made(recorded, entry) { ByHook::Yes } else { ByHook::No };
-        }
+/// Whether a hook set the field. `latest` is the last entry that changed it, and `writer` is the
+/// first manager other than the tool that holds it.
+pub(super) fn set_field<'a>(
+    recorded: &Recorded,
+    path: &FieldPath,
+    latest: impl FnOnce() -> Option<&'a Entry>,
+    writer: impl FnOnce() -> Option<&'a Manager>,
+) -> ByHook {
+    let hooks = &recorded.hooks;
+    if hooks.users.is_empty() {
+        return ByHook::No;
+    }
+    // A rollback puts back what was there, whoever had set it.
+    let latest = latest().filter(|it| it.user.is_some() && it.via != Via::Rollback);
+    if let Some(entry) = latest {
+        return if made(recorded, entry) { ByHook::Yes } else { ByHook::No };
+    }
 
-        let mut writers = self.holders(path).filter(|entry| !self.is_tool(entry)).peekable();
-        let Some(writer) = writers.peek().copied() else { return ByHook::No };
-        let is_during = |time: Timestamp| {
-            let is_in = |(from, until): &(Timestamp, Timestamp)| {
-                from.duration_since(time) <= SLACK && time.duration_since(*until) <= SLACK
-            };
-            hooks.runs.iter().any(is_in)
+    let Some(writer) = writer() else { return ByHook::No };
+    let is_during = |time: Timestamp| {
+        let is_in = |(from, until): &(Timestamp, Timestamp)| {
+            from.duration_since(time) <= SLACK && time.duration_since(*until) <= SLACK
         };
-        let is_open = path.find(&recorded.declared).is_none_or(is_zero)
-            || path.0.last() == Some(&Step::Field("caBundle".to_owned()));
-        if is_for_people(writer) {
-            ByHook::No
-        } else if writer.time.parse().is_ok_and(is_during) {
-            ByHook::Yes
-        } else if is_open {
-            // Helm keeps the times of a hook's run only in the revision that ran it.
-            ByHook::Perhaps
-        } else {
-            ByHook::No
-        }
+        hooks.runs.iter().any(is_in)
+    };
+    let is_open = path.find(&recorded.declared).is_none_or(is_zero)
+        || path.0.last() == Some(&Step::Field("caBundle".to_owned()));
+    if is_for_people(writer) {
+        ByHook::No
+    } else if writer.time.parse().is_ok_and(is_during) {
+        ByHook::Yes
+    } else if is_open {
+        // Helm keeps the times of a hook's run only in the revision that ran it.
+        ByHook::Perhaps
+    } else {
+        ByHook::No
     }
 }
 

@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 
-use jiff::Timestamp;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::Finding;
 use crate::object::{Object, ObjectRef};
+use crate::tools::releases::ReleaseStatus;
+use crate::tools::state::release_address;
 
 #[derive(Debug)]
 pub enum Presence {
@@ -21,27 +22,13 @@ pub enum Presence {
     Unknown(String),
 }
 
-/// The latest revision of a Helm release.
-#[derive(Clone, Debug)]
-pub struct ReleaseStatus {
-    pub revision: u64,
-    pub status: String,
-    pub created: Option<Timestamp>,
-    /// Whether a repair appended it.
-    pub is_recorded: bool,
-    /// Whether Helm ever finished deploying the release.
-    pub was_installed: bool,
-    /// The field managers of the release's Secrets.
-    pub writers: Vec<String>,
-    /// For a release inside another tool's state, how its own record lags.
-    pub findings: Vec<Finding>,
-}
-
 #[derive(Debug, Default)]
 pub struct Live {
     objects: HashMap<String, Presence>,
     /// By namespace, then by name. A namespace is missing if its releases could not be read.
     pub releases: HashMap<String, HashMap<String, ReleaseStatus>>,
+    /// For each release inside another tool's state, by address, how its own record lags.
+    pub release_findings: HashMap<String, Vec<Finding>>,
 }
 
 fn key(id: &ObjectRef) -> String {
@@ -65,6 +52,10 @@ impl Live {
 
     pub(super) fn release(&self, namespace: &str, name: &str) -> Option<&ReleaseStatus> {
         self.releases.get(namespace)?.get(name)
+    }
+
+    pub(super) fn findings_in(&self, release: &ObjectRef) -> &[Finding] {
+        self.release_findings.get(&release_address(release)).map_or(&[], Vec::as_slice)
     }
 
     /// Whatever holds the name of `id`, whole.

@@ -14,15 +14,17 @@ mod orphans;
 mod providers;
 mod releases;
 mod report;
+mod result;
 mod stale;
 mod unacknowledged;
 
-pub use self::assess::{Assessment, assess};
+pub use self::assess::assess;
 pub use self::conflict::Conflict;
 pub use self::evidence::Evidence;
-pub use self::live::{Live, Presence, ReleaseStatus};
+pub use self::live::{Live, Presence};
 pub use self::providers::{Foreign, Trust};
 pub use self::report::{Cause, Finding, Notice, NoticeKind};
+pub use self::result::Assessment;
 pub use self::stale::workloads_to_check;
 
 #[cfg(test)]

@@ -5,17 +5,15 @@
 
 use std::collections::HashSet;
 
-use super::assess::Subject;
 use super::evidence::is;
-use super::releases::is_unfinished;
+use super::releases::{is_unfinished, owned_objects};
+use super::result::Subject;
 use super::{Assessment, Evidence, Live, Notice, NoticeKind};
 use crate::api::{Extent, Operation, Via};
 use crate::ledger::Entry;
 use crate::object::{Object, ObjectKey, ObjectRef, shell_word};
+use crate::tools;
 use crate::tools::state::{Lag, LagKind, Role, ToolState};
-use crate::tools::{
-    helm, {self},
-};
 
 const TAKEN: &str = "is to be created, but the name is taken by an object that is not this stack's";
 
@@ -33,14 +31,14 @@ pub(super) fn find(
     let mut accounted: HashSet<_> = held.iter().map(|subject| subject.recorded.id.key()).collect();
 
     // A pending create was begun. A plan says only what the program wants, whoever has the name.
-    let is_planned = state.backend().add_plan.is_some();
+    let needs_plan = state.tool().plan_reader().is_some();
 
     for &&subject in &creating {
         let is_new = |id: &ObjectRef| !accounted.contains(&id.key()) && is_new(evidence, id);
         let id =
             generated(evidence, subject, &creating, live, is_new).unwrap_or(&subject.recorded.id);
         if subject.recorded.is_release() {
-            if is_planned && is_anothers_release(evidence, live, id) {
+            if needs_plan && is_anothers_release(evidence, live, id) {
                 assessment.notice(subject, NoticeKind::Remark, TAKEN);
             } else {
                 assessment.find_release(evidence, live, subject);
@@ -59,14 +57,14 @@ pub(super) fn find(
             continue;
         }
         let is_marked =
-            (helm::PROFILE.mark)(&object).is_some_and(|it| it == subject.recorded.address);
+            tools::release_tool().mark(&object).is_some_and(|it| it == subject.recorded.address);
         let is_owned = evidence.ledger.ownership(&object.id.uid, object.version).is_some();
         let is_anothers = object.stamp.stack.as_ref().is_some_and(|name| *name != stack.name);
         let is_own =
             is_owned || (tools::manages(stack, &object) && !is_anothers && !stack.covers(id));
-        let is_own = is_own && !(is_planned && predates_the_state(evidence, &object));
+        let is_own = is_own && !(needs_plan && predates_the_state(evidence, &object));
         // Every release writes as Helm, and only its marks tell whose an object is.
-        if is_own && (is_marked || !state.backend().is_releases) {
+        if is_own && (is_marked || !state.is_releases()) {
             let lag = Lag { live: live.value(id), ..subject.lag(LagKind::Orphan, &object.id) };
             assessment.found(lag, Some(subject), Vec::new(), creation(&object.id).as_slice());
         } else {
@@ -101,10 +99,8 @@ fn predates_the_state(evidence: &Evidence<'_>, object: &Object) -> bool {
 /// Whether a release of this name was installed whole, and no object of it is new.
 fn is_anothers_release(evidence: &Evidence<'_>, live: &Live, release: &ObjectRef) -> bool {
     let namespace = release.namespace.as_deref().unwrap_or("default");
-    let mark = Some(format!("{namespace}/{}", release.name));
-    let is_its = |id| live.object(id).is_some_and(|object| (helm::PROFILE.mark)(&object) == mark);
     live.release(namespace, &release.name).is_some_and(|latest| latest.was_installed)
-        && !evidence.ledger.owned().any(|(id, _)| is_new(evidence, id) && is_its(id))
+        && !owned_objects(evidence, live, release).any(|id| is_new(evidence, id))
 }
 
 /// The owned objects that the state neither holds nor means to create.
@@ -122,7 +118,7 @@ fn find_unnamed(
     let releases: HashSet<_> = releases
         .map(|held| Some(format!("{}/{}", held.id.namespace.as_ref()?, held.id.name)))
         .collect();
-    for (namespace, found) in live.releases.iter().filter(|_| !state.backend().is_releases) {
+    for (namespace, found) in live.releases.iter().filter(|_| !state.is_releases()) {
         assessment.lacks_a_release |= found.iter().any(|(name, latest)| {
             is_unfinished(evidence, namespace, latest)
                 && !releases.contains(&Some(format!("{namespace}/{name}")))
@@ -132,7 +128,7 @@ fn find_unnamed(
         subjects.iter().map(|it| it.recorded.address.as_str()).collect();
     // A release that was read only in part may list the object after all.
     addresses.retain(|address| state.remarks.iter().all(|(partial, _)| partial != address));
-    let is_planned = state.backend().add_plan.is_some();
+    let needs_plan = state.tool().plan_reader().is_some();
     let places: HashSet<_> =
         subjects.iter().filter_map(|it| it.recorded.id.namespace.as_ref()).collect();
     let lacking = evidence.ledger.owned().filter(|(id, ownership)| {
@@ -146,24 +142,24 @@ fn find_unnamed(
         else {
             continue;
         };
-        let mark = (helm::PROFILE.mark)(&object);
+        let mark = tools::release_tool().mark(&object);
         if evidence.release.is_some_and(|own| mark.as_deref() != Some(own)) {
             continue;
         }
         let is_of_the_state = mark.as_deref().is_some_and(|mark| addresses.contains(mark));
         // Each namespace of a pattern may have a state of its own. Only a plan can claim this one.
-        let is_beside = is_planned
+        let is_beside = needs_plan
             && stack.has_patterns()
             && id.namespace.as_ref().is_none_or(|it| !places.contains(it));
         let release =
             format!("driftgate release --stack {} {}", stack.name, shell_word(&id.path()));
-        if helm::is_part_of_a_release(&object) && !state.backend().is_releases {
+        if tools::release_tool().is_part_of_a_release(&object) && !state.is_releases() {
             assessment.notices.extend(changed_within_release(evidence, id));
             assessment.lacks_a_release |= !releases.contains(&mark);
         } else if let Some(entry) = creation(id).filter(|entry| {
             !is_beside
                 && is_unrecorded(evidence, state, &object, entry)
-                && (!state.backend().is_releases || (is_of_the_state && !id.holds_data()))
+                && (!state.is_releases() || (is_of_the_state && !id.holds_data()))
         }) {
             let lag = Lag {
                 kind: LagKind::Orphan,
@@ -175,8 +171,8 @@ fn find_unnamed(
                 undone: None,
             };
             assessment.found(lag, None, Vec::new(), &[entry]);
-        } else if !state.backend().is_releases || is_of_the_state {
-            if is_new(evidence, id) && !state.backend().is_releases && is_planned == is_beside {
+        } else if !state.is_releases() || is_of_the_state {
+            if is_new(evidence, id) && !state.is_releases() && needs_plan == is_beside {
                 assessment.strays.extend(live.value(id));
             }
             let message = "is guarded, but is not in the state; it may be another stack's, or have \
@@ -220,8 +216,7 @@ fn is_unrecorded(
 ) -> bool {
     evidence.is_by_tool(create)
         && evidence.is_unacknowledged(create)
-        && (create.via == Via::Rollback
-            || !(state.backend().may_have_let_go)(state, object, create.time))
+        && (create.via == Via::Rollback || !state.tool().may_have_let_go(object))
 }
 
 /// The state holds no values for a release's objects, so only the ledger can tell of drift in them.
@@ -230,7 +225,8 @@ fn changed_within_release(evidence: &Evidence<'_>, id: &ObjectRef) -> Option<Not
     let latest = entries.iter().rfind(|entry| !entry.exempt)?;
     (evidence.is_unacknowledged(latest) && !evidence.is_by_tool(latest)).then(|| {
         let message = format!(
-            "belongs to a Helm release, and was changed outside it by entry {}",
+            "belongs to a {} release, and was changed outside it by entry {}",
+            tools::release_tool().title(),
             latest.seq
         );
         let fix = format!(

@@ -2,17 +2,15 @@
 
 use serde_json::json;
 
-use super::assess::{Subject, field};
 use super::evidence::{is, net_changes};
-use super::{Assessment, Cause, Evidence, Finding, Live, Notice, NoticeKind, ReleaseStatus};
+use super::result::{Subject, field};
+use super::{Assessment, Cause, Evidence, Finding, Live, Notice, NoticeKind};
 use crate::api::{Operation, Via};
 use crate::ledger::Entry;
-use crate::object::{Change, ObjectRef};
-use crate::policy;
-use crate::tools::state::{Lag, LagKind, ToolState};
-use crate::tools::{
-    helm, {self},
-};
+use crate::object::{Change, Object, ObjectRef};
+use crate::tools::releases::{OBJECTS, ReleaseStatus};
+use crate::tools::state::{Lag, LagKind, ToolState, release_address};
+use crate::{policy, tools};
 
 impl Assessment {
     /// A release that the state holds at `revision`.
@@ -32,7 +30,7 @@ impl Assessment {
             // Helm can keep releases in ConfigMaps or a database, so a missing Secret is no proof.
             let was_uninstalled = |entries: &Vec<&Entry>| {
                 let mut managers = entries.iter().filter_map(|entry| entry.manager.as_deref());
-                managers.any(helm::guard::is_embedded_helm)
+                managers.any(|name| tools::release_tool().is_embedded_manager(name))
                     && entries.last().is_some_and(|last| {
                         is(last, Operation::Delete)
                             && evidence.is_unacknowledged(last)
@@ -49,16 +47,17 @@ impl Assessment {
         if latest.revision != revision {
             changes.push(field("revision", Some(json!(revision)), json!(latest.revision)));
         }
-        if helm::is_stuck(&latest.status) {
+        if tools::release_tool().is_stuck(&latest.status) {
             changes.push(field("status", None, json!(latest.status)));
         }
-        if changes.is_empty() && latest.findings.is_empty() {
+        let within = live.findings_in(id);
+        if changes.is_empty() && within.is_empty() {
             return self.in_step.push((id.clone(), subject.recorded.address.clone()));
         }
         let is_drift = |cause: &Cause| !matches!(cause.via, Via::Deploy | Via::Rollback);
-        let is_drifted = latest.findings.iter().any(|it| it.entries.iter().any(is_drift));
+        let is_drifted = within.iter().any(|it| it.entries.iter().any(is_drift));
         let kind = if is_drifted { LagKind::Drifted } else { LagKind::Behind };
-        self.found_release(subject, kind, changes, latest);
+        self.found_release(subject, kind, changes, within);
     }
 
     /// A release that is to be created, and exists already. It is this stack's if one of its objects
@@ -77,7 +76,7 @@ impl Assessment {
                 field("revision", None, latest.revision.into()),
                 field("status", None, latest.status.as_str().into()),
             ];
-            self.found_release(subject, LagKind::Orphan, changes, latest);
+            self.found_release(subject, LagKind::Orphan, changes, live.findings_in(id));
         }
     }
 
@@ -86,18 +85,17 @@ impl Assessment {
         subject: Subject<'_>,
         kind: LagKind,
         mut changes: Vec<Change>,
-        latest: &ReleaseStatus,
+        within: &[Finding],
     ) {
-        let within = latest.findings.iter();
         let objects: Vec<_> =
-            within.clone().map(|it| format!("{} {}", it.kind, it.object)).collect();
+            within.iter().map(|it| format!("{} {}", it.kind, it.object)).collect();
         if !objects.is_empty() {
-            changes.push(field(helm::OBJECTS, None, objects.into()));
+            changes.push(field(OBJECTS, None, objects.into()));
         }
         let lag = Lag { changes: changes.clone(), ..subject.lag(kind, &subject.recorded.id) };
         self.found(lag, Some(subject), changes, &[]);
         if let Some(finding) = self.findings.last_mut() {
-            finding.entries = within.flat_map(|it| it.entries.clone()).collect();
+            finding.entries = within.iter().flat_map(|it| it.entries.clone()).collect();
             finding.entries.sort_by_key(|cause| cause.seq);
         }
     }
@@ -140,12 +138,20 @@ impl Assessment {
     }
 }
 
-/// Whether the stack owns an object of the release.
 fn has_objects(evidence: &Evidence<'_>, live: &Live, release: &ObjectRef) -> bool {
-    let namespace = release.namespace.as_deref().unwrap_or("default");
-    let mark = Some(format!("{namespace}/{}", release.name));
-    let mut owned = evidence.ledger.owned().filter_map(|(id, _)| live.object(id));
-    owned.any(|object| (helm::PROFILE.mark)(&object) == mark)
+    owned_objects(evidence, live, release).next().is_some()
+}
+
+/// The objects of the release that the stack owns.
+pub(super) fn owned_objects<'a>(
+    evidence: &'a Evidence<'_>,
+    live: &'a Live,
+    release: &ObjectRef,
+) -> impl Iterator<Item = &'a ObjectRef> {
+    let mark = Some(release_address(release));
+    let is_its = move |object: Object| tools::release_tool().mark(&object) == mark;
+    let owned = evidence.ledger.owned().map(|(id, _)| id);
+    owned.filter(move |id| live.object(id).is_some_and(&is_its))
 }
 
 /// Whether the stack's tool wrote a release that was never installed whole.
@@ -166,9 +172,9 @@ fn is_in_a_record(
     id: &ObjectRef,
     fix: &Entry,
 ) -> bool {
-    let is_releases = state.backend().is_releases;
+    let is_releases = state.is_releases();
     let mark = match live.object(id) {
-        Some(object) => (helm::PROFILE.mark)(&object),
+        Some(object) => tools::release_tool().mark(&object),
         // What is gone has no mark, so it counts only where no other release can be meant.
         None if is_releases && is(fix, Operation::Delete) && !id.runs_once() => {
             let mut marks = evidence.ledger.owned().filter_map(|(_, it)| it.mark.as_deref());
@@ -184,6 +190,6 @@ fn is_in_a_record(
     let is_deployed_over = latest.is_some_and(|it| {
         it.status == "deployed" && !it.is_recorded && it.created.is_some_and(|at| at > fix.time)
     });
-    let is_by_helm = fix.manager.as_ref().is_none_or(|name| tools::is_tool(evidence.stack, name));
-    !is_deployed_over && (!is_releases || is_by_helm || latest.is_some_and(|it| it.is_recorded))
+    let is_by_tool = fix.manager.as_ref().is_none_or(|name| tools::is_tool(evidence.stack, name));
+    !is_deployed_over && (!is_releases || is_by_tool || latest.is_some_and(|it| it.is_recorded))
 }

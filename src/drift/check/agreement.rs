@@ -6,7 +6,7 @@ use http::StatusCode;
 
 use super::{Check, CheckError};
 use crate::api::{Action, Stack};
-use crate::client::requests::{self};
+use crate::client::requests;
 use crate::drift::assessment::{Conflict, NoticeKind};
 use crate::k8s::{Api, Discovery};
 use crate::object::ObjectRef;

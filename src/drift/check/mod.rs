@@ -13,21 +13,17 @@ use http::StatusCode;
 use tokio::time::{Instant, sleep};
 
 pub use self::agreement::release_fields;
-pub use self::record::{append, patch_record};
-pub use self::releases::{helm_state, release, release_state};
+pub use self::releases::state_of_releases;
+use super::assessment::{self, Assessment, Evidence, Foreign, Live, Trust};
 use crate::api::{Ownership, Stack};
 use crate::client::requests::RequestError;
-use crate::drift::assessment::{
-    Assessment, Evidence, Foreign, Live, Trust, {self},
-};
 use crate::k8s::{Api, ApiError, Discovery};
 use crate::ledger::{ConfigMaps, History, Journal, LedgerError, LedgerView};
 use crate::object::{Glob, ObjectRef};
+use crate::tools;
 use crate::tools::driver::StateExport;
-use crate::tools::state::{Recorded, Role, StateError, ToolState};
-use crate::tools::{
-    helm, {self},
-};
+use crate::tools::releases::{ReleaseError, ReleaseStore as _};
+use crate::tools::state::{Recorded, Role, ToolState, release_address};
 
 /// How long to wait for the watcher to settle the writes of a run that has just ended.
 const SETTLING: Duration = Duration::from_secs(3);
@@ -38,12 +34,8 @@ pub enum CheckError {
     Ledger(#[from] LedgerError),
     #[error("failed to read {what}: {source}")]
     Cluster { what: String, source: ApiError },
-    #[error(
-        "failed to read the Helm releases in namespace {namespace}: {source}; `status --ledger-only` does without them"
-    )]
-    Releases { namespace: String, source: ApiError },
-    #[error("failed to read a Helm release: {0}")]
-    Release(#[from] StateError),
+    #[error(transparent)]
+    Release(#[from] ReleaseError),
     #[error(transparent)]
     Foreign(#[from] Foreign),
     #[error(transparent)]
@@ -56,12 +48,6 @@ pub enum CheckError {
         "failed to release the fields of {0}: it has changed since it was read; run this again"
     )]
     Moved(String),
-    #[error("release {0} has changed since it was checked, so it was left alone; check it again")]
-    ReleaseMoved(String),
-    #[error("there is no release {0}, or Helm does not keep it in Secrets")]
-    NoRelease(String),
-    #[error("failed to write the record of release {release}: {source}")]
-    Record { release: String, source: ApiError },
 }
 
 impl CheckError {
@@ -165,8 +151,8 @@ impl StateChecker<'_> {
     }
 
     fn may_concern(&self, ownership: &Ownership) -> bool {
-        let is_helms = tools::profile(self.stack).backend.is_releases;
-        self.release.is_none() || !is_helms || ownership.mark.as_deref() == self.release
+        let is_of_releases = tools::of(self.stack).state_is_releases();
+        self.release.is_none() || !is_of_releases || ownership.mark.as_deref() == self.release
     }
 
     /// Reads where the Helm releases that matter stand. Those inside `state` have their objects
@@ -181,31 +167,31 @@ impl StateChecker<'_> {
         let mut namespaces: HashSet<_> =
             embedded.iter().map(|it| it.id.namespace.as_deref().unwrap_or("default")).collect();
         let is_disturbed = evidence.is_disturbed();
-        if !state.backend().is_releases && state.backend().add_plan.is_some() {
+        if !state.is_releases() && state.tool().plan_reader().is_some() {
             // An install that got no further than its hooks has left nothing but its Secret.
             let literal = self.stack.namespaces.iter().filter(|glob| glob.is_literal());
             namespaces.extend(literal.map(Glob::as_str));
-        } else if state.backend().is_releases && is_disturbed {
+        } else if state.is_releases() && is_disturbed {
             namespaces.extend(
                 state.resources.iter().filter_map(|it| Some(it.address.split_once('/')?.0)),
             );
         }
         for namespace in namespaces {
-            let found = releases::latest(self.api, namespace).await?;
+            let found = tools::release_store().statuses(self.api, namespace).await?;
             live.releases.extend(found.map(|found| (namespace.to_owned(), found)));
         }
 
         for Recorded { id, .. } in embedded {
             let namespace = id.namespace.as_deref().unwrap_or("default");
-            let latest = live.releases.get_mut(namespace).and_then(|it| it.get_mut(&id.name));
-            let Some(latest) = latest.filter(|it| is_disturbed || it.status != "deployed") else {
+            let latest = live.releases.get(namespace).and_then(|it| it.get(&id.name));
+            if !latest.is_some_and(|it| is_disturbed || it.status != "deployed") {
                 continue;
-            };
-            let address = format!("{namespace}/{}", id.name);
+            }
+            let address = release_address(id);
             // The tool's own state can be checked without it, and the ledger still tells of drift.
-            let mut state = match releases::release_state(self.api, &address).await {
-                Err(CheckError::Release(_)) => continue,
-                Err(CheckError::Releases { source, .. }) if source.is(StatusCode::FORBIDDEN) => {
+            let mut state = match tools::release_store().state(self.api, &address).await {
+                Err(ReleaseError::Damaged { .. }) => continue,
+                Err(ReleaseError::Read { source, .. }) if source.is(StatusCode::FORBIDDEN) => {
                     continue;
                 }
                 read => read?.state,
@@ -213,8 +199,11 @@ impl StateChecker<'_> {
             let checker = StateChecker { release: Some(&address), ..*self };
             let Assessment { findings, lags, .. } =
                 Box::pin(checker.assess(Some(&mut state), Trust::All)).await?;
-            let objects = findings.into_iter().zip(&lags).filter(|(_, lag)| !helm::is_held(lag));
-            latest.findings = objects.map(|(finding, _)| finding).collect();
+            let objects = findings
+                .into_iter()
+                .zip(&lags)
+                .filter(|(_, lag)| !tools::release_tool().is_held(lag));
+            live.release_findings.insert(address, objects.map(|(finding, _)| finding).collect());
         }
         Ok(())
     }

@@ -25,7 +25,7 @@ pub(super) async fn read(
     wanted: &[&ObjectRef],
     live: &mut Live,
 ) -> Result<(), CheckError> {
-    let is_helms = checker.release.is_some() || tools::profile(checker.stack).backend.is_releases;
+    let is_of_releases = checker.release.is_some() || tools::of(checker.stack).state_is_releases();
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for &id in wanted {
         groups.entry((&id.api_version, &id.kind, &id.namespace)).or_default().push(id);
@@ -56,7 +56,7 @@ pub(super) async fn read(
                 Box::new(|_| Presence::Absent)
             }
             // Helm refuses to upgrade from a manifest that lists a kind which Kubernetes has dropped.
-            Ok(None) if is_helms && !first.may_be_custom() => Box::new(|_| Presence::Absent),
+            Ok(None) if is_of_releases && !first.may_be_custom() => Box::new(|_| Presence::Absent),
             Ok(None) => {
                 Box::new(|_| Presence::Unknown("the cluster does not serve its kind".to_owned()))
             }

@@ -3,8 +3,7 @@
 use super::Candidate;
 use crate::api::{Declared, Extent, Ownership};
 use crate::object::{FieldSet, Manager, Object, printable};
-use crate::tools::helm::guard::declared_release;
-use crate::tools::{self};
+use crate::tools;
 
 /// What `own` has in an object of its scope once it is adopted, or why it cannot be.
 pub fn adopt(
@@ -20,7 +19,7 @@ pub fn adopt(
     if object.deleting {
         return Err("it is being deleted".to_owned());
     }
-    let mark = (tools::profile(stack).mark)(object);
+    let mark = tools::of(stack).mark(object);
     if let Some((mark, name)) = mark.as_deref().zip(stack.mark())
         && !tools::mark_names(mark, name)
     {
@@ -36,7 +35,7 @@ pub fn adopt(
     let declared: Declared =
         held.map_or_else(|| declared(own, object, extent).into(), |o| o.declared.clone());
     let mark = mark.or_else(|| held?.mark.clone());
-    let release = declared_release(object, &declared.fields());
+    let release = tools::release_tool().declared_release(object, &declared.fields());
     let ownership =
         Ownership { extent, declared, mark, release, ambiguous: false, presumed: false };
     if ownership.is_spent() {

@@ -3,8 +3,7 @@
 use crate::api::{Extent, Operation, Ownership, Stack};
 use crate::object::{FieldSet, Manager, Object, Step};
 use crate::policy::Attempt;
-use crate::tools::helm::guard::declared_release;
-use crate::tools::{self};
+use crate::tools;
 
 /// The ownership of an object whose stored `managedFields` name the tool.
 pub(super) fn found(stack: &Stack, object: &Object) -> Ownership {
@@ -13,13 +12,12 @@ pub(super) fn found(stack: &Stack, object: &Object) -> Ownership {
         object.managed.iter().filter(|entry| is_tool(entry)).all(|entry| entry.applies);
     let declared = tools::held_fields(stack, object);
     let made_it = |entry: &Manager| !is_tool(entry) && looks_like_creator(entry, &declared);
-    let is_patch =
-        tools::profile(stack).patches && only_applies && object.managed.iter().any(made_it);
+    let is_patch = tools::of(stack).patches() && only_applies && object.managed.iter().any(made_it);
     Ownership {
         extent: if is_patch { Extent::Part } else { Extent::Whole },
-        release: declared_release(object, &declared),
+        release: tools::release_tool().declared_release(object, &declared),
         declared: declared.into(),
-        mark: (tools::profile(stack).mark)(object),
+        mark: tools::of(stack).mark(object),
         ambiguous: false,
         presumed: true,
     }
@@ -46,13 +44,12 @@ fn looks_like_creator(entry: &Manager, declared: &FieldSet) -> bool {
 /// The ownership of an unowned object that a deploy is writing, before that write is counted.
 pub(super) fn taken(stack: &Stack, attempt: &Attempt) -> Ownership {
     let sent = attempt.result().unwrap_or(&attempt.stored);
-    let is_patch = attempt.operation == Operation::Update
-        && tools::profile(stack).patches
-        && is_apply(attempt);
+    let is_patch =
+        attempt.operation == Operation::Update && tools::of(stack).patches() && is_apply(attempt);
     Ownership {
         extent: if is_patch { Extent::Part } else { Extent::Whole },
         declared: FieldSet::default().into(),
-        mark: (tools::profile(stack).mark)(sent),
+        mark: tools::of(stack).mark(sent),
         release: None,
         ambiguous: false,
         presumed: true,
@@ -88,9 +85,9 @@ pub fn after_deploy(stack: &Stack, before: &Ownership, attempt: &Attempt) -> Own
     }
     declared.add(&still_listed(stack, before, result));
     Ownership {
-        release: declared_release(result, &declared),
+        release: tools::release_tool().declared_release(result, &declared),
         declared: declared.into(),
-        mark: (tools::profile(stack).mark)(result).or_else(|| before.mark.clone()),
+        mark: tools::of(stack).mark(result).or_else(|| before.mark.clone()),
         presumed: false,
         ..before.clone()
     }
@@ -112,7 +109,7 @@ pub fn after_observation(
         declared.add(&before.declared.fields());
     }
     declared.add(&still_listed(stack, before, object));
-    let release = declared_release(object, &declared);
+    let release = tools::release_tool().declared_release(object, &declared);
     Ownership { declared: declared.into(), release, ..before.clone() }
 }
 

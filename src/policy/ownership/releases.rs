@@ -7,8 +7,7 @@ use crate::api::{Extent, Identity, Operation, Ownership, SubjectSpec};
 use crate::ledger::LedgerView;
 use crate::object::FieldPath;
 use crate::policy::Attempt;
-use crate::tools::helm::guard;
-use crate::tools::{self};
+use crate::tools;
 
 /// The releases, as `NAMESPACE/NAME`, that hold owned objects or are about to.
 pub fn releases(state: &LedgerView) -> BTreeSet<&str> {
@@ -45,7 +44,7 @@ pub fn recreated(
     attempt: &Attempt,
 ) -> Option<Ownership> {
     let object = Some(&attempt.stored).filter(|_| attempt.operation == Operation::Create)?;
-    let release = guard::release_of(object)?;
+    let release = tools::release_tool().mark(object)?;
     let is_own = own.stack.covers(&object.id)
         && attempt.manager.as_deref().is_some_and(|name| tools::is_tool(own.stack, name))
         && guards_release(own, rivals, &release, &attempt.identity);
@@ -60,7 +59,10 @@ pub fn is_charts_account(own: Candidate<'_>, ownership: &Ownership, attempt: &At
     }
     let SubjectSpec { namespace, name, .. } = SubjectSpec::of_user(&attempt.identity.username);
     let is_hook = |account: &Ownership| {
-        account.declared.fields().overlaps(&FieldPath::annotation(guard::HOOK))
+        account
+            .declared
+            .fields()
+            .overlaps(&FieldPath::annotation(tools::release_tool().layout().hook_annotation))
     };
     namespace.is_some()
         && own.state.owned().any(|(id, account)| {

@@ -9,14 +9,11 @@ use serde_json::{Value, json};
 use crate::api::{Deploy, Extent, Generation, Identity, Operation, Ownership, Stack, Via};
 use crate::ledger::{Evidence, Grant, Intent, LedgerView, OpenRun, Write};
 use crate::object::{Key, Object, ObjectRef, Redactor, ResourceVersion, diff};
-use crate::policy::ownership::{
-    Candidate, {self},
-};
+use crate::policy::ownership::{self, Candidate};
 use crate::policy::{
-    AccessContext, Attempt, Refusal, ReleaseStep, Verdict, Violation, stamp, {self},
+    self, AccessContext, Attempt, Refusal, ReleaseStep, Verdict, Violation, stamp,
 };
-use crate::tools::helm::guard;
-use crate::tools::{self};
+use crate::tools;
 
 pub struct Evaluation<'a> {
     stack: &'a Stack,
@@ -170,8 +167,7 @@ impl<'a> Evaluation<'a> {
         let write = Write {
             manager: attempt.manager.clone(),
             ambiguous: before.is_some_and(|ownership| ownership.ambiguous),
-            exempt: via == Via::Allowed
-                || (via.is_the_tools() && !tools::profile(stack).keeps_state),
+            exempt: via == Via::Allowed || (via.is_the_tools() && !tools::of(stack).keeps_state()),
             ..Write::new(
                 self.now,
                 attempt.stored.id.clone(),
@@ -222,12 +218,12 @@ fn is_beside_the_run(state: &LedgerView, attempt: &Attempt) -> bool {
     let Some(run) = &state.summary.run else { return false };
     // A hook's label is only a convention, so it counts if it names a release that is known.
     let release_of = |object| {
-        let of_hook = || guard::release_of_hook(object);
+        let of_hook = || tools::release_tool().release_of_hook(object);
         let is_known = |release: &String| ownership::releases(state).contains(release.as_str());
-        guard::release_of(object).or_else(|| of_hook().filter(is_known))
+        tools::release_tool().mark(object).or_else(|| of_hook().filter(is_known))
     };
     let objects = attempt.updated.iter().chain([&attempt.stored]);
-    let in_record = guard::release_in_record(&attempt.stored.id);
+    let in_record = tools::release_tool().release_in_record(&attempt.stored.id);
     !run.addresses(&objects.filter_map(release_of).chain(in_record).collect::<Vec<_>>())
         || (attempt.release_step == Some(ReleaseStep::RollsBack)
             && run.user != attempt.identity.username)

@@ -11,13 +11,9 @@ use tokio::time::timeout;
 use tracing::{info, warn};
 
 use super::evaluation::{Evaluation, live_grant, takes_contents};
-use super::matching::{
-    Matching, {self},
-};
+use super::matching::{self, Matching};
 use super::review::{Answer, Review};
-use super::snapshot::{
-    Source, {self},
-};
+use super::snapshot::{self, Source};
 use super::tally::Tally;
 use super::{releases, scale};
 use crate::api::{DryRuns, Identity, Mode, Operation, Stack};

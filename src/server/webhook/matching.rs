@@ -11,6 +11,7 @@ use crate::object::ObjectRef;
 use crate::registration::MatchScope;
 use crate::server::registered::Registered;
 use crate::server::stack_cache::{CachedStack, StackCache, match_scope_of};
+use crate::tools;
 
 /// For a write that goes on whatever comes of the wait.
 const SHORT_WAIT: Duration = Duration::from_secs(2);
@@ -102,10 +103,10 @@ impl Needs {
                 reach.lists_releases() && reach.releases.contains(*release)
             }
         };
+        let operation = format!("a {} operation on it", tools::release_tool().title());
         let kind = self.kind.iter().map(|kind| (kind, "deleting its CRD"));
         let release = self.release.iter().filter(is_awaited);
-        let awaited: Vec<_> =
-            kind.chain(release.map(|it| (it, "a Helm operation on it"))).collect();
+        let awaited: Vec<_> = kind.chain(release.map(|it| (it, operation.as_str()))).collect();
         for (text, exposed) in awaited {
             if !registered.until_it_names(name, text, SHORT_WAIT).await {
                 return Matching::Partial(format!(

@@ -1,14 +1,12 @@
-//! What Helm is doing when it makes a write. The request does not say, but the release's records do.
+//! Which operation on a release a write is a part of. The request does not say, but the release's records do.
 //! Ordinary deploys never get as far as a look-up.
 
-use serde_json::Value;
-
 use crate::api::Operation;
-use crate::k8s::{Api, ApiError, Collection, Named, Resource};
-use crate::policy::ownership::{self};
-use crate::policy::{Attempt, ReleaseStep};
+use crate::k8s::{Api, ApiError};
+use crate::policy::{Attempt, ReleaseStep, ownership};
 use crate::server::stack_cache::CachedStack;
-use crate::tools::helm::guard;
+use crate::tools;
+use crate::tools::releases::{ReleaseOperation, ReleaseStore as _};
 
 pub async fn step(
     api: &Api,
@@ -17,51 +15,32 @@ pub async fn step(
     has_grant: bool,
 ) -> Result<Option<ReleaseStep>, ApiError> {
     let (stack, object) = (&guarded.stack, &attempt.stored);
-    if attempt.is_by_deployer(stack) && guard::release_in_record(&object.id).is_none() {
-        let release = guard::release_of(object).filter(|_| has_grant && attempt.is_deploy(stack));
+    if attempt.is_by_deployer(stack)
+        && tools::release_tool().release_in_record(&object.id).is_none()
+    {
+        let release =
+            tools::release_tool().mark(object).filter(|_| has_grant && attempt.is_deploy(stack));
         let Some(release) = release else { return Ok(None) };
-        return Ok(is_rolling_back(api, guarded, &release)
-            .await?
-            .then_some(ReleaseStep::RollsBack));
+        let is_rolling_back = is_held(guarded, &release)
+            && tools::release_store().is_rolling_back(api, &release).await?;
+        return Ok(is_rolling_back.then_some(ReleaseStep::RollsBack));
     }
-    if attempt.operation == Operation::Create && guard::runs_on(object, guard::PRE_DELETE) {
+    if attempt.operation == Operation::Create && tools::release_tool().is_pre_delete_hook(object) {
         return uninstall_behind_hook(api, guarded, attempt).await;
     }
     Ok(ReleaseStep::of_record(attempt))
 }
 
-/// The places where a release's records with this status may be. There are none for a release that
-/// the stack does not hold, so the names that enter a selector are ones that the tool wrote.
-fn records(guarded: &CachedStack, release: &str, status: &str) -> Vec<Collection> {
-    let is_held = ownership::releases(&guarded.ledger.state()).contains(release);
-    let names = release.split_once('/').filter(|(namespace, name)| {
-        let is_label_value = name.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c));
-        is_held && is_label_value && guarded.stack.covers_namespace(namespace)
-    });
-    let Some((namespace, name)) = names else { return Vec::new() };
-    let selector = format!("owner=helm,name={name},{status}");
-    [Resource::SECRET, Resource::CONFIG_MAP]
-        .map(|resource| resource.within(Some(namespace)).labelled(&selector))
-        .into()
+/// Only the releases that the stack holds are looked up, so the names that reach the API server
+/// are ones that the tool wrote.
+fn is_held(guarded: &CachedStack, release: &str) -> bool {
+    ownership::releases(&guarded.ledger.state()).contains(release)
+        && release
+            .split_once('/')
+            .is_some_and(|(namespace, _)| guarded.stack.covers_namespace(namespace))
 }
 
-async fn is_rolling_back(
-    api: &Api,
-    guarded: &CachedStack,
-    release: &str,
-) -> Result<bool, ApiError> {
-    let mut is_found = false;
-    for collection in records(guarded, release, "status=pending-rollback") {
-        let note = |_: Named| {
-            is_found = true;
-            false
-        };
-        api.each_metadata(&collection, note).await?;
-    }
-    Ok(is_found)
-}
-
-/// `helm uninstall` takes no notice when its write to the record is refused, and goes on to run the
+/// An uninstall takes no notice when its write to the record is refused, and goes on to run the
 /// pre-delete hooks. So creating one of those starts the uninstall too.
 async fn uninstall_behind_hook(
     api: &Api,
@@ -75,16 +54,13 @@ async fn uninstall_behind_hook(
         ownership::releases(&guarded.ledger.state()).into_iter().map(str::to_owned).collect();
     releases.retain(|release| release.starts_with(&prefix));
     for release in releases {
-        let mut is_its_hook = false;
-        for collection in records(guarded, &release, "status!=superseded") {
-            let look = |record: Value| {
-                is_its_hook |= guard::has_hook(&record, hook);
-                !is_its_hook
-            };
-            api.each(&collection, look).await?;
-        }
-        if is_its_hook {
-            return Ok(Some(ReleaseStep::Starts { release, operation: ReleaseStep::UNINSTALLING }));
+        if is_held(guarded, &release)
+            && tools::release_store().has_hook(api, &release, hook).await?
+        {
+            return Ok(Some(ReleaseStep::Starts {
+                release,
+                operation: ReleaseOperation::Uninstall,
+            }));
         }
     }
     Ok(None)

@@ -26,9 +26,9 @@ pub fn amend(id: &ObjectRef, mut object: Value, changes: &[Change], live: &Value
 }
 
 /// For an object that no revision has in a usable form: the fields that Helm has set on it.
-pub fn from_live(live: &Value, is_helm: impl Fn(&Manager) -> bool) -> Option<Value> {
+pub fn from_live(live: &Value, is_tool: impl Fn(&Manager) -> bool) -> Option<Value> {
     let object = Object::parse(live.clone()).ok()?;
-    let mut fields = object.held_by(is_helm).project(&object.content);
+    let mut fields = object.held_by(is_tool).project(&object.content);
     let ObjectRef { api_version, kind, namespace, name, .. } = object.id;
     (fields["apiVersion"], fields["kind"]) = (api_version.into(), kind.into());
     fields["metadata"]["name"] = name.into();

@@ -3,7 +3,8 @@
 use std::path::Path;
 use std::process;
 
-use crate::tools::driver::Command;
+use super::revision::UNINSTALLING;
+use crate::tools::driver::{Command, ReleaseCommand};
 use crate::tools::flags::valued_flag;
 
 /// The flags that choose the cluster and the identity, and the variable that does the same. Other
@@ -108,14 +109,26 @@ impl Invocation {
         let usual = || ask(&self.helm.with(["env", "HELM_NAMESPACE"]));
         Self { namespace: self.namespace.clone().or_else(usual), ..self }
     }
+}
 
-    /// `NAMESPACE/NAME`
-    pub fn address(&self) -> Option<String> {
+impl ReleaseCommand for Invocation {
+    fn address(&self) -> Option<String> {
         Some(format!("{}/{}", self.namespace.as_ref()?, self.name.as_ref()?))
     }
 
-    pub fn deploys(&self) -> bool {
+    fn deploys(&self) -> bool {
         ["install", "upgrade"].contains(&self.verb.as_str())
+    }
+
+    /// An uninstall takes up where another left off.
+    fn is_blocked_by(&self, status: &str) -> bool {
+        self.verb != "uninstall" || status != UNINSTALLING
+    }
+
+    /// A hook may migrate a database, and Helm would otherwise delete the oldest revisions.
+    fn rollback(&self, namespace: &str, name: &str, revision: u64) -> Command {
+        let target = ["rollback", name, &revision.to_string(), "--namespace", namespace];
+        self.helm.with(target).with(["--no-hooks", "--history-max=0"])
     }
 }
 

@@ -4,15 +4,13 @@
 //! one is this run's to unlock or undo.
 
 use std::os::unix::fs::PermissionsExt as _;
-use std::path::{
-    Path, {self},
-};
+use std::path::{self, Path};
 use std::{env, fs, io};
 
 use super::command::{CLUSTER, Invocation};
 use super::secret::RUN_LABEL;
 use crate::object::shell_word;
-use crate::tools::driver::Command;
+use crate::tools::driver::{Command, ReleaseCommand as _};
 
 /// The first Helm that has `--labels`.
 const SINCE: (u32, u32) = (3, 13);

@@ -1,79 +1,194 @@
-//! Helm. It writes under the name of its binary, and annotates each object with its release.
+//! Helm. It writes under the name of its binary, and annotates each object with its release. It
+//! also runs inside Pulumi and Terraform.
 
 mod advice;
 mod amend;
 mod command;
-mod drive;
-pub mod guard;
-mod history;
+mod driver;
 mod label;
 mod manifest;
 mod release;
 mod revision;
 pub mod secret;
 mod state;
+mod store;
 mod undo;
 
-use std::sync::LazyLock;
-
-pub(super) use self::advice::distinct;
-pub use self::advice::{Lagging, OBJECTS, advise, is_held};
-pub use self::command::Invocation;
-pub use self::drive::driver;
-pub use self::history::History;
-pub use self::release::Release;
-pub use self::revision::is_stuck;
-pub use self::state::{from_secrets, read};
-pub use self::undo::Undo;
-use super::{Profile, StateBackend, globs};
-use crate::api::Stack;
+use super::driver::{Command, Driver, DriverError};
+use super::releases::ReleaseLayout;
+use super::releases::{ReleaseHistory, ReleaseOperation, ReleaseRevision, ReleaseTool};
+use super::state::{Advice, Lag, Recorded, ToolState};
+use super::tool::StateFormat;
+use super::tool::{Signature, Tool};
+use crate::api::{Operation, ToolName};
 use crate::object::{Object, ObjectRef, Uid, shell_word};
 
-pub const RELEASE_NAME: &str = "meta.helm.sh/release-name";
+const RELEASE_NAME: &str = "meta.helm.sh/release-name";
 const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
+const RELEASE_PREFIX: &str = "sh.helm.release.v1.";
 
-/// How the names of the Secrets or ConfigMaps that hold releases begin.
-pub const RELEASE_PREFIX: &str = "sh.helm.release.v1.";
-
-pub static PROFILE: Profile = Profile {
-    title: "Helm",
-    managers: LazyLock::new(|| globs(&["helm", "helm.exe", "helm3", "helm4"])),
-    keeps_state: true,
-    backend: StateBackend {
-        is_releases: true,
-        // It names all that it is about to create, and keeps no record of hooks, CRDs or namespaces.
-        may_have_let_go: |_, _, _| true,
-        ..StateBackend::UNKNOWN
-    },
-    patches: false,
-    stamps_by_default: true,
-    never_stamped: &[],
-    echoes: None,
-    borrows: |_, _| false,
-    is_from_elsewhere,
-    mark,
-    deploy_command,
+static LAYOUT: ReleaseLayout = ReleaseLayout {
+    record_kinds: &["Secret", "ConfigMap"],
+    record_prefix: RELEASE_PREFIX,
+    mark_annotations: [RELEASE_NAMESPACE, RELEASE_NAME],
+    hook_annotation: "helm.sh/hook",
+    pre_delete_event: "pre-delete",
+    hook_release_label: "app.kubernetes.io/instance",
 };
+
+static FORMAT: StateFormat = StateFormat {
+    name: "Helm",
+    command: "helm status -o json",
+    signatures: &[Signature::State { key: "manifest" }, Signature::State { key: "kind" }],
+    read: state::read,
+};
+
+pub struct Helm;
+
+impl Tool for Helm {
+    fn name(&self) -> ToolName {
+        ToolName::Helm
+    }
+
+    fn title(&self) -> &'static str {
+        "Helm"
+    }
+
+    fn field_managers(&self) -> &'static [&'static str] {
+        &["helm", "helm.exe", "helm3", "helm4"]
+    }
+
+    fn mark(&self, object: &Object) -> Option<String> {
+        mark(object)
+    }
+
+    fn hook_annotation(&self) -> Option<&'static str> {
+        Some(LAYOUT.hook_annotation)
+    }
+
+    fn deploy_command(&self, mark: Option<&str>) -> Option<String> {
+        let (namespace, release) = mark?.split_once('/')?;
+        Some(format!(
+            "helm upgrade {} CHART --namespace {}",
+            shell_word(release),
+            shell_word(namespace)
+        ))
+    }
+
+    fn state_is_releases(&self) -> bool {
+        true
+    }
+
+    fn state_format(&self) -> Option<&'static StateFormat> {
+        Some(&FORMAT)
+    }
+
+    fn programs(&self) -> &'static [&'static str] {
+        &["helm"]
+    }
+
+    fn driver(&self, command: &Command) -> Result<Option<Box<dyn Driver>>, DriverError> {
+        driver::driver(command)
+    }
+
+    fn works_without_plugins(&self) -> bool {
+        true
+    }
+}
+
+impl ReleaseTool for Helm {
+    fn layout(&self) -> &'static ReleaseLayout {
+        &LAYOUT
+    }
+
+    fn release_in_record(&self, id: &ObjectRef) -> Option<String> {
+        let (name, _revision) = id.name.strip_prefix(RELEASE_PREFIX)?.rsplit_once(".v")?;
+        let is_record = LAYOUT.record_kinds.iter().any(|kind| id.is("", kind));
+        Some(format!("{}/{name}", id.namespace.as_ref().filter(|_| is_record)?))
+    }
+
+    fn release_of_hook(&self, object: &Object) -> Option<String> {
+        let name = object.label(LAYOUT.hook_release_label).or_else(|| object.label("release"));
+        Some(format!(
+            "{}/{}",
+            object.id.namespace.as_ref()?,
+            name.filter(|_| self.is_hook(object))?
+        ))
+    }
+
+    fn is_test(&self, object: &Object) -> bool {
+        runs_on(object, "test") || runs_on(object, "test-success")
+    }
+
+    fn is_pre_delete_hook(&self, object: &Object) -> bool {
+        runs_on(object, LAYOUT.pre_delete_event)
+    }
+
+    fn is_embedded_manager(&self, manager: &str) -> bool {
+        ["terraform-provider-helm", "pulumi-resource-kubernetes"]
+            .iter()
+            .any(|prefix| manager.starts_with(prefix))
+    }
+
+    fn wrote(&self, object: &Object, manager: &str) -> bool {
+        // Before version 4, Pulumi wrote its own resources under its plugin's name too, with this label.
+        let is_pulumis = object.label("app.kubernetes.io/managed-by") == Some("pulumi");
+        self.field_managers().contains(&manager)
+            || (self.is_embedded_manager(manager) && !is_pulumis)
+    }
+
+    fn operation_begun(&self, write: Operation, record: &Object) -> Option<ReleaseOperation> {
+        match (write, record.label("status")?) {
+            (Operation::Update, revision::UNINSTALLING) => Some(ReleaseOperation::Uninstall),
+            (Operation::Create, "pending-install") => Some(ReleaseOperation::Install),
+            (Operation::Create, "pending-upgrade") => Some(ReleaseOperation::Upgrade),
+            (Operation::Create, "pending-rollback") => Some(ReleaseOperation::Rollback),
+            _ => None,
+        }
+    }
+
+    fn is_stuck(&self, status: &str) -> bool {
+        revision::is_stuck(status)
+    }
+
+    fn is_held(&self, lag: &Lag) -> bool {
+        advice::is_held(lag)
+    }
+
+    fn lagging_release(&self, state: &ToolState, lag: &Lag) -> Option<ReleaseRevision> {
+        advice::lagging_release(state, lag)
+    }
+
+    fn history(&self, resource: &Recorded) -> ReleaseHistory {
+        state::history(resource)
+    }
+
+    fn add_advice(
+        &self,
+        state: &ToolState,
+        lags: &[Lag],
+        advice: Advice,
+        command: &dyn Fn(&ReleaseRevision) -> String,
+    ) -> Advice {
+        advice::advise(state, lags, advice, command)
+    }
+}
+
+fn runs_on(object: &Object, event: &str) -> bool {
+    let events = object.annotation(LAYOUT.hook_annotation);
+    events.is_some_and(|events| events.split(',').any(|own| own.trim() == event))
+}
 
 fn mark(object: &Object) -> Option<String> {
     let namespace = object.annotation(RELEASE_NAMESPACE)?;
     Some(format!("{namespace}/{}", object.annotation(RELEASE_NAME)?))
 }
 
-fn deploy_command(mark: Option<&str>) -> Option<String> {
-    let (namespace, release) = mark?.split_once('/')?;
-    Some(format!(
-        "helm upgrade {} CHART --namespace {}",
-        shell_word(release),
-        shell_word(namespace)
-    ))
-}
-
-pub fn record_name(release: &str, revision: u64) -> String {
+fn record_name(release: &str, revision: u64) -> String {
     format!("{RELEASE_PREFIX}{release}.v{revision}")
 }
 
-pub(super) fn secret(namespace: &str, name: String) -> ObjectRef {
+fn secret(namespace: &str, name: String) -> ObjectRef {
     let (api_version, kind) = ("v1".to_owned(), "Secret".to_owned());
     ObjectRef {
         api_version,
@@ -82,23 +197,6 @@ pub(super) fn secret(namespace: &str, name: String) -> ObjectRef {
         name,
         uid: Uid::default(),
     }
-}
-
-pub fn is_part_of_a_release(object: &Object) -> bool {
-    // Hooks carry no release annotation.
-    mark(object).is_some() || object.annotation("helm.sh/hook").is_some()
-}
-
-pub fn is_release_record(object: &Object) -> bool {
-    object.id.group().is_empty() && object.id.name.starts_with(RELEASE_PREFIX)
-}
-
-/// Every release in the cluster writes as `helm`, so a cluster-scoped object goes with its release.
-fn is_from_elsewhere(stack: &Stack, object: &Object) -> bool {
-    let release_namespace = object.annotation(RELEASE_NAMESPACE);
-    object.id.namespace.is_none()
-        && !object.id.is_namespace()
-        && release_namespace.is_some_and(|namespace| !stack.covers_namespace(namespace))
 }
 
 #[cfg(test)]

@@ -12,6 +12,7 @@ use super::revision::Revision;
 use super::secret::Record;
 use super::state::with_marks;
 use crate::object::{Manager, Object, diff};
+use crate::tools::releases::ReleaseStatus;
 use crate::tools::state::align::{align, content_of};
 use crate::tools::state::{Lag, LagKind, StateError};
 
@@ -45,6 +46,24 @@ impl Release {
         self.records().any(|record| record.is_good() && !record.is_recorded())
     }
 
+    pub fn status(&self) -> Option<ReleaseStatus> {
+        let latest = self.latest()?;
+        let name = |(name, _): (&str, bool)| name.to_owned();
+        Some(ReleaseStatus {
+            revision: latest.revision()?,
+            status: latest.status().to_owned(),
+            created: latest.created(),
+            is_recorded: latest.is_recorded(),
+            was_installed: self.was_installed(),
+            writers: self.records().flat_map(Record::writers).map(name).collect(),
+            status_writers: latest
+                .writers()
+                .filter(|(_, set_status)| *set_status)
+                .map(name)
+                .collect(),
+        })
+    }
+
     /// The last good revision before the one that wrote at `time`.
     pub fn good_before(&self, time: Timestamp) -> Option<u64> {
         let mut earlier =
@@ -56,7 +75,7 @@ impl Release {
     pub fn live_manifest(
         &self,
         lags: &[&Lag],
-        is_helm: &dyn Fn(&Manager) -> bool,
+        is_tool: &dyn Fn(&Manager) -> bool,
     ) -> Result<(String, bool), StateError> {
         let Some(current) = self.current() else { return Ok((String::new(), false)) };
         let current = Revision::unpack(current.0)?;
@@ -72,9 +91,9 @@ impl Release {
                 (LagKind::Orphan, _) if lag.object.holds_data() => {}
                 (LagKind::Orphan, Some(live)) => {
                     let listed = closest(&others, live).map(|it| with_marks(&current, it.clone()));
-                    after.set(&lag.object, listed.or_else(|| from_live(live, is_helm)));
+                    after.set(&lag.object, listed.or_else(|| from_live(live, is_tool)));
                 }
-                _ => correct(&mut after, &current, lag, is_helm),
+                _ => correct(&mut after, &current, lag, is_tool),
             }
         }
         // What is left out stops being an orphan with the next good revision.
@@ -88,11 +107,11 @@ pub(super) fn correct(
     manifest: &mut Manifest,
     revision: &Revision,
     lag: &Lag,
-    is_helm: &dyn Fn(&Manager) -> bool,
+    is_tool: &dyn Fn(&Manager) -> bool,
 ) {
     let Some((listed, live)) = manifest.find(&lag.object).zip(lag.live.as_ref()) else { return };
     let object = if listed.id.api_version != lag.object.api_version {
-        from_live(live, is_helm)
+        from_live(live, is_tool)
     } else if listed.is_recorded {
         Some(amend(&lag.object, listed.object.clone(), &lag.changes, live))
     } else {

@@ -9,10 +9,8 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::manifest::{
-    Manifest, {self},
-};
-use crate::object::printable;
+use super::manifest::{self, Manifest};
+use crate::object::{ObjectRef, printable};
 use crate::tools::state::{Hooks, StateError, max_size};
 
 #[derive(Debug, Deserialize)]
@@ -139,4 +137,19 @@ pub const UNINSTALLING: &str = "uninstalling";
 /// it died. Either way, the next upgrade is refused.
 pub fn is_stuck(status: &str) -> bool {
     status.starts_with("pending-") || [UNINSTALLING, "unknown"].contains(&status)
+}
+
+/// Whether the revision in a release's `record` has a hook of this kind and name.
+pub fn has_hook(record: &Value, id: &ObjectRef) -> bool {
+    #[derive(Deserialize)]
+    struct Stored {
+        hooks: Option<Vec<Hook>>,
+    }
+    #[derive(Deserialize)]
+    struct Hook {
+        kind: String,
+        name: String,
+    }
+    let hooks = unpack(record).ok().and_then(|Stored { hooks }| hooks);
+    hooks.into_iter().flatten().any(|hook| hook.kind == id.kind && hook.name == id.name)
 }

@@ -12,6 +12,7 @@ use serde_json::{Map, Value, json};
 
 use super::record_name;
 use super::revision::{is_stuck, unpack};
+use crate::tools::releases::RevisionSummary;
 use crate::tools::state::StateError;
 
 /// `RUN-N`: the id of the run that started Helm, and which of its Helm processes it was.
@@ -172,4 +173,18 @@ impl Draft<'_> {
             "data": stored.data()?,
         }))
     }
+}
+
+/// Summarises the Secrets of one release, which are oldest first.
+pub fn summaries(secrets: &[Value]) -> Vec<RevisionSummary> {
+    let previous = std::iter::once(None).chain(secrets.iter().map(Record).map(Some));
+    let summary = |(record, previous): (Record<'_>, Option<Record<'_>>)| RevisionSummary {
+        number: record.revision(),
+        status: record.status().to_owned(),
+        created: record.created(),
+        run: record.run(previous).map(str::to_owned),
+        is_recorded: record.is_recorded(),
+        inherits_run_label: record.label(RUN_LABEL) == previous.and_then(|it| it.label(RUN_LABEL)),
+    };
+    secrets.iter().map(Record).zip(previous).map(summary).collect()
 }

@@ -3,14 +3,15 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use serde::Deserialize as _;
 use serde_json::{Value, json};
 
-use super::history::History;
 use super::manifest::Listed;
 use super::revision::{Revision, is_stuck};
 use super::secret::Record;
 use super::{RELEASE_NAME, RELEASE_NAMESPACE, RELEASE_PREFIX};
-use crate::api::{StateIdentity, Tool};
+use crate::api::{StateIdentity, ToolName};
+use crate::tools::releases::ReleaseHistory;
 use crate::tools::state::align::{align, content_of};
 use crate::tools::state::{Hooks, Provider, Recorded, Role, StateError, ToolState, max_size};
 
@@ -70,7 +71,7 @@ fn from_revisions(mut revisions: Vec<Revision>, secrets: &[Value]) -> ToolState 
     }
     let name = releases.keys().next().filter(|_| releases.len() == 1).cloned();
     let identity = StateIdentity { name, ..StateIdentity::default() };
-    let mut state = ToolState { identity, ..ToolState::empty(Tool::Helm) };
+    let mut state = ToolState { identity, ..ToolState::empty(ToolName::Helm) };
     for history in releases.values() {
         let Some(Revision { namespace, name, .. }) = history.first() else { continue };
         let record =
@@ -100,7 +101,7 @@ fn add_release<'a>(
 
     state.written = state.written.max(current.began());
     let previous = latest.version.checked_sub(1).and_then(&record);
-    let held = json!(History {
+    let held = json!(ReleaseHistory {
         deployed: deployed.map(|revision| revision.version),
         latest: latest.version,
         status: latest.info.status.clone(),
@@ -203,4 +204,9 @@ fn keep_blanks(written: &Value, content: &mut Value) {
         }
         _ => {}
     }
+}
+
+/// Each of a release's resources holds this, in place of a value of its own.
+pub fn history(resource: &Recorded) -> ReleaseHistory {
+    ReleaseHistory::deserialize(&resource.held).unwrap_or_default()
 }

@@ -5,9 +5,11 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use serde_json::{Value, json};
 
+use super::advice::lagging_release;
 use super::manifest::Manifest;
+use super::release::Release;
 use super::secret::{Record, as_failed};
-use super::{Lagging, Release, from_secrets, read};
+use super::state::{from_secrets, read};
 use crate::object::{Object, diff};
 use crate::tools::state::align::align;
 use crate::tools::state::{Lag, LagKind, Role, ToolState};
@@ -84,7 +86,7 @@ fn the_state_is_the_revision_that_helm_upgrades_from_and_what_came_after_the_las
         roles(&stuck),
         [("a", Role::Whole), ("b", Role::Creating), ("c", Role::Creating), record]
     );
-    let lagging = Lagging::of(&stuck, &lag(&stuck, LagKind::Ghost, 0, None));
+    let lagging = lagging_release(&stuck, &lag(&stuck, LagKind::Ghost, 0, None));
     assert_eq!(lagging, "shop/web@10".parse().ok());
 
     let after_a_failed_rollback = state(&[

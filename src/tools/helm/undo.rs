@@ -3,12 +3,13 @@
 //! `helm rollback` applies the target's manifest, and deletes what only the latest one lists. Neither
 //! is safe as it stands, so each loses the objects that the rollback must not touch.
 
-use super::history::History;
 use super::release::{Release, correct};
 use super::revision::Revision;
 use super::secret::{Draft, Record};
-use crate::object::printable;
-use crate::tools::state::{Lag, LagKind, StateError, ToolState};
+use super::state::history;
+use crate::tools::driver::DriverError;
+use crate::tools::releases::{FailedUpgrade, NotUndone, UndoError};
+use crate::tools::state::{Lag, LagKind, ToolState};
 
 pub struct Undo<'a> {
     /// The revision that was deployed when the run began.
@@ -18,32 +19,27 @@ pub struct Undo<'a> {
 }
 
 impl<'a> Undo<'a> {
-    /// `before` and `after` are the release's checked states, and `lags` those of the latter.
-    /// The error of the inner result says why the upgrade is not this run's to undo.
-    pub fn plan(
-        release: &'a Release,
-        run: &str,
-        (before, after): (&ToolState, &ToolState),
-        lags: &[Lag],
-    ) -> Result<Result<Self, String>, StateError> {
-        let began = before.resources.first().map(History::of).unwrap_or_default();
+    pub fn plan(release: &'a Release, upgrade: &FailedUpgrade<'_>) -> Result<Self, UndoError> {
+        let FailedUpgrade { run, before, after, lags, .. } = *upgrade;
+        let began = before.resources.first().map(history).unwrap_or_default();
         let current = release.current().filter(|it| it.revision() == began.deployed);
         let Some((current, failed)) = current.zip(release.latest()) else {
-            return Ok(Err("the revision that was deployed before it is so no longer".to_owned()));
+            return Err(NotUndone::NoLongerDeployed.into());
         };
         let previous = std::iter::once(None).chain(release.records().map(Some));
         let mut later = release.records().zip(previous);
         if let Some((other, _)) = later.find(|(it, previous)| {
             it.revision() > Some(began.latest) && it.run(*previous) != Some(run)
         }) {
-            let revision = printable(other.label("version").unwrap_or_default());
-            return Ok(Err(format!("nothing shows that this run made revision {revision}")));
+            let revision = other.label("version").unwrap_or_default();
+            return Err(NotUndone::ForeignRevision(revision.to_owned()).into());
         }
 
-        let (good, bad) = (Revision::unpack(current.0)?, Revision::unpack(failed.0)?);
+        let unpack = |record: Record<'_>| Revision::unpack(record.0).map_err(DriverError::from);
+        let (good, bad) = (unpack(current)?, unpack(failed)?);
         let (mut target, mut source) = (good.manifest(), bad.manifest());
         if target.unread() + source.unread() > 0 {
-            return Ok(Err("a document of its manifest cannot be read".to_owned()));
+            return Err(NotUndone::UnreadableManifest.into());
         }
         let unchanged = (target.text(), source.text());
         // A client-side patch of a custom kind sets only what differs between the two manifests.
@@ -77,7 +73,7 @@ impl<'a> Undo<'a> {
                 draft(failed, source, "failed", to_undo),
             ]
         });
-        Ok(Ok(Self { revision, drafts }))
+        Ok(Self { revision, drafts })
     }
 }
 

@@ -12,11 +12,9 @@ use super::amend;
 use super::document::{Document, Resource};
 use super::layout::Layout;
 use super::properties::Properties;
-use super::read::{
-    Origin, {self},
-};
+use super::read::{self, Origin};
 use super::view::Circumstances;
-use crate::object::{Change, Manager, Object, diff};
+use crate::object::{Change, Glob, Manager, Object, diff};
 use crate::tools::state::{Lag, LagKind, Recorded, Role, ToolState};
 
 /// A resource as it once was.
@@ -173,7 +171,7 @@ fn is_same(former: &Recorded, current: &Recorded) -> bool {
 fn is_as_it_was(former: &Recorded, live: &Object) -> bool {
     let is_pulumis = |entry: &Manager| {
         Some(&entry.name) == former.manager.as_ref()
-            || super::PROFILE.managers.iter().any(|name| name.matches(&entry.name))
+            || super::MANAGERS.iter().any(|name| Glob::new(*name).matches(&entry.name))
     };
     let held = live.existing(&live.managed.fields_of(is_pulumis));
     let matters = |change: &Change| {

@@ -2,9 +2,7 @@
 
 use std::fs;
 
-use super::backend::{
-    Update, {self},
-};
+use super::backend::{self, Update};
 use super::command::Invocation;
 use crate::object::printable;
 use crate::tools::driver::{DriverError, Holder, Lock, Shell};

@@ -6,17 +6,17 @@
 //! run never reads the cluster. It cuts `outputs` down to the shape of `__inputs`, lists by
 //! position, and compares that with the program.
 
-mod advise;
+mod advice;
 mod amend;
 mod backend;
 mod command;
 mod correct;
 mod document;
-mod drive;
+mod driver;
 mod edit;
 mod forward;
 mod graph;
-mod habits;
+
 mod ignore;
 mod layout;
 mod locks;
@@ -31,41 +31,119 @@ mod secrets;
 mod sidecars;
 mod view;
 
-use std::sync::LazyLock;
+use self::read::read;
+use super::driver::{Command, Driver, DriverError};
+use super::state::{Advice, Corrected, Lag, StateError, ToolState};
+use super::tool::StateFormat;
+use super::tool::{Plugin, Signature, StateImport, Tool};
+use crate::api::ToolName;
+use crate::object::{Manager, Object, shell_word};
 
-pub use self::drive::driver;
-pub use self::read::read;
-use super::state_backend::Import;
-use super::{Profile, StateBackend, globs};
-use crate::object::{Manager, Object};
+const MANAGERS: [&str; 2] = ["pulumi-kubernetes*", "pulumi-resource-kubernetes*"];
 
-pub static PROFILE: Profile = Profile {
-    title: "Pulumi",
-    managers: LazyLock::new(|| globs(&["pulumi-kubernetes*", "pulumi-resource-kubernetes*"])),
-    keeps_state: true,
-    backend: StateBackend {
-        command: Some("pulumi stack export --show-secrets"),
-        advise: |state, lags, _| advise::advise(state, lags),
-        import: Some(Import { correct: correct::correct, command: habits::import_command }),
-        takes_over: habits::takes_over,
-        // `retainOnDelete` and `state move` leave no trace, and nothing marks a neighbour's objects.
-        may_have_let_go: |_, _, _| true,
-        ..StateBackend::UNKNOWN
-    },
-    patches: true,
-    stamps_by_default: true,
-    never_stamped: &[],
-    echoes: None,
-    borrows,
-    is_from_elsewhere: |_, _| false,
-    mark: |_| None,
-    deploy_command: |_| Some("pulumi up".to_owned()),
+const PREVIEW: &str = "a Pulumi preview or plan, not a state";
+const EXPORT: &str = "run `pulumi stack export`";
+
+static FORMAT: StateFormat = StateFormat {
+    name: "Pulumi",
+    command: "pulumi stack export",
+    signatures: &[
+        Signature::State { key: "deployment" },
+        Signature::State { key: "checkpoint" },
+        Signature::Other { key: "steps", what: PREVIEW, remedy: EXPORT },
+        Signature::Other { key: "resourcePlans", what: PREVIEW, remedy: EXPORT },
+    ],
+    read,
 };
 
-/// A program can choose the field manager of a resource.
-fn borrows(manager: &str, object: &Object) -> bool {
-    object.annotation("pulumi.com/patchFieldManager") == Some(manager)
-        && !Manager::is_by_hand(manager)
+pub struct Pulumi;
+
+impl Tool for Pulumi {
+    fn name(&self) -> ToolName {
+        ToolName::Pulumi
+    }
+
+    fn title(&self) -> &'static str {
+        "Pulumi"
+    }
+
+    fn field_managers(&self) -> &'static [&'static str] {
+        &MANAGERS
+    }
+
+    /// A program can choose the field manager of a resource.
+    fn borrows_manager(&self, manager: &str, object: &Object) -> bool {
+        object.annotation("pulumi.com/patchFieldManager") == Some(manager)
+            && !Manager::is_by_hand(manager)
+    }
+
+    fn patches(&self) -> bool {
+        true
+    }
+
+    fn deploy_command(&self, _: Option<&str>) -> Option<String> {
+        Some("pulumi up".to_owned())
+    }
+
+    fn embeds_releases(&self) -> bool {
+        true
+    }
+
+    fn state_command(&self) -> Option<&'static str> {
+        Some("pulumi stack export --show-secrets")
+    }
+
+    fn state_format(&self) -> Option<&'static StateFormat> {
+        Some(&FORMAT)
+    }
+
+    /// Before each update it takes kubectl's fields for its own, except those set through `/scale`.
+    fn takes_over(&self, manager: &Manager) -> bool {
+        manager.name.starts_with("kubectl") && manager.subresource.is_empty()
+    }
+
+    fn advise(&self, state: &ToolState, lags: &[Lag], _: Option<&str>) -> Advice {
+        advice::advise(state, lags)
+    }
+
+    fn state_import(&self) -> Option<&dyn StateImport> {
+        Some(self)
+    }
+
+    fn programs(&self) -> &'static [&'static str] {
+        &["pulumi"]
+    }
+
+    fn driver(&self, command: &Command) -> Result<Option<Box<dyn Driver>>, DriverError> {
+        Ok(driver::driver(command))
+    }
+
+    fn run_variable(&self, run: &str) -> Option<(&'static str, String)> {
+        Some(("PULUMI_OPTION_EXEC_AGENT", format!("driftgate/{run}")))
+    }
+
+    fn plugin(&self) -> Option<Plugin> {
+        Some(Plugin {
+            prefix: "pulumi-resource-",
+            runs_only_under_lock: false,
+            dies_with_tool: false,
+        })
+    }
+}
+
+impl StateImport for Pulumi {
+    fn correct(
+        &self,
+        text: &str,
+        state: &ToolState,
+        lags: &[Lag],
+    ) -> Result<Corrected, StateError> {
+        correct::correct(text, state, lags)
+    }
+
+    fn command(&self, file: &str) -> String {
+        format!("pulumi stack import --file {}", shell_word(file))
+    }
 }
 
 #[cfg(test)]

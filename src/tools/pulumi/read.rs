@@ -7,11 +7,9 @@ use serde_json::Value;
 use super::document::{Document, Head, Pending, Resource, Urn};
 use super::ignore;
 use super::properties::{Properties, with_metadata};
-use super::release::{
-    TOKEN as RELEASE, {self},
-};
+use super::release::{self, TOKEN as RELEASE};
 use super::view::{Circumstances, path_of, view};
-use crate::api::{Generation, Tool};
+use crate::api::{Generation, ToolName};
 use crate::object::{FieldPath, FieldSet, Object, Step, printable};
 use crate::tools::state::{Provider, Recorded, Role, StateError, ToolState};
 
@@ -30,7 +28,7 @@ pub fn read(text: &str) -> Result<ToolState, StateError> {
     let mut resources = Vec::new();
     let remarks = checker(&document, |_, recorded| resources.push(recorded));
     Ok(ToolState {
-        tool: Tool::Pulumi,
+        tool: ToolName::Pulumi,
         identity: document.identity(),
         written: document
             .manifest

@@ -5,9 +5,7 @@ use serde_json::{Value, json};
 use super::document::Resource;
 use super::layout::Layout;
 use super::properties::Properties;
-use super::secrets::{
-    Secrets, {self},
-};
+use super::secrets::{self, Secrets};
 use crate::object::{FieldPath, ObjectRef, Uid};
 use crate::tools::state::{Lag, RELEASE_API_VERSION, RELEASE_KIND, Recorded};
 

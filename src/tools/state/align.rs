@@ -8,46 +8,10 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::{Map, Value};
 
+use super::place::FREE_MAPS;
+pub use super::place::Place;
 use super::{View, defaults, quantity};
 use crate::object::{Manager, Object, ObjectRef, scalar};
-
-/// Maps of users' own keys. There, an empty string is a value and nothing is a default.
-const FREE_MAPS: [&str; 7] =
-    ["annotations", "binaryData", "data", "labels", "matchLabels", "nodeSelector", "parameters"];
-
-/// Maps whose values are quantities, and fields that are one.
-const QUANTITY_MAPS: [&str; 10] = [
-    "capacity",
-    "default",
-    "defaultRequest",
-    "hard",
-    "limits",
-    "max",
-    "maxLimitRequestRatio",
-    "min",
-    "overhead",
-    "requests",
-];
-const QUANTITIES: [&str; 4] = ["averageValue", "divisor", "sizeLimit", "targetAverageValue"];
-
-/// Where a value stands: its own field's name, and that of the field around it. Lists do not count.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Place<'a> {
-    pub parent: &'a str,
-    pub name: &'a str,
-}
-
-impl<'a> Place<'a> {
-    pub fn child(self, name: &'a str) -> Self {
-        Self { parent: self.name, name }
-    }
-
-    fn holds_quantity(self) -> bool {
-        QUANTITY_MAPS.contains(&self.parent)
-            || (QUANTITIES.contains(&self.name) && !FREE_MAPS.contains(&self.parent))
-            || (self.parent, self.name) == ("target", "value")
-    }
-}
 
 /// The content of an object as a program writes it, with a Secret's `stringData` moved to `data`.
 pub fn content_of(id: &ObjectRef, mut object: Value) -> Value {

@@ -1,8 +1,6 @@
 //! From the bytes of a file, as backends store it and shells save it, to its text.
 
-use std::io::{
-    BufRead as _, BufReader, Read, {self},
-};
+use std::io::{self, BufRead as _, BufReader, Read};
 
 use super::{StateError, max_size};
 

@@ -5,7 +5,7 @@
 
 use serde_json::{Map, Value};
 
-use super::align::Place;
+use super::place::Place;
 use crate::object::scalar;
 
 /// Fields, and the values that they default to in one kind or another.

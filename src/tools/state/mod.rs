@@ -3,10 +3,11 @@
 pub mod align;
 mod decode;
 pub(super) mod defaults;
-mod detect;
-mod limits;
+pub(super) mod limits;
+mod place;
 mod quantity;
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -14,9 +15,8 @@ use serde::Serialize;
 use serde_json::Value;
 
 pub use self::decode::decode;
-pub use self::detect::read;
 pub use self::limits::max_size;
-use crate::api::{Generation, Stack, StateIdentity, Tool};
+use crate::api::{Generation, StateIdentity, ToolName};
 use crate::object::{Change, FieldPath, Object, ObjectRef, ResourceVersion};
 
 /// None of these quotes a value from the file, which may hold secrets.
@@ -28,6 +28,8 @@ pub enum StateError {
     TooLarge,
     #[error("it is cut short; was it still being written?")]
     Truncated,
+    #[error("it is {what}; {remedy}")]
+    NotAState { what: String, remedy: String },
     /// Completes "failed to read FILE: ".
     #[error("{0}")]
     Unusable(String),
@@ -45,7 +47,7 @@ impl From<serde_json::Error> for StateError {
 
 #[derive(Debug)]
 pub struct ToolState {
-    pub tool: Tool,
+    pub tool: ToolName,
     pub identity: StateIdentity,
     /// When the tool last wrote it, if it says.
     pub written: Option<Timestamp>,
@@ -57,44 +59,9 @@ pub struct ToolState {
 
 impl ToolState {
     /// That of a tool which has yet to write one.
-    pub fn empty(tool: Tool) -> Self {
+    pub fn empty(tool: ToolName) -> Self {
         let identity = StateIdentity::default();
         Self { tool, identity, written: None, resources: Vec::new(), remarks: Vec::new() }
-    }
-
-    /// Refuses a state that is plainly another stack's.
-    pub fn check(&self, stack: &Stack) -> Result<(), StateError> {
-        let refuse = |text| {
-            Err(StateError::Unusable(format!(
-                "it is not the state of stack {}: {text}",
-                stack.name
-            )))
-        };
-        if stack.spec.tool != self.tool && stack.spec.tool != Tool::Custom {
-            let [own, wanted] =
-                [self.tool, stack.spec.tool].map(|tool| super::profile_of(tool).title);
-            return refuse(format!(
-                "it is a state of {own}, and the stack is deployed by {wanted}"
-            ));
-        }
-        let (own, wanted) = (&self.identity, stack.spec.state.clone().unwrap_or_default());
-        // Pulumi writes a stack as `ORGANIZATION/PROJECT/STACK` in some places, and `STACK` in others.
-        let last = |text: &str| text.rsplit('/').next().unwrap_or_default().to_owned();
-        for (field, own, wanted) in [
-            ("project", &own.project, wanted.project),
-            ("stack", &own.stack, wanted.stack),
-            ("lineage", &own.lineage, wanted.lineage),
-            ("name", &own.name, wanted.name),
-        ] {
-            if let Some((own, wanted)) =
-                own.as_ref().zip(wanted).filter(|(own, wanted)| last(own) != last(wanted))
-            {
-                return refuse(format!(
-                    "its {field} is {own:?}, and spec.state.{field} is {wanted:?}"
-                ));
-            }
-        }
-        Ok(())
     }
 }
 
@@ -280,6 +247,17 @@ pub struct Corrected {
     /// For each lag, whether it is corrected.
     pub corrected: Vec<bool>,
     pub notes: Vec<String>,
+}
+
+/// The first of each, in order.
+pub fn distinct(lines: impl IntoIterator<Item = String>) -> Vec<String> {
+    let mut seen = HashSet::new();
+    lines.into_iter().filter(|line| seen.insert(line.clone())).collect()
+}
+
+/// The `NAMESPACE/NAME` of a release inside another tool's state.
+pub fn release_address(id: &ObjectRef) -> String {
+    format!("{}/{}", id.namespace.as_deref().unwrap_or("default"), id.name)
 }
 
 #[cfg(test)]

@@ -1,18 +1,18 @@
-use std::io::{
-    Read as _, Write as _, {self},
-};
+use std::io::{self, Read as _, Write as _};
 
 use proptest::prelude::*;
 use serde_json::json;
 
 use super::*;
+use crate::api::Stack;
 use crate::examples::seeded;
+use crate::tools::read_state;
 
 const EXPORT: &str =
     "{\n  \"version\": 3,\n  \"deployment\": {\"note\": \"é\", \"resources\": []}\n}";
 
 fn error_of(bytes: &[u8]) -> String {
-    decode(bytes, None).and_then(|text| read(&text)).unwrap_err().to_string()
+    decode(bytes, None).and_then(|text| read_state(&text)).unwrap_err().to_string()
 }
 
 fn gzip(bytes: &[u8]) -> Vec<u8> {
@@ -41,7 +41,7 @@ fn a_file_reads_the_same_however_it_was_saved() {
     ] {
         assert_eq!(decode(saved.as_slice(), None).unwrap(), EXPORT);
     }
-    assert_eq!(read(EXPORT).unwrap().tool, Tool::Pulumi);
+    assert_eq!(read_state(EXPORT).unwrap().tool, ToolName::Pulumi);
 }
 
 #[test]
@@ -86,7 +86,7 @@ fn a_state_of_another_stack_or_tool_is_refused() {
         stack: Some("prod".into()),
         ..<_>::default()
     };
-    let state = ToolState { identity, ..read(EXPORT).unwrap() };
+    let state = ToolState { identity, ..read_state(EXPORT).unwrap() };
     let check =
         |spec| state.check(&Stack::example("shop", &spec)).map_err(|error| error.to_string());
     assert_eq!(
@@ -106,6 +106,6 @@ proptest! {
 
     #[test]
     fn no_bytes_cause_a_panic(start in prop::sample::select(vec![&b""[..], b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\xff\xfe", b"{\"deployment\":"]), rest: Vec<u8>) {
-        drop(decode([start, &rest].concat().as_slice(), None).and_then(|text| read(&text)));
+        drop(decode([start, &rest].concat().as_slice(), None).and_then(|text| read_state(&text)));
     }
 }

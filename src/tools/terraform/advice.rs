@@ -2,8 +2,7 @@
 
 use super::remedy::{Holdings, Remedy, in_order, type_of};
 use crate::object::{printable, shell_word};
-use crate::tools::helm::distinct;
-use crate::tools::state::{Advice, Lag, Recorded, Role, ToolState};
+use crate::tools::state::{Advice, Lag, Recorded, Role, ToolState, distinct};
 
 /// `program` is `terraform` or `tofu`.
 pub fn advise(state: &ToolState, lags: &[Lag], program: &str) -> Advice {

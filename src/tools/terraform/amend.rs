@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::document::Fields;
+use super::fields::Fields;
 use super::{additions, kubectl, resource};
 use crate::tools::driver::DriverError;
 use crate::tools::state::Lag;

@@ -5,38 +5,14 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::Value;
-use serde_json::value::{RawValue, to_raw_value};
 
 use super::amend::amend;
+use super::fields::Fields;
 use super::state::{address, is_blank};
 use crate::tools::driver::DriverError;
 use crate::tools::state::{Lag, StateError};
-
-#[derive(Clone, Default, Deserialize, Serialize)]
-pub struct Fields(BTreeMap<String, Box<RawValue>>);
-
-impl Fields {
-    pub fn get<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
-        serde_json::from_str(self.0.get(name)?.get()).ok()
-    }
-
-    fn text(&self, name: &str) -> String {
-        self.get(name).unwrap_or_default()
-    }
-
-    pub fn set(&mut self, name: &str, value: &impl Serialize) -> Result<(), StateError> {
-        self.0.insert(name.to_owned(), to_raw_value(value)?);
-        Ok(())
-    }
-
-    fn take_list(&mut self, name: &str) -> Result<Vec<Self>, StateError> {
-        let list = self.0.remove(name).map(|raw| serde_json::from_str::<Option<_>>(raw.get()));
-        Ok(list.transpose()?.flatten().unwrap_or_default())
-    }
-}
 
 #[derive(Clone)]
 struct Instance {

@@ -16,7 +16,7 @@ use crate::tools::state::{Recorded, Role};
 pub fn driver(command: &Command) -> Result<Option<Box<dyn Driver>>, DriverError> {
     let invocation = Invocation::parse(command, |name| variable(command, name))?;
     Ok(invocation
-        .map(|invocation| Box::new(Terraform { invocation, version: OnceLock::new() }) as _))
+        .map(|invocation| Box::new(TerraformDriver { invocation, version: OnceLock::new() }) as _))
 }
 
 /// As `command` would find it in its environment.
@@ -28,12 +28,12 @@ fn own_variable(command: &Command, name: &str) -> Option<OsString> {
     command.env.iter().rfind(|(key, _)| key == name).map(|(_, value)| value.clone())
 }
 
-struct Terraform {
+struct TerraformDriver {
     invocation: Invocation,
     version: OnceLock<Version>,
 }
 
-impl Terraform {
+impl TerraformDriver {
     fn cli<'a>(&'a self, shell: &'a dyn Shell) -> Cli<'a> {
         let Self { invocation, version } = self;
         Cli { shell, invocation, version, local: Local::find(invocation) }
@@ -46,7 +46,7 @@ fn torn(cli: &Cli<'_>) -> Result<Option<Torn>, DriverError> {
 
 /// A torn state counts as locked by the tool that tore it, and lifting that lock mends it. So it
 /// is mended only for a run that is known to be dead, and no tool starts on it meanwhile.
-impl Driver for Terraform {
+impl Driver for TerraformDriver {
     fn state(&self, shell: &dyn Shell) -> Result<Option<Vec<u8>>, DriverError> {
         let cli = self.cli(shell);
         torn(&cli)?.map_or_else(|| cli.pull(), |torn| Ok(torn.backup)).map(Some)

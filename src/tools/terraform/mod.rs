@@ -12,6 +12,7 @@ mod cli;
 mod document;
 mod driver;
 mod errored;
+mod fields;
 mod invocation;
 mod kinds;
 mod kubectl;
@@ -25,43 +26,139 @@ mod sensitive;
 mod state;
 mod typed;
 
-use std::sync::LazyLock;
-
-pub use self::driver::driver;
-pub use self::state::read;
-use super::{Profile, StateBackend, globs};
+use self::state::read;
+use super::driver::{Command, Driver, DriverError};
+use super::state::{Advice, Lag, StateError, ToolState};
+use super::tool::StateFormat;
+use super::tool::{PlanReader, Plugin, Signature, StateSecrets, Tool};
+use crate::api::ToolName;
 use crate::object::Object;
 
-/// Set to `true` on the Secrets in which the `kubernetes` backend keeps states.
-pub const STATE_LABEL: &str = "tfstate";
+const MANAGERS: [&str; 3] = ["HashiCorp", "Terraform", "terraform-provider-*"];
 
-pub static PROFILE: Profile = Profile {
-    title: "Terraform or OpenTofu",
-    managers: LazyLock::new(|| globs(&["HashiCorp", "Terraform", "terraform-provider-*"])),
-    keeps_state: true,
-    backend: StateBackend {
-        command: Some("terraform state pull"),
-        advise: advice::advise,
-        add_plan: Some(plan::add_plan),
-        ..StateBackend::UNKNOWN
-    },
-    patches: true,
-    stamps_by_default: false,
-    never_stamped: &["Terraform"],
-    echoes: Some("Terraform"),
-    borrows: |_, _| false,
-    is_from_elsewhere: |_, _| false,
-    mark: |_| None,
-    deploy_command: |_| Some("terraform apply".to_owned()),
+const PULL: &str = "run `terraform state pull`";
+
+static FORMAT: StateFormat = StateFormat {
+    name: "Terraform",
+    command: "terraform state pull",
+    signatures: &[
+        Signature::Other {
+            key: "encrypted_data",
+            what: "an encrypted OpenTofu state",
+            remedy: "run `tofu state pull`, which decrypts it",
+        },
+        Signature::State { key: "lineage" },
+        Signature::Other {
+            key: "planned_values",
+            what: "a Terraform plan, not a state",
+            remedy: PULL,
+        },
+        Signature::Other {
+            key: "format_version",
+            what: "the output of `terraform show -json`, which has no lineage",
+            remedy: PULL,
+        },
+    ],
+    read,
 };
 
-/// A chart's CRDs and namespace carry no mark of their release, and are in no state.
-pub(super) fn may_be_a_charts(object: &Object) -> bool {
-    object.managed.iter().any(|entry| entry.name.starts_with("terraform-provider-helm"))
+pub struct Terraform;
+
+impl Tool for Terraform {
+    fn name(&self) -> ToolName {
+        ToolName::Terraform
+    }
+
+    fn title(&self) -> &'static str {
+        "Terraform or OpenTofu"
+    }
+
+    fn field_managers(&self) -> &'static [&'static str] {
+        &MANAGERS
+    }
+
+    fn patches(&self) -> bool {
+        true
+    }
+
+    fn echoing_manager(&self) -> Option<&'static str> {
+        Some("Terraform")
+    }
+
+    fn stamps_by_default(&self) -> bool {
+        false
+    }
+
+    fn is_broken_by_stamps(&self, manager: &str) -> bool {
+        manager == "Terraform"
+    }
+
+    fn deploy_command(&self, _: Option<&str>) -> Option<String> {
+        Some("terraform apply".to_owned())
+    }
+
+    fn embeds_releases(&self) -> bool {
+        true
+    }
+
+    fn state_command(&self) -> Option<&'static str> {
+        Some(FORMAT.command)
+    }
+
+    fn state_format(&self) -> Option<&'static StateFormat> {
+        Some(&FORMAT)
+    }
+
+    /// Those of the `kubernetes` backend.
+    fn state_secrets(&self) -> Option<StateSecrets> {
+        Some(StateSecrets { name_prefix: "tfstate-", label: "tfstate" })
+    }
+
+    /// A chart's CRDs and namespace carry no mark of their release, and are in no state.
+    fn may_have_let_go(&self, object: &Object) -> bool {
+        object.managed.iter().any(|entry| entry.name.starts_with("terraform-provider-helm"))
+    }
+
+    fn unknown_manager_remedy(&self) -> Option<&'static str> {
+        Some("set field_manager = \"Terraform\"")
+    }
+
+    fn advise(&self, state: &ToolState, lags: &[Lag], program: Option<&str>) -> Advice {
+        advice::advise(state, lags, program.unwrap_or_else(|| installed_program()))
+    }
+
+    fn plan_reader(&self) -> Option<&dyn PlanReader> {
+        Some(self)
+    }
+
+    fn programs(&self) -> &'static [&'static str] {
+        &["terraform", "tofu"]
+    }
+
+    fn driver(&self, command: &Command) -> Result<Option<Box<dyn Driver>>, DriverError> {
+        driver::driver(command)
+    }
+
+    fn plugin(&self) -> Option<Plugin> {
+        // A provider dies when it next writes to the log of a tool that has gone.
+        Some(Plugin {
+            prefix: "terraform-provider-",
+            runs_only_under_lock: true,
+            dies_with_tool: true,
+        })
+    }
 }
 
-pub fn is_state(object: &Object) -> bool {
-    object.id.is("", "Secret") && object.label(STATE_LABEL) == Some("true")
+impl PlanReader for Terraform {
+    fn add_plan(&self, state: &mut ToolState, plan: &str) -> Result<(), StateError> {
+        plan::add_plan(state, plan)
+    }
+}
+
+fn installed_program() -> &'static str {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let has = |program| std::env::split_paths(&path).any(|dir| dir.join(program).is_file());
+    if has("tofu") && !has("terraform") { "tofu" } else { "terraform" }
 }
 
 #[cfg(test)]

@@ -7,7 +7,7 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::resource::{is_kubernetes, recorded};
-use crate::api::Tool;
+use crate::api::ToolName;
 use crate::object::FieldPath;
 use crate::tools::state::{Role, StateError, ToolState};
 
@@ -39,7 +39,7 @@ struct Change {
 /// Adds the objects that a plan (`show -json`) would create, which gives orphans their addresses.
 pub fn add_plan(state: &mut ToolState, text: &str) -> Result<(), StateError> {
     let unusable = |text: &str| Err(StateError::Unusable(text.to_owned()));
-    if state.tool != Tool::Terraform {
+    if state.tool != ToolName::Terraform {
         return unusable("a plan goes only with a state of Terraform or OpenTofu");
     }
     let plan: Plan = serde_json::from_str(text)?;

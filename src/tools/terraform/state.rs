@@ -5,10 +5,9 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::resource::{is_kubernetes, recorded};
-use super::sensitive::{
-    AttributeStep, {self},
-};
-use crate::api::{StateIdentity, Tool};
+use super::sensitive::{self, AttributeStep};
+use crate::api::{StateIdentity, ToolName};
+use crate::object::Glob;
 use crate::tools::state::{Recorded, Role, StateError, ToolState};
 
 #[derive(Deserialize)]
@@ -73,7 +72,7 @@ pub fn read(text: &str) -> Result<ToolState, StateError> {
     }
     let file: File = serde_json::from_str(text)?;
     let mut state = ToolState {
-        tool: Tool::Terraform,
+        tool: ToolName::Terraform,
         identity: StateIdentity { lineage: Some(file.lineage), ..StateIdentity::default() },
         written: None,
         resources: Vec::new(),
@@ -116,7 +115,7 @@ fn add_instance(state: &mut ToolState, resource: &Resource, instance: &Instance)
         let held = json!({"status": status, "tainted": is_tainted});
         state.resources.push(Recorded { held, ..stuck });
     }
-    let is_tool = |name: &&str| super::PROFILE.managers.iter().any(|tool| tool.matches(name));
+    let is_tool = |name: &&str| super::MANAGERS.iter().any(|own| Glob::new(*own).matches(name));
     if let Some(manager) = found.manager.as_deref().filter(|name| !is_tool(name)) {
         let remark = format!(
             "it applies as the field manager {manager:?}, so it is unguarded unless the stack's \

@@ -9,12 +9,8 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::{Map, Value};
 
 use super::kinds::{attribute_names, camel_case, fold, list_field};
-use crate::object::{
-    Object, {self},
-};
-use crate::tools::state::align::{
-    Place, Unknown, content_of, is_zero, view_of, {self},
-};
+use crate::object::{self, Object};
+use crate::tools::state::align::{self, Place, Unknown, content_of, is_zero, view_of};
 use crate::tools::state::{Recorded, View, defaults};
 
 /// Attributes that are absent from the cluster only if they were removed, whatever the kind.

@@ -12,9 +12,7 @@ use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 use tokio::sync::broadcast;
 use tokio::time::{MissedTickBehavior, interval, timeout};
 
-use super::family::{
-    Family, MARK, {self},
-};
+use super::family::{self, Family, MARK};
 use super::interrupts::CANCELLING;
 use super::relay::Relay;
 use super::terminal::{Terminal, from_the_background};

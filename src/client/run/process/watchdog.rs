@@ -3,13 +3,9 @@
 //! It writes the number of each signal that it gets to its standard output. It ends the group if
 //! `run` says so on its standard input, falls silent, or dies, which closes the pipe.
 
-use std::io::{
-    Read as _, Write as _, {self},
-};
+use std::io::{self, Read as _, Write as _};
 use std::process::ExitCode;
-use std::sync::mpsc::{
-    Sender, {self},
-};
+use std::sync::mpsc::{self, Sender};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 

@@ -2,7 +2,6 @@
 
 use std::collections::{HashMap, HashSet};
 use std::iter;
-use std::path::Path;
 
 use jiff::{SignedDuration, Timestamp};
 use nix::unistd::Pid;
@@ -11,29 +10,11 @@ use tokio::sync::watch;
 use super::Ending;
 use super::family::{Family, command_of, parent_of, processes};
 use crate::ledger::{ToolEnd, ToolProcess};
-use crate::tools::driver::{Command, Driver};
-use crate::tools::helm::secret::RUN_LABEL;
+use crate::tools::driver::Driver;
+use crate::tools::{self, Plugin};
 
 /// How often it is noted that a tool which shows no other sign of work is still there.
 pub(in crate::client::run) const HEARTBEAT: SignedDuration = SignedDuration::from_secs(1);
-
-/// A plugin that a tool starts in order to change things.
-#[derive(Clone, Copy, PartialEq)]
-enum Provider {
-    /// Runs only while the tool holds its lock.
-    Terraform,
-    /// Runs for the preview too, which takes no lock.
-    Pulumi,
-}
-
-impl Provider {
-    fn of(command: &Command) -> Option<Self> {
-        let name = Path::new(&command.program).file_name()?.to_str()?;
-        [("terraform-provider-", Self::Terraform), ("pulumi-resource-", Self::Pulumi)]
-            .into_iter()
-            .find_map(|(prefix, provider)| name.starts_with(prefix).then_some(provider))
-    }
-}
 
 pub struct Witness<'a> {
     driver: &'a dyn Driver,
@@ -49,7 +30,7 @@ struct Watched {
     pid: Pid,
     process: ToolProcess,
     /// Those that were alive at the last look.
-    providers: HashMap<Pid, Provider>,
+    providers: HashMap<Pid, Plugin>,
 }
 
 impl<'a> Witness<'a> {
@@ -75,20 +56,25 @@ impl<'a> Witness<'a> {
         let mut known: HashSet<_> = self.running().map(|tool| tool.pid).collect();
         for (pid, command) in &members {
             if let Some(operation) = self.driver.operation(command).filter(|_| known.insert(*pid)) {
-                self.tools.push(Watched::new(*pid, command, operation, self.looked));
+                self.tools.push(Watched::new(
+                    *pid,
+                    operation,
+                    self.driver.has_run_id(command),
+                    self.looked,
+                ));
             }
         }
         let providers: Vec<_> = members
             .iter()
-            .filter_map(|(pid, command)| Some((*pid, Provider::of(command)?)))
+            .filter_map(|(pid, command)| Some((*pid, tools::plugin_of(command)?)))
             .collect();
         for tool in self.running() {
-            let is_its = |(pid, _): &&(Pid, Provider)| {
+            let is_its = |(pid, _): &&(Pid, Plugin)| {
                 iter::successors(parent_of(*pid), |pid| parent_of(*pid))
                     .take_while(|ancestor| members.contains_key(ancestor))
                     .any(|ancestor| ancestor == tool.pid)
             };
-            let known = |(pid, _): &&(Pid, Provider)| tool.providers.contains_key(pid);
+            let known = |(pid, _): &&(Pid, Plugin)| tool.providers.contains_key(pid);
             let its = providers.iter().filter(|it| known(it) || is_its(it)).copied().collect();
             tool.work_with(its, now);
         }
@@ -135,11 +121,11 @@ impl<'a> Witness<'a> {
 }
 
 impl Watched {
-    fn new(pid: Pid, command: &Command, operation: String, started: Timestamp) -> Self {
+    fn new(pid: Pid, operation: String, labelled: bool, started: Timestamp) -> Self {
         let process = ToolProcess {
             pid: pid.as_raw().unsigned_abs(),
             operation,
-            labelled: command.args.iter().any(|word| word.to_string_lossy().contains(RUN_LABEL)),
+            labelled,
             started,
             seen: Timestamp::now(),
             working: None,
@@ -148,11 +134,14 @@ impl Watched {
         Self { pid, process, providers: HashMap::new() }
     }
 
-    fn work_with(&mut self, providers: HashMap<Pid, Provider>, now: Timestamp) {
+    fn work_with(&mut self, providers: HashMap<Pid, Plugin>, now: Timestamp) {
         let process = &mut self.process;
-        let is_news = providers.iter().any(|(pid, provider)| match provider {
-            Provider::Terraform => process.working.is_none(),
-            Provider::Pulumi => !self.providers.contains_key(pid),
+        let is_news = providers.iter().any(|(pid, plugin)| {
+            if plugin.runs_only_under_lock {
+                process.working.is_none()
+            } else {
+                !self.providers.contains_key(pid)
+            }
         });
         if is_news {
             (process.working, process.seen) = (Some(now), now);
@@ -164,11 +153,10 @@ impl Watched {
 
     /// Only its parent learns how it ended. But a tool that ends in order stops its providers first.
     fn vanish(&mut self, now: Timestamp) {
-        // Terraform's die with it, at their next line of log.
         let was_at_work = self
             .providers
             .iter()
-            .any(|(pid, provider)| *provider == Provider::Terraform || command_of(*pid).is_some());
+            .any(|(pid, plugin)| plugin.dies_with_tool || command_of(*pid).is_some());
         let end = if was_at_work { ToolEnd::Abrupt } else { ToolEnd::Unknown };
         (self.process.seen, self.process.ended) = (now, Some(end));
     }

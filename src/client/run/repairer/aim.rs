@@ -22,7 +22,7 @@ impl StateRepairer<'_> {
         deploy: Deploy,
         earlier: Option<&StateExport>,
     ) -> Aim {
-        let Some(mut current) = snapshot.filter(|it| !it.state.backend().is_releases) else {
+        let Some(mut current) = snapshot.filter(|it| !it.state.is_releases()) else {
             return self.toolkit.release().map_or(Aim::Unknown, Aim::Release);
         };
         let mut names = Names::default();
@@ -44,7 +44,7 @@ impl StateRepairer<'_> {
         &self,
         current: &StateExport,
     ) -> Result<bool, RunError> {
-        if current.state.backend().is_releases {
+        if current.state.is_releases() {
             return Ok(false);
         }
         let mut names = Names::default();

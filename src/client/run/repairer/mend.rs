@@ -9,12 +9,12 @@ use tokio::time::{Instant, sleep};
 
 use super::{Leave, Reading, StateRepairer, is_break_glass};
 use crate::api::Via;
-use crate::client::run::{RunError, snapshot};
+use crate::client::run::RunError;
 use crate::drift::assessment::Assessment;
-use crate::drift::check::{
-    Check, CheckError, {self},
-};
-use crate::tools::driver::{DriverError, Repair, StateExport};
+use crate::drift::check::{self, Check, CheckError};
+use crate::tools;
+use crate::tools::driver::{DriverError, Repair, Shell as _, StateExport};
+use crate::tools::releases::ReleaseError;
 use crate::tools::state::LagKind;
 
 const ROUNDS: usize = 5;
@@ -44,7 +44,9 @@ impl StateRepairer<'_> {
             }
             match self.repair(&mut check, leave, earlier, round == 0).await {
                 Ok(true) | Err(RunError::StateChecker(CheckError::Moved(_))) => {}
-                Err(RunError::StateChecker(error @ CheckError::ReleaseMoved(_))) => {
+                Err(RunError::StateChecker(CheckError::Release(
+                    error @ ReleaseError::Moved(_),
+                ))) => {
                     self.reporter.say(&format!("The repair stopped: {error}."));
                     return self.assess_with_claims(self.read().await?).await;
                 }
@@ -65,7 +67,7 @@ impl StateRepairer<'_> {
         let entries = check.assessment.findings.iter().flat_map(|finding| &finding.entries);
         let latest = entries.filter(|it| it.via == Via::Rollback).max_by_key(|it| it.seq)?;
         let text = fs::read_to_string(self.backups.before_deploy(latest.deploy?)?).ok()?;
-        snapshot(text, self.stack.spec.tool).ok()
+        tools::read_export(text, self.stack.spec.tool).ok()
     }
 
     async fn await_deletions(&self, mut check: Check, until: Instant) -> Result<Check, RunError> {
@@ -117,7 +119,7 @@ impl StateRepairer<'_> {
         let parts = parts.filter(|_| is_wanted);
         let has_work = !lags.is_empty() || !assessment.conflicts.is_empty();
         let is_several =
-            |it: &StateExport| it.state.backend().is_releases && it.state.identity.name.is_none();
+            |it: &StateExport| it.state.is_releases() && it.state.identity.name.is_none();
         if has_work && self.toolkit.release().is_none() && state.as_ref().is_some_and(is_several) {
             let why = "the stack has several releases, and nothing says which is this run's. Name \
                 it in the command, or for a wrapper with --tool-command.";
@@ -147,7 +149,7 @@ impl StateRepairer<'_> {
             if done.is_empty() {
                 let repair = Repair { current, lags: &lags, earlier };
                 done = driver.repair(&self.shell(), &repair)?;
-            } else if had_unlocked && !current.state.backend().is_releases {
+            } else if had_unlocked && !current.state.is_releases() {
                 self.has_unlocked.set(true);
             }
             for line in &done {

@@ -11,21 +11,21 @@ use std::collections::HashSet;
 
 pub(super) use self::unlock::Locks;
 use super::shell::Supervised;
-use super::{Backups, Reporter, RunError, Supervisor, Toolkit};
-use crate::api::{Deploy, Stack, Tool, Via};
+use super::{Backups, Reporter, RunError, Supervisor};
+use crate::api::{Deploy, Stack, Via};
 use crate::drift::assessment::{Assessment, Finding, Trust};
-use crate::drift::check::{
-    Check, CheckError, StateChecker, {self},
-};
+use crate::drift::check::{self, Check, CheckError, StateChecker};
 use crate::k8s::Api;
 use crate::ledger::{ConfigMaps, LedgerView};
-use crate::tools::driver::StateExport;
-use crate::tools::state::{LagKind, ToolState};
+use crate::tools::driver::{Shell as _, StateExport};
+use crate::tools::releases::ReleaseStore as _;
+use crate::tools::state::LagKind;
+use crate::tools::{self, ToolCommand};
 
 pub struct StateRepairer<'a> {
     pub api: &'a Api,
     pub stack: &'a Stack,
-    pub toolkit: Toolkit,
+    pub toolkit: ToolCommand,
     /// What `--provider` names.
     pub providers: &'a [String],
     pub backups: Backups,
@@ -84,13 +84,13 @@ impl StateRepairer<'_> {
     pub(super) async fn read(&self) -> Result<Reading, RunError> {
         self.shell().ensure_uninterrupted()?;
         let ledger = self.ledger().await?;
-        let snapshot = if self.toolkit.is_in_the_cluster() {
+        let snapshot = if self.toolkit.state_is_in_the_cluster() {
             Some(match self.toolkit.release() {
-                Some(address) => check::release_state(self.api, &address).await?,
+                Some(address) => tools::release_store().state(self.api, &address).await?,
                 None => self.all_releases(&ledger).await?,
             })
         } else {
-            self.toolkit.fetch(&self.shell())?
+            self.toolkit.fetch_state(&self.shell())?
         };
         if let Some(snapshot) = &snapshot {
             snapshot.state.check(self.stack)?;
@@ -99,8 +99,8 @@ impl StateRepairer<'_> {
     }
 
     async fn all_releases(&self, ledger: &LedgerView) -> Result<StateExport, CheckError> {
-        let none = || StateExport { text: String::new(), state: ToolState::empty(Tool::Helm) };
-        Ok(check::helm_state(self.api, self.stack, ledger).await?.unwrap_or_else(none))
+        let none = || StateExport::empty(tools::release_tool().name());
+        Ok(check::state_of_releases(self.api, self.stack, ledger).await?.unwrap_or_else(none))
     }
 
     fn checker<'s>(
@@ -120,7 +120,7 @@ impl StateRepairer<'_> {
     }
 
     async fn assess(&self, Reading { ledger, snapshot }: Reading) -> Result<Check, CheckError> {
-        let is_ours = self.toolkit.is_in_the_cluster();
+        let is_ours = self.toolkit.state_is_in_the_cluster();
         let trust = if is_ours { Trust::All } else { Trust::Fetched(self.providers) };
         let (storage, release, mut state) = (self.storage(), self.toolkit.release(), snapshot);
         let checker = self.checker(&storage, &ledger, release.as_deref());

@@ -1,12 +1,10 @@
 //! Lifts the locks that dead runs left on a state.
 
 use super::{Reading, StateRepairer};
-use crate::api::Tool;
-use crate::client::run::locks::{
-    Proof, {self},
-};
+use crate::client::run::locks::{self, Proof};
 use crate::client::run::{RunError, process};
 use crate::ledger::DeadRun;
+use crate::tools::Tool;
 use crate::tools::driver::{Holder, Lock};
 
 /// What became of the locks on a state.
@@ -28,8 +26,11 @@ impl StateRepairer<'_> {
         let Some(driver) = &self.toolkit.driver else { return Ok((reading, Locks::None)) };
         let held = driver.locks(&self.shell(), reading.snapshot.as_ref())?;
         let dead: Vec<_> = reading.ledger.summary.dead.iter().cloned().chain(own).collect();
-        let proof =
-            if self.toolkit.tool == Some(Tool::Helm) { Proof::Life } else { Proof::Provider };
+        let proof = if self.toolkit.tool.is_some_and(Tool::works_without_plugins) {
+            Proof::Life
+        } else {
+            Proof::Provider
+        };
         let owner = |lock: &Lock| locks::owner(lock, &dead, proof);
         if let Some(lock) = held.iter().find(|lock| owner(lock).is_none()) {
             self.reporter.say(&format!(
@@ -62,9 +63,7 @@ impl StateRepairer<'_> {
             return Ok((reading, Locks::Held));
         }
         // Lifting a release's lock rewrites its record.
-        if let Some(snapshot) =
-            reading.snapshot.as_ref().filter(|it| it.state.backend().is_releases)
-        {
+        if let Some(snapshot) = reading.snapshot.as_ref().filter(|it| it.state.is_releases()) {
             self.back_up(snapshot)?;
         }
         driver.unlock(&self.shell(), &held)?;

@@ -172,7 +172,7 @@ impl Observation<'_> {
         let stack = self.scene.stack;
         let is_by_tool =
             manager.is_some() && holders().all(|entry| tools::is_tool(stack, &entry.name));
-        let exempt = is_by_tool && !tools::profile(stack).keeps_state;
+        let exempt = is_by_tool && !tools::of(stack).keeps_state();
         Write {
             manager,
             exempt,

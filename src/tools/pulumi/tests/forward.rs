@@ -2,14 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::drive::{FILE, Script, pulumi, repair, snapshot};
+use super::driver::{FILE, Script, pulumi, repair, snapshot};
 use super::{
     CONTAINER, hold, in_container, is_named, lag, live, parse, plain, recording, resource,
     resources,
 };
-use crate::tools::state::LagKind::{
-    Behind, Drifted, Ghost, Orphan, {self},
-};
+use crate::tools::state::LagKind::{self, Behind, Drifted, Ghost, Orphan};
 
 /// The lag of the resource with this object's name, and the object unless it is a ghost.
 type Finding<'a> = (LagKind, &'a str, Option<&'a Value>);

@@ -4,9 +4,10 @@ use std::fs;
 
 use serde_json::json;
 
-use super::drive::{CLOUD, FILE, Script, command, pulumi};
+use super::driver::{CLOUD, FILE, Script, command, pulumi};
+use crate::tools::Tool as _;
 use crate::tools::driver::{Command, Holder};
-use crate::tools::pulumi::driver;
+use crate::tools::pulumi::Pulumi;
 
 const LOCKED: &str = "error: the stack is currently locked by 1 lock(s). Either wait for the other \
     process(es) to end or delete the lock file with `pulumi cancel`.\n  \
@@ -91,7 +92,7 @@ fn a_process_counts_only_if_it_locks_this_stack_of_this_project() {
         fs::write(root.path().join(project).join("Pulumi.yaml"), "").unwrap();
     }
     let within = |dir: &str, line| Command { dir: Some(root.path().join(dir)), ..command(line) };
-    let own = driver(&within("", "pulumi up -C shop -s acme/prod")).unwrap().unwrap();
+    let own = Pulumi.driver(&within("", "pulumi up -C shop -s acme/prod")).unwrap().unwrap();
     for (dir, line, wanted) in [
         ("", "pulumi up -f -C shop -s prod", Some("update")),
         ("shop", "pulumi up -yfsprod -C shop", Some("update")),

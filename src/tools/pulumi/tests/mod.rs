@@ -1,4 +1,4 @@
-mod drive;
+mod driver;
 mod forward;
 mod locks;
 mod neighbours;
@@ -6,7 +6,7 @@ mod release;
 
 use serde_json::{Value, json};
 
-use super::advise::advise;
+use super::advice::advise;
 use super::correct::correct;
 use super::document::Document;
 use super::secrets::SIGNATURE;

@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
-use super::drive::{FILE, Script, pulumi, repair, snapshot};
+use super::driver::{FILE, Script, pulumi, repair, snapshot};
 use super::{lag, parse, recording, resource, resources};
 use crate::tools::driver::Repair;
 use crate::tools::state::{Lag, LagKind, Role};

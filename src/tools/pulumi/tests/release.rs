@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::drive::{Script, repair, snapshot};
+use super::driver::{Script, repair, snapshot};
 use super::{find, lag, parse, read, recording, resource, resources};
 use crate::object::{Change, FieldPath};
 use crate::tools::driver::StateExport;

@@ -7,10 +7,11 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use crate::object::ObjectRef;
+use crate::tools::Tool as _;
 use crate::tools::driver::{Command, DriverError, Output, Repair, Shell, StateExport};
 use crate::tools::state::{Lag, LagKind};
 use crate::tools::terraform::document::Document;
-use crate::tools::terraform::{driver, read};
+use crate::tools::terraform::{Terraform, read};
 
 /// A Terraform whose `state pull` takes no variables. It answers that with its state, fails all
 /// else, and notes each command.
@@ -20,6 +21,10 @@ struct Backend {
 }
 
 impl Shell for Backend {
+    fn ensure_uninterrupted(&self) -> Result<(), DriverError> {
+        Ok(())
+    }
+
     fn output(&self, command: &Command) -> Result<Output, DriverError> {
         if command.args[0] == "version" {
             let stdout = br#"{"terraform_version": "1.14.9"}"#.to_vec();
@@ -64,7 +69,10 @@ fn repair(root: &Path, now: String, earlier: Option<String>) -> (String, Vec<Str
     }];
     let command =
         Command { program: "terraform".into(), dir: Some(root.into()), ..Command::default() };
-    let driver = driver(&command.with(["apply", "-var", "key=example-password"])).unwrap().unwrap();
+    let driver = Terraform
+        .driver(&command.with(["apply", "-var", "key=example-password"]))
+        .unwrap()
+        .unwrap();
     let backend = Backend { state: now, asked: RefCell::default() };
     let repair = Repair { current: &current, lags: &lags, earlier: earlier.as_ref() };
     (driver.repair(&backend, &repair).unwrap_err().to_string(), backend.asked.take())

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::advise::is_refreshable;
+use super::advice::is_refreshable;
 use super::command::Invocation;
 use super::correct::correct_forward;
 use super::document::Document;
@@ -16,16 +16,15 @@ use crate::tools::driver::{Command, Driver, DriverError, Lock, Repair, Shell, St
 use crate::tools::state::{Lag, LagKind};
 
 /// `None` if the command's program is not Pulumi.
-#[expect(clippy::unnecessary_wraps, reason = "every tool's has this signature")]
-pub fn driver(command: &Command) -> Result<Option<Box<dyn Driver>>, DriverError> {
+pub fn driver(command: &Command) -> Option<Box<dyn Driver>> {
     let driver = |cli| {
         let (last_good, claimed, has_existed) = Default::default();
-        Box::new(Pulumi { cli, last_good, claimed, has_existed }) as _
+        Box::new(PulumiDriver { cli, last_good, claimed, has_existed }) as _
     };
-    Ok(Invocation::parse(command).map(driver))
+    Invocation::parse(command).map(driver)
 }
 
-struct Pulumi {
+struct PulumiDriver {
     cli: Invocation,
     /// From the backend's history, once orphans have been named after it.
     last_good: OnceCell<String>,
@@ -40,7 +39,7 @@ struct Claimed {
     after: String,
 }
 
-impl Pulumi {
+impl PulumiDriver {
     fn export(&self, shell: &dyn Shell) -> Result<Vec<u8>, DriverError> {
         shell.read(&self.cli.on_stack(&["stack", "export", "--show-secrets"]))
     }
@@ -96,7 +95,7 @@ impl Pulumi {
     }
 }
 
-impl Driver for Pulumi {
+impl Driver for PulumiDriver {
     fn state(&self, shell: &dyn Shell) -> Result<Option<Vec<u8>>, DriverError> {
         let mut exported = self.export(shell);
         if exported.as_ref().is_err_and(sidecars::may_explain)

@@ -6,8 +6,9 @@ use serde_json::{Value, json};
 
 use super::{lag, parse, read, recording, resource};
 use crate::object::ObjectRef;
+use crate::tools::Tool as _;
 use crate::tools::driver::{Command, Driver, DriverError, Output, Repair, Shell, StateExport};
-use crate::tools::pulumi::driver;
+use crate::tools::pulumi::Pulumi;
 use crate::tools::state::{Lag, LagKind};
 
 const FLAGS: &str = " --non-interactive --color=never";
@@ -37,6 +38,10 @@ impl<'a> Script<'a> {
 }
 
 impl Shell for Script<'_> {
+    fn ensure_uninterrupted(&self) -> Result<(), DriverError> {
+        Ok(())
+    }
+
     fn output(&self, command: &Command) -> Result<Output, DriverError> {
         let line = command.args.join(" ".as_ref()).into_string().unwrap();
         assert!(line.contains(FLAGS), "{line} may ask a question");
@@ -63,7 +68,7 @@ pub fn command(line: &str) -> Command {
 }
 
 pub fn pulumi(line: &str) -> Box<dyn Driver> {
-    driver(&command(line)).unwrap().unwrap()
+    Pulumi.driver(&command(line)).unwrap().unwrap()
 }
 
 /// As a survey leaves it, with the provider `east` in another cluster.
@@ -103,7 +108,7 @@ fn the_stack_and_directory_are_carried_over_however_they_are_spelt() {
         assert_eq!(script.lines(), [format!("stack export --show-secrets{wanted}")], "{line}");
     }
     for wrapper in ["make pulumi", "./pulumi.sh up", "pulumi/deploy"] {
-        assert!(driver(&command(wrapper)).unwrap().is_none(), "{wrapper}");
+        assert!(Pulumi.driver(&command(wrapper)).unwrap().is_none(), "{wrapper}");
     }
 }
 
@@ -111,7 +116,7 @@ fn the_stack_and_directory_are_carried_over_however_they_are_spelt() {
 fn options_in_the_environment_choose_the_stack_and_reach_no_other_command() {
     let env = [("SHOW_SECRETS", "true"), ("FILE", "out.json"), ("STACK", "prod"), ("CWD", "infra")];
     let env = env.map(|(flag, value)| (format!("PULUMI_OPTION_{flag}").into(), value.into()));
-    let up = driver(&Command { env: env.into(), ..command("pulumi up") }).unwrap().unwrap();
+    let up = Pulumi.driver(&Command { env: env.into(), ..command("pulumi up") }).unwrap().unwrap();
 
     let script = Script::new(&[]);
 
@@ -320,7 +325,7 @@ fn only_empty_sidecars_are_deleted_and_only_when_pulumi_fails_on_one() {
         let script = Script::new(&[("whoami", &login), ("stack export", error)]);
         let up = Command { dir: Some(root.path().into()), ..command("pulumi up --cwd infra") };
 
-        let failure = driver(&up).unwrap().unwrap().state(&script).unwrap_err();
+        let failure = Pulumi.driver(&up).unwrap().unwrap().state(&script).unwrap_err();
 
         assert!(failure.to_string().contains(error), "{failure}");
         let left = files.map(|(name, _)| stacks.join(name).exists());

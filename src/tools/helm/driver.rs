@@ -1,19 +1,27 @@
 //! Helm under `run`. Its lock is a revision that is still `pending-…` or `uninstalling`.
 
+use std::cell::OnceCell;
+
+use tempfile::TempDir;
+
 use super::command::Invocation;
-use super::history::History;
 use super::revision::UNINSTALLING;
-use super::secret::as_failed;
+use super::secret::{RUN_LABEL, as_failed};
+use super::state::history;
 use crate::object::printable;
 use crate::tools::driver::{
-    Command, Driver, DriverError, Holder, Lock, Repair, Shell, StateExport,
+    Command, Driver, DriverError, Holder, Lock, ReleaseCommand, Shell, StateExport,
 };
+use crate::tools::releases::ReleaseHistory;
 use crate::tools::state::{Recorded, Role};
 
 pub fn driver(command: &Command) -> Result<Option<Box<dyn Driver>>, DriverError> {
     let Some(invocation) = Invocation::parse(command) else { return Ok(None) };
     match std::env::var("HELM_DRIVER").unwrap_or_default().as_str() {
-        "" | "secret" | "secrets" => Ok(Some(Box::new(invocation.resolved()))),
+        "" | "secret" | "secrets" => Ok(Some(Box::new(HelmDriver {
+            cli: invocation.resolved(),
+            stand_ins: OnceCell::new(),
+        }))),
         other => Err(DriverError::Unable(format!(
             "HELM_DRIVER is {}, and a run can check and repair only releases that are kept in Secrets",
             printable(other)
@@ -21,27 +29,35 @@ pub fn driver(command: &Command) -> Result<Option<Box<dyn Driver>>, DriverError>
     }
 }
 
-impl Invocation {
-    /// Whether a stuck release is in its way. An uninstall takes up where another left off.
-    pub fn heeds(&self, status: &str) -> bool {
-        self.verb != "uninstall" || status != UNINSTALLING
-    }
+struct HelmDriver {
+    cli: Invocation,
+    /// Holds what a wrapper finds first on its `PATH`.
+    stand_ins: OnceCell<TempDir>,
 }
 
-impl Driver for Invocation {
-    fn state(&self, _: &dyn Shell) -> Result<Option<Vec<u8>>, DriverError> {
-        Ok(None)
+impl Driver for HelmDriver {
+    fn release_command(&self) -> Option<&dyn ReleaseCommand> {
+        Some(&self.cli)
     }
 
-    fn release(&self) -> Option<String> {
-        self.address()
+    fn with_run_id(&self, command: Command, run: &str, is_wrapper: bool) -> Command {
+        if !is_wrapper {
+            return self.cli.labelled(&command, run);
+        }
+        let dir = TempDir::with_prefix("driftgate-").map(|it| self.stand_ins.get_or_init(|| it));
+        dir.and_then(|dir| self.cli.wrapped(&command, run, dir.path())).unwrap_or(command)
+    }
+
+    fn has_run_id(&self, command: &Command) -> bool {
+        command.args.iter().any(|word| word.to_string_lossy().contains(RUN_LABEL))
     }
 
     fn operation(&self, command: &Command) -> Option<String> {
-        let seen = Self::parse(command).filter(|it| !it.is_dry_run && it.name == self.name)?;
+        let seen =
+            Invocation::parse(command).filter(|it| !it.is_dry_run && it.name == self.cli.name)?;
         let variable = command.env.iter().rfind(|(name, _)| name == "HELM_NAMESPACE");
         let variable = variable.map(|(_, value)| value.to_string_lossy().into_owned());
-        if seen.namespace.or(variable).is_some_and(|own| Some(own) != self.namespace) {
+        if seen.namespace.or(variable).is_some_and(|own| Some(own) != self.cli.namespace) {
             return None;
         }
         // An install or upgrade is known by its label. What it does after a failure is not.
@@ -51,13 +67,13 @@ impl Driver for Invocation {
             verb @ ("install" | "upgrade" | "rollback" | "uninstall") => verb,
             _ => return None,
         };
-        Some(format!("helm {verb} {}", self.address()?))
+        Some(format!("helm {verb} {}", self.cli.address()?))
     }
 
     fn locks(&self, _: &dyn Shell, state: Option<&StateExport>) -> Result<Vec<Lock>, DriverError> {
         let resources = state.iter().flat_map(|snapshot| &snapshot.state.resources);
         let stuck = resources.filter(|resource| resource.role == Role::Stuck);
-        Ok(stuck.filter(|it| self.heeds(&History::of(it).status)).map(lock).collect())
+        Ok(stuck.filter(|it| self.cli.is_blocked_by(&history(it).status)).map(lock).collect())
     }
 
     /// Does what Helm does when it is interrupted. The record stays, so what it created is known.
@@ -67,16 +83,10 @@ impl Driver for Invocation {
             shell.patch_secret(&super::secret(namespace, name.to_owned()), &as_failed)
         })
     }
-
-    /// Helm has no command that corrects a release's record. `check::record` writes that, for a
-    /// release inside another tool too.
-    fn repair(&self, _: &dyn Shell, _: &Repair<'_>) -> Result<Vec<String>, DriverError> {
-        Ok(Vec::new())
-    }
 }
 
 fn lock(stuck: &Recorded) -> Lock {
-    let History { status, touched, run, .. } = History::of(stuck);
+    let ReleaseHistory { status, touched, run, .. } = history(stuck);
     let operation = |verb| Holder::Operation(format!("helm {verb} {}", stuck.address));
     let holder = match (status.as_str(), run) {
         (UNINSTALLING, _) => operation("uninstall"),

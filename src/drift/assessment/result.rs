@@ -1,0 +1,109 @@
+//! What an assessment has found so far, and how each part of it adds to that.
+
+use std::collections::HashMap;
+
+use serde_json::Value;
+
+use super::{Cause, Conflict, Evidence, Finding, Notice, NoticeKind, absence};
+use crate::api::Extent;
+use crate::ledger::Entry;
+use crate::object::{Change, FieldPath, Object, ObjectRef};
+use crate::tools::state::{Lag, LagKind, Recorded, ToolState};
+
+#[derive(Debug, Default)]
+pub struct Assessment {
+    pub findings: Vec<Finding>,
+    /// With a state, one for each finding.
+    pub lags: Vec<Lag>,
+    pub notices: Vec<Notice>,
+    pub conflicts: Vec<Conflict>,
+    /// The resources that agree with the cluster, with their addresses.
+    pub in_step: Vec<(ObjectRef, String)>,
+    /// The state's objects that the ledger shares with another stack.
+    pub claims: Vec<(ObjectRef, Extent)>,
+    /// The indices of the state's resources whose objects are known to be here, or not to be.
+    pub checked: Vec<usize>,
+    /// With no state, whether something is unacknowledged that no finding shows.
+    pub is_in_doubt: bool,
+    /// Whether an owned object is of a Helm release that the state lacks, and a plan might name.
+    pub lacks_a_release: bool,
+    /// The break-glass fixes that nobody has acknowledged, and that are no lag.
+    pub fixes: Vec<Finding>,
+    /// The objects, whole, that a tool of this kind has lately created, and that no state names.
+    pub strays: Vec<Value>,
+    /// What becomes [`Recorded::tolerated`], by the resource's index.
+    pub tolerated: HashMap<usize, Lag>,
+}
+
+/// One resource of the state.
+#[derive(Clone, Copy)]
+pub(super) struct Subject<'a> {
+    pub index: usize,
+    pub recorded: &'a Recorded,
+}
+
+impl Assessment {
+    /// Whether another release or stack holds `object` now. If so, it is reported and left alone.
+    pub(super) fn is_anothers(
+        &mut self,
+        evidence: &Evidence<'_>,
+        state: &ToolState,
+        subject: Subject<'_>,
+        object: &Object,
+    ) -> bool {
+        let Some(holder) = absence::other_holder(evidence, state, subject.recorded, object) else {
+            return false;
+        };
+        self.notice(subject, NoticeKind::Remark, format!("belongs to {holder}, and is left alone"));
+        self.tolerated.insert(subject.index, subject.lag(LagKind::Ghost, &object.id));
+        true
+    }
+
+    pub(super) fn found(
+        &mut self,
+        lag: Lag,
+        subject: Option<Subject<'_>>,
+        changes: Vec<Change>,
+        entries: &[&Entry],
+    ) {
+        self.findings.push(Finding {
+            kind: lag.kind,
+            object: lag.object.clone(),
+            address: subject.map(|subject| subject.recorded.address.clone()),
+            changes,
+            entries: Cause::list(entries),
+            fix: None,
+        });
+        self.lags.push(lag);
+    }
+
+    pub(super) fn notice(
+        &mut self,
+        Subject { recorded, .. }: Subject<'_>,
+        kind: NoticeKind,
+        message: impl Into<String>,
+    ) {
+        self.notices.push(Notice {
+            address: Some(recorded.address.clone()),
+            ..Notice::new(kind, Some(&recorded.id), message)
+        });
+    }
+}
+
+impl Subject<'_> {
+    pub fn lag(self, kind: LagKind, object: &ObjectRef) -> Lag {
+        Lag {
+            kind,
+            object: object.clone(),
+            resource: Some(self.index),
+            live: None,
+            changes: Vec::new(),
+            is_opaque: false,
+            undone: None,
+        }
+    }
+}
+
+pub(super) fn field(name: &str, before: Option<Value>, after: Value) -> Change {
+    Change { path: FieldPath::of(&[name]), before, after: Some(after) }
+}

@@ -1,0 +1,50 @@
+//! Argo CD. It tracks an object by an annotation that starts with the name of its application, or
+//! in older set-ups by a label.
+
+use super::tool::Tool;
+use crate::api::ToolName;
+use crate::object::{Object, shell_word};
+
+pub struct ArgoCd;
+
+impl Tool for ArgoCd {
+    fn name(&self) -> ToolName {
+        ToolName::ArgoCd
+    }
+
+    fn title(&self) -> &'static str {
+        "Argo CD"
+    }
+
+    fn field_managers(&self) -> &'static [&'static str] {
+        &["argocd-controller", "argocd-application-controller"]
+    }
+
+    /// Before it takes over an object that kubectl once applied, it applies it once more as kubectl.
+    fn borrows_manager(&self, manager: &str, object: &Object) -> bool {
+        manager == "kubectl-client-side-apply" && self.mark(object).is_some()
+    }
+
+    fn mark(&self, object: &Object) -> Option<String> {
+        let tracked = object.annotation("argocd.argoproj.io/tracking-id");
+        let application = tracked.and_then(|id| Some(id.split_once(':')?.0));
+        // An application outside Argo CD's own namespace is written `NAMESPACE_NAME`.
+        Some(
+            application
+                .or_else(|| object.label("app.kubernetes.io/instance"))?
+                .replacen('_', "/", 1),
+        )
+    }
+
+    fn hook_annotation(&self) -> Option<&'static str> {
+        Some("argocd.argoproj.io/hook")
+    }
+
+    fn deploy_command(&self, mark: Option<&str>) -> Option<String> {
+        Some(format!("argocd app sync {}", shell_word(mark?)))
+    }
+
+    fn keeps_state(&self) -> bool {
+        false
+    }
+}

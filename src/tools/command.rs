@@ -1,0 +1,128 @@
+//! Which tool a user's command runs, and where the state of that tool comes from.
+
+use std::env;
+use std::path::Path;
+
+use super::detect::{one_of, read_export};
+use super::driver::{Command, Driver, DriverError, ReleaseCommand, Shell, StateExport};
+use super::registry::{TOOLS, of};
+use super::state;
+use super::tool::{Plugin, Tool};
+use crate::api::{Stack, ToolName};
+
+#[derive(Debug, thiserror::Error)]
+pub enum CommandError {
+    #[error(transparent)]
+    Driver(#[from] DriverError),
+    #[error("--tool-command must start with {}, not {program}", known_programs())]
+    UnknownProgram { program: String },
+    #[error("stack {stack} is deployed by {title}, and the command runs {program}")]
+    OtherTool { stack: String, title: &'static str, program: String },
+    #[error(
+        "stack {stack} is deployed by {title}, and {program} is taken for a wrapper. Say what it \
+         runs with --tool-command, or how to print the state with --state-command '{usual}'"
+    )]
+    StateUnknown { stack: String, title: &'static str, program: String, usual: &'static str },
+}
+
+fn known_programs() -> String {
+    one_of(TOOLS.iter().flat_map(|tool| tool.programs()).map(|name| (*name).to_owned()))
+}
+
+/// What is known of the command that `run` or `rollback` was given.
+pub struct ToolCommand {
+    /// Whose state it is. `None` if there is no state, or only the state itself can say.
+    pub tool: Option<&'static dyn Tool>,
+    pub driver: Option<Box<dyn Driver>>,
+    /// Whether the command is something other than the tool itself.
+    pub is_wrapper: bool,
+    state_command: Option<Command>,
+}
+
+impl ToolCommand {
+    /// `state_command` is a line for a shell. `wrapped` is what a wrapper runs in the end.
+    pub fn new(
+        stack: &Stack,
+        command: &Command,
+        state_command: Option<&str>,
+        wrapped: Option<&Command>,
+    ) -> Result<Self, CommandError> {
+        let declared = Some(of(stack)).filter(|tool| !tool.programs().is_empty());
+        let own = declared.map(|_| find_driver(command)).transpose()?.flatten();
+        let is_wrapper = own.is_none();
+        let program = wrapped.unwrap_or(command).program.display().to_string();
+        let (tool, driver) = match wrapped.map(find_driver).transpose()? {
+            Some(None) => return Err(CommandError::UnknownProgram { program }),
+            Some(found) => found.unzip(),
+            None => own.unzip(),
+        };
+        let (title, usual) = (of(stack).title(), of(stack).state_command());
+        if declared.zip(tool).is_some_and(|(declared, tool)| declared.name() != tool.name()) {
+            return Err(CommandError::OtherTool { stack: stack.name.clone(), title, program });
+        }
+        if let Some(usual) = usual.filter(|_| driver.is_none() && state_command.is_none()) {
+            let stack = stack.name.clone();
+            return Err(CommandError::StateUnknown { stack, title, program, usual });
+        }
+        let shell = Command { program: "sh".into(), ..Command::default() };
+        let state_command = state_command.map(|line| shell.with(["-c", line]));
+        Ok(Self { tool: tool.or(declared), driver, is_wrapper, state_command })
+    }
+
+    /// `command` as it is really started, so that its tool notes `run`, the run's id, in its locks.
+    /// Where the tool cannot be made to, a lock that it leaves is nobody's, and is never lifted.
+    pub fn with_run_id(&self, command: &Command, run: &str) -> Command {
+        let mut command = command.clone();
+        let variable = self.tool.and_then(|tool| tool.run_variable(run));
+        if let Some((name, value)) = variable.filter(|(name, _)| env::var_os(name).is_none()) {
+            command.env.push((name.into(), value.into()));
+        }
+        match &self.driver {
+            Some(driver) => driver.with_run_id(command, run, self.is_wrapper),
+            None => command,
+        }
+    }
+
+    pub fn release_command(&self) -> Option<&dyn ReleaseCommand> {
+        self.driver.as_ref()?.release_command()
+    }
+
+    /// The release that the command names, as `NAMESPACE/NAME`.
+    pub fn release(&self) -> Option<String> {
+        self.release_command()?.address()
+    }
+
+    /// Whether the state is the records of releases, and no command was given to print it.
+    pub fn state_is_in_the_cluster(&self) -> bool {
+        self.tool.is_some_and(Tool::state_is_releases) && self.state_command.is_none()
+    }
+
+    /// The state that a command prints. `None` for a stack that has none.
+    pub fn fetch_state(&self, shell: &dyn Shell) -> Result<Option<StateExport>, DriverError> {
+        let bytes = match (&self.state_command, &self.driver) {
+            (Some(command), _) => shell.read(command)?,
+            (None, Some(driver)) => driver.state(shell)?.unwrap_or_default(),
+            (None, None) => return Ok(None),
+        };
+        let text = state::decode(bytes.as_slice(), None)?;
+        Ok(Some(read_export(text, self.tool.map_or(ToolName::Custom, Tool::name))?))
+    }
+}
+
+type Found = (&'static dyn Tool, Box<dyn Driver>);
+
+/// `None` if the command's program is no tool that has a driver.
+fn find_driver(command: &Command) -> Result<Option<Found>, DriverError> {
+    for &tool in TOOLS {
+        if let Some(driver) = tool.driver(command)? {
+            return Ok(Some((tool, driver)));
+        }
+    }
+    Ok(None)
+}
+
+/// The kind of plugin that a process is, of whichever tool. One tool may run another's.
+pub fn plugin_of(process: &Command) -> Option<Plugin> {
+    let name = Path::new(&process.program).file_name()?.to_str()?;
+    TOOLS.iter().filter_map(|tool| tool.plugin()).find(|plugin| name.starts_with(plugin.prefix))
+}

@@ -1,0 +1,161 @@
+//! What a stack's tool has to do with an object: which fields it holds, and whose the object is.
+
+use std::sync::LazyLock;
+
+use super::registry::{TOOLS, of, release_tool};
+use super::tool::StateSecrets;
+use crate::api::{OWN_GROUPS, OWN_LABEL, OWN_NAME, Stack, ToolName, is_own_name};
+use crate::object::{FieldPath, FieldSet, Glob, Manager, Object};
+
+/// Each tool's field managers, compiled once.
+static MANAGERS: LazyLock<Vec<(ToolName, Vec<Glob>)>> = LazyLock::new(|| {
+    let globs = |names: &[&str]| names.iter().copied().map(Glob::new).collect();
+    TOOLS.iter().map(|tool| (tool.name(), globs(tool.field_managers()))).collect()
+});
+
+/// The field managers that stand for the stack's tool.
+pub fn managers(stack: &Stack) -> impl Iterator<Item = &Glob> {
+    let own = MANAGERS.iter().find(|(tool, _)| *tool == stack.spec.tool);
+    own.into_iter().flat_map(|(_, globs)| globs).chain(&stack.field_managers)
+}
+
+pub fn is_tool(stack: &Stack, manager: &str) -> bool {
+    managers(stack).any(|name| name.matches(manager))
+}
+
+/// Whether a deployer who writes `object` as `manager` is running the tool.
+pub fn writes_as(stack: &Stack, manager: &str, object: &Object) -> bool {
+    is_tool(stack, manager)
+        || managers(stack).next().is_none()
+        || of(stack).borrows_manager(manager, object)
+}
+
+/// Whether the object's `managedFields` name the tool.
+pub fn manages(stack: &Stack, object: &Object) -> bool {
+    object.managed.iter().any(|entry| entry.subresource != "status" && is_tool(stack, &entry.name))
+}
+
+/// The fields that `managedFields` credit to the tool, or to `writer` on its behalf.
+pub fn listed_fields(stack: &Stack, object: &Object, writer: Option<&str>) -> FieldSet {
+    let is_own =
+        |entry: &Manager| is_tool(stack, &entry.name) || Some(entry.name.as_str()) == writer;
+    let mut fields = object.managed.fields_of(is_own);
+    if echoes(stack, object) {
+        let shared =
+            object.managed.fields_of(|entry| !is_own(entry) && !Manager::is_by_hand(&entry.name));
+        let metadata = FieldPath::of(&["metadata"]);
+        for leaf in shared.leaves().iter().filter(|leaf| leaf.0.len() == 3 && metadata.covers(leaf))
+        {
+            fields.remove(&leaf.0);
+        }
+    }
+    fields
+}
+
+/// Whether the tool applies this object's live labels and annotations back, whoever set them.
+pub fn echoes(stack: &Stack, object: &Object) -> bool {
+    object.managed.iter().any(|entry| Some(entry.name.as_str()) == of(stack).echoing_manager())
+}
+
+/// Those of the tool's listed fields that exist.
+pub fn held_fields(stack: &Stack, object: &Object) -> FieldSet {
+    object.existing(&listed_fields(stack, object, None))
+}
+
+pub fn stamps(stack: &Stack) -> bool {
+    stack.spec.stamp.unwrap_or(of(stack).stamps_by_default())
+}
+
+/// Whether a stamp on this object would do the tool no harm.
+pub fn may_stamp(stack: &Stack, object: &Object, writer: Option<&str>) -> bool {
+    let mut names = object.managed.iter().map(|entry| entry.name.as_str()).chain(writer);
+    stamps(stack) && !names.any(|name| of(stack).is_broken_by_stamps(name))
+}
+
+/// Whether `mark` is the release or application `name`, which may leave out the namespace.
+pub fn mark_names(mark: &str, name: &str) -> bool {
+    mark == name || mark.split_once('/').is_some_and(|(_, bare)| bare == name)
+}
+
+/// Whether the stack's tool wrote the object only as a part of a release.
+fn is_written_by_release(stack: &Stack, object: &Object) -> bool {
+    let names = object.managed.iter().map(|entry| entry.name.as_str());
+    let mut names = names.filter(|name| is_tool(stack, name)).peekable();
+    names.peek().is_some() && names.all(|name| release_tool().wrote(object, name))
+}
+
+/// Whether a release created the object and will never update it, as with a hook or a CRD.
+pub fn is_never_updated(stack: &Stack, object: &Object) -> bool {
+    (object.id.is_crd() || release_tool().is_hook(object))
+        && release_tool().mark(object).is_none()
+        && is_written_by_release(stack, object)
+}
+
+/// Whether a cluster-scoped object belongs to a release outside the stack's namespaces. Every
+/// release in the cluster is written under the same field manager, so only its mark can tell.
+pub fn is_from_elsewhere(stack: &Stack, object: &Object) -> bool {
+    let [namespace, _] = release_tool().layout().mark_annotations;
+    object.id.namespace.is_none()
+        && !object.id.is_namespace()
+        && object.annotation(namespace).is_some_and(|name| !stack.covers_namespace(name))
+        && (of(stack).state_is_releases() || is_written_by_release(stack, object))
+}
+
+/// The release or application that the object's marks name, or that a hook's labels do.
+pub fn origin(stack: &Stack, object: &Object) -> Option<String> {
+    let tool = of(stack);
+    let of_hook = || release_tool().release_of_hook(object).filter(|_| tool.state_is_releases());
+    tool.mark(object).or_else(of_hook)
+}
+
+/// Whether a release made the object with nothing on it that ties it to this stack, so that it may
+/// as well be a neighbour's. `is_contested` says that another stack of the tool covers it too.
+pub fn is_untraceable(stack: &Stack, object: &Object, is_contested: bool) -> bool {
+    let is_unlike_the_stack = || match (origin(stack, object), stack.mark()) {
+        (Some(release), Some(name)) => !mark_names(&release, name),
+        (Some(_), None) => false,
+        (None, name) => name.is_some() || is_contested,
+    };
+    is_never_updated(stack, object)
+        && (object.id.namespace.is_none()
+            || (of(stack).state_is_releases() && is_unlike_the_stack()))
+}
+
+/// Whether the object looks like any tool's own record, or a part of driftgate itself. A writer can
+/// add a label, so this only keeps an object from becoming owned, and never ends ownership.
+pub fn is_bookkeeping(object: &Object) -> bool {
+    let (id, layout) = (&object.id, release_tool().layout());
+    let is_release_record = id.name.starts_with(layout.record_prefix)
+        && layout.record_kinds.iter().any(|kind| id.is("", kind));
+    let is_state = |StateSecrets { name_prefix, label }| {
+        id.is("", "Secret")
+            && id.name.starts_with(name_prefix)
+            && object.label(label) == Some("true")
+    };
+    is_release_record
+        || state_secrets().any(is_state)
+        || (OWN_GROUPS.contains(&id.group())
+            && is_own_name(&id.name)
+            && object.label(OWN_LABEL) == Some(OWN_NAME))
+}
+
+/// The Secrets in which any tool keeps its states.
+pub fn state_secrets() -> impl Iterator<Item = StateSecrets> {
+    TOOLS.iter().filter_map(|tool| tool.state_secrets())
+}
+
+/// The annotations that make an object a hook of any tool.
+pub fn hook_annotations() -> impl Iterator<Item = &'static str> {
+    TOOLS.iter().filter_map(|tool| tool.hook_annotation())
+}
+
+/// Whether the object is a hook that runs once, or a part of a test. Its tool makes it afresh each time.
+pub fn is_disposable(object: &Object) -> bool {
+    (object.id.runs_once() && hook_annotations().any(|name| object.annotation(name).is_some()))
+        || release_tool().is_test(object)
+}
+
+/// Whether even a deployer may start an operation on a release only inside a run.
+pub fn releases_require_run(stack: &Stack) -> bool {
+    stack.spec.require_run && of(stack).state_is_releases()
+}
