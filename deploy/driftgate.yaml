@@ -51,21 +51,18 @@ spec:
           guards.
         properties:
           spec:
-            description: >-
-              One deployment unit of an infrastructure-as-code tool, whose objects driftgate
-              guards.
             properties:
               allow:
-                description: Other writers, and what is theirs to change.
+                description: Rules that let writers other than the deployers make certain changes.
                 items:
                   description: |-
-                    Lets subjects make changes that are recorded and are no drift. With neither `fields` nor
-                    `operations`, it allows every change.
+                    Lets the subjects make changes that are recorded but do not count as drift. A rule with neither
+                    `fields` nor `operations` allows every change.
                   properties:
                     fields:
                       description: |-
-                        The fields that may be updated, each with all below it, such as `spec.replicas` or
-                        `spec.template.spec.containers[*].image`.
+                        The fields that may be updated, such as `spec.replicas` or
+                        `spec.template.spec.containers[*].image`. A path includes everything below it.
                       items:
                         maxLength: 512
                         pattern: >-
@@ -75,7 +72,7 @@ spec:
                       minItems: 1
                       type: array
                     kinds:
-                      description: The kinds that the rule is for. By default, all.
+                      description: The kinds that the rule applies to. By default, it applies to all kinds.
                       items:
                         pattern: ^[A-Z][A-Za-z0-9]{0,62}(\.[-a-z0-9.]{1,253})?$
                         type: string
@@ -95,7 +92,9 @@ spec:
                       type: array
                     subjects:
                       items:
-                        description: A subject as in a role binding. Its name and namespace may hold `*`.
+                        description: |-
+                          A user, group or service account, as in a role binding. Its name and namespace may contain the
+                          wildcard `*`.
                         properties:
                           apiGroup:
                             description: Accepted and ignored, so that a subject can be copied from a role binding.
@@ -130,18 +129,22 @@ spec:
                 maxItems: 100
                 type: array
               breakGlass:
-                description: Who may unlock the stack for a while, to edit its objects by hand.
+                description: >-
+                  Who may unlock the stack for a limited time, in order to edit its objects by
+                  hand.
                 nullable: true
                 properties:
                   maxDuration:
-                    description: How long one grant may last, as `1h30m`. By default, 4h.
+                    description: The longest time that one grant may last, such as `1h30m`. The default is 4h.
                     nullable: true
                     pattern: >-
                       ^([0-9]{1,5}h([0-9]{1,6}m)?([0-9]{1,8}s)?|[0-9]{1,6}m([0-9]{1,8}s)?|[0-9]{1,8}s)$
                     type: string
                   subjects:
                     items:
-                      description: A subject as in a role binding. Its name and namespace may hold `*`.
+                      description: |-
+                        A user, group or service account, as in a role binding. Its name and namespace may contain the
+                        wildcard `*`.
                       properties:
                         apiGroup:
                           description: Accepted and ignored, so that a subject can be copied from a role binding.
@@ -178,9 +181,11 @@ spec:
                 description: Whether to guard the tool's cluster-scoped objects too.
                 type: boolean
               deployers:
-                description: Who runs the tool.
+                description: The users, groups and service accounts that run the tool.
                 items:
-                  description: A subject as in a role binding. Its name and namespace may hold `*`.
+                  description: |-
+                    A user, group or service account, as in a role binding. Its name and namespace may contain the
+                    wildcard `*`.
                   properties:
                     apiGroup:
                       description: Accepted and ignored, so that a subject can be copied from a role binding.
@@ -212,7 +217,7 @@ spec:
               dryRuns:
                 default: refuse
                 description: |-
-                  What becomes of a dry run of a write that would be refused: `refuse` fails it, and `warn`
+                  What happens to a dry run of a write that would be refused: `refuse` fails it, and `warn`
                   lets it pass with a warning, so that `kubectl diff` and previews work for anyone.
                 enum:
                 - refuse
@@ -221,23 +226,26 @@ spec:
               failurePolicy:
                 default: Fail
                 description: |-
-                  Whether guarded writes wait (`Fail`) or pass (`Ignore`) while no replica answers. The
-                  `warn` and `audit` modes always let them pass.
+                  Whether guarded writes fail (`Fail`) or pass (`Ignore`) while no replica of the server
+                  answers. In the `warn` and `audit` modes they always pass.
                 enum:
                 - Fail
                 - Ignore
                 type: string
               fieldManagers:
                 description: |-
-                  Field managers that the tool writes as, besides its usual ones. A name may hold `*`. With
-                  the `custom` tool and none here, every write by a deployer counts as the tool's.
+                  Field manager names that the tool uses in addition to its usual ones. A name may contain the
+                  wildcard `*`. If the tool is `custom` and this list is empty, every write by a deployer
+                  counts as the tool's.
                 items:
                   pattern: ^[^\x00-\x1f\x7f]{1,256}$
                   type: string
                 maxItems: 20
                 type: array
               kinds:
-                description: The kinds to guard, as `Deployment` or `Deployment.apps`. By default, all.
+                description: >-
+                  The kinds to guard, as `Deployment` or `Deployment.apps`. By default, all kinds
+                  are guarded.
                 items:
                   pattern: ^[A-Z][A-Za-z0-9]{0,62}(\.[-a-z0-9.]{1,253})?$
                   type: string
@@ -246,17 +254,17 @@ spec:
               mode:
                 default: enforce
                 description: |-
-                  What becomes of a write that has no right to be made: `enforce` refuses it, `warn` records
-                  it and warns the writer, `audit` records it.
+                  What happens to a write that the stack does not allow: `enforce` refuses it, `warn` records
+                  it and warns the writer, and `audit` only records it.
                 enum:
                 - enforce
                 - warn
                 - audit
                 type: string
               namespaces:
-                description: >-
-                  The namespaces that the stack deploys to, and those Namespace objects. A name
-                  may hold `*`.
+                description: |-
+                  The namespaces that the stack deploys to. The Namespace objects themselves are in scope too.
+                  A name may contain the wildcard `*`.
                 items:
                   pattern: ^[a-z0-9*]([-a-z0-9*]{0,61}[a-z0-9*])?$
                   type: string
@@ -264,9 +272,9 @@ spec:
                 minItems: 1
                 type: array
               redact:
-                description: >-
-                  Field paths to show only as keyed digests, as secrets always are. `*` alone
-                  hides every value.
+                description: |-
+                  Paths of fields whose values are recorded only as keyed digests, as secrets always are. The
+                  path `*` hides every value.
                 items:
                   maxLength: 512
                   pattern: >-
@@ -284,9 +292,9 @@ spec:
                 nullable: true
                 properties:
                   entries:
-                    description: >-
-                      The ledger keeps at least this many of the newest entries. Without `retention`,
-                      10,000.
+                    description: |-
+                      The ledger keeps at least this many of the newest entries. If `retention` is not set, it
+                      keeps 10,000.
                     format: uint32
                     maximum: 1000000.0
                     minimum: 10.0
@@ -295,13 +303,15 @@ spec:
                 - entries
                 type: object
               rollback:
-                description: Keeps what is needed to roll back the last three deploys. `{}` turns it on.
+                description: |-
+                  If set, the server keeps what is needed to roll back the last three deploys. An empty
+                  object, `{}`, is enough to turn this on.
                 nullable: true
                 properties:
                   serviceAccount:
                     description: |-
-                      The account that the server impersonates to roll back a run whose runner has died. It counts
-                      as a deployer. Without it, the server rolls nothing back.
+                      The service account that the server impersonates to roll back a run whose process has died.
+                      The account counts as a deployer. If it is not set, the server never rolls back by itself.
                     nullable: true
                     properties:
                       name:
@@ -317,12 +327,12 @@ spec:
                 type: object
               stamp:
                 description: |-
-                  Whether to annotate changed objects. By default true, but false for `terraform`, whose
-                  provider needs `ignore_annotations` first.
+                  Whether to add driftgate's annotations to changed objects. The default is true, except for
+                  `terraform`, whose provider must first be configured with `ignore_annotations`.
                 nullable: true
                 type: boolean
               state:
-                description: What the tool calls this stack.
+                description: Identifies the tool's state, release or application that belongs to this stack.
                 nullable: true
                 properties:
                   lineage:
@@ -332,7 +342,8 @@ spec:
                   name:
                     description: |-
                       The Helm release, Flux Kustomization or Argo CD application, as `NAME` or `NAMESPACE/NAME`.
-                      Objects that the tool marked as another's are then not this stack's.
+                      If this is set, objects that the tool has marked with another name do not belong to this
+                      stack.
                     nullable: true
                     pattern: ^[^\x00-\x1f\x7f]{1,256}$
                     type: string
@@ -365,16 +376,18 @@ spec:
             properties:
               acknowledged:
                 default: 0
-                description: The seq up to which the tool's state was checked and found to agree.
+                description: |-
+                  The sequence number of the last ledger entry that the tool's state was checked against and
+                  found to include.
                 format: uint64
                 minimum: 0.0
                 type: integer
               conditions:
                 default: []
                 description: |-
-                  `Ready`: the API server enforces the current spec. `Watching`: every kind can be read.
-                  `LedgerIntact`: the ledger was read whole. `StateCurrent`: every change that counts has been
-                  acknowledged.
+                  `Ready`: the API server enforces the current spec. `Watching`: the server can read every
+                  guarded kind. `LedgerIntact`: no part of the ledger is missing or damaged. `StateCurrent`:
+                  every change that the tool's state could have missed has been acknowledged.
                 items:
                   properties:
                     lastTransitionTime:
@@ -427,13 +440,13 @@ spec:
                 type: integer
               seq:
                 default: 0
-                description: The seq of the latest entry.
+                description: The sequence number of the latest ledger entry.
                 format: uint64
                 minimum: 0.0
                 type: integer
               unacknowledged:
                 default: 0
-                description: How many objects have later changes that count.
+                description: How many objects have later changes that the tool's state may have missed.
                 format: uint64
                 minimum: 0.0
                 type: integer
@@ -492,9 +505,9 @@ spec:
         description: Asks the driftgate server to record something in a stack's ledger.
         properties:
           spec:
-            description: Asks the driftgate server to record something in a stack's ledger.
             properties:
               action:
+                description: What the server is asked to do.
                 enum:
                 - acknowledge
                 - adopt
@@ -506,25 +519,30 @@ spec:
                 - images
                 type: string
               deploy:
-                description: The deploy to roll back.
+                description: "For `rollback`: the number of the deploy to roll back."
                 format: uint64
                 minimum: 0.0
                 nullable: true
                 type: integer
               images:
-                description: The before-images to hand over.
+                description: |-
+                  For `images`: which before-images to return. A before-image is a copy of an object from
+                  before a deploy changed it.
                 nullable: true
                 properties:
                   after:
-                    description: The name of the last piece that the requester has.
+                    description: >-
+                      The name of the last piece that the requester has received. The next page
+                      starts after it.
                     maxLength: 253
                     type: string
                   deploy:
+                    description: The number of the deploy whose before-images are wanted.
                     format: uint64
                     minimum: 0.0
                     type: integer
                   key:
-                    description: The X25519 public key to seal them to, in base64.
+                    description: The X25519 public key that the server encrypts the before-images to, in base64.
                     maxLength: 44
                     minLength: 44
                     type: string
@@ -533,7 +551,7 @@ spec:
                 - key
                 type: object
               objects:
-                description: What to adopt or release.
+                description: "For `adopt` and `release`: the objects to adopt or release."
                 items:
                   properties:
                     apiVersion:
@@ -554,12 +572,14 @@ spec:
                       nullable: true
                       type: string
                     part:
-                      description: >-
-                        Adopts only the fields that the tool holds, as for a patch of someone else's
-                        object.
+                      description: |-
+                        Whether to adopt only the fields that the tool manages. Use this when the tool patches an
+                        object that someone else owns.
                       type: boolean
                     uid:
-                      description: If set, another object of the same name will not do.
+                      description: |-
+                        If set, the request applies only to the object with this uid, and not to another of the same
+                        name.
                       maxLength: 128
                       type: string
                   required:
@@ -571,9 +591,9 @@ spec:
                 minItems: 1
                 type: array
               requester:
-                description: >-
-                  Who asks, as `kubectl auth whoami` says. It must be one of the stack's
-                  deployers.
+                description: |-
+                  The user who makes the request, as `kubectl auth whoami` reports it. The user must be one of
+                  the stack's deployers.
                 properties:
                   groups:
                     default: []
@@ -585,11 +605,13 @@ spec:
                     type: string
                 type: object
               runner:
-                description: The process that opens, or holds, the stack's Lease.
+                description: "For `run`, `rollback` and `finish`: the process that takes or holds the stack's Lease."
                 nullable: true
                 properties:
                   checking:
-                    description: It has yet to start its command, and its deploy gets a number only if it does.
+                    description: |-
+                      True while the run is checking the state and has not started its command. The deploy gets a
+                      number only if the command starts.
                     type: boolean
                   commit:
                     description: The commit that is being deployed.
@@ -597,46 +619,55 @@ spec:
                     nullable: true
                     type: string
                   host:
+                    description: The name of the machine that the process runs on.
                     maxLength: 255
                     type: string
                   id:
-                    description: Random. It is the `holderIdentity` of the stack's Lease.
+                    description: >-
+                      A random identifier of the process. It is the `holderIdentity` of the stack's
+                      Lease.
                     maxLength: 64
                     minLength: 16
                     type: string
                   leaseSeconds:
-                    description: How long it may be silent before it is taken for dead.
+                    description: >-
+                      How many seconds the process may go without renewing its Lease before it counts
+                      as dead.
                     format: uint32
                     maximum: 3600.0
                     minimum: 2.0
                     type: integer
                   link:
-                    description: The CI job.
+                    description: A link to the CI job.
                     maxLength: 1024
                     nullable: true
                     type: string
                   release:
-                    description: The Helm release that its command addresses, as `NAMESPACE/NAME`.
+                    description: The Helm release that the command acts on, as `NAMESPACE/NAME`.
                     maxLength: 320
                     nullable: true
                     type: string
                   revision:
-                    description: >-
-                      That release's latest revision before its command, if that is to install or
-                      upgrade it.
+                    description: |-
+                      The latest revision of that release before the command started, if the command installs or
+                      upgrades it.
                     format: uint32
                     minimum: 0.0
                     nullable: true
                     type: integer
                   shared:
-                    description: The stack owns objects that are not in its command's state.
+                    description: >-
+                      True if the stack also owns objects that are not in the state that the command
+                      uses.
                     type: boolean
                   started:
-                    description: When it began, by its own clock.
+                    description: When the run started, by the clock of its own machine.
                     format: date-time
                     type: string
                   wrapped:
-                    description: Its command is a wrapper around a known tool, which it may never start.
+                    description: >-
+                      True if the command is a wrapper around a known tool, and so may never start
+                      that tool.
                     type: boolean
                 required:
                 - host
@@ -650,11 +681,13 @@ spec:
                 minLength: 1
                 type: string
               succeeded:
-                description: How the run or the rollback ended.
+                description: "For `finish`: whether the run or the rollback succeeded."
                 nullable: true
                 type: boolean
               through:
-                description: The seq up to which the tool's state was checked and found to agree.
+                description: |-
+                  For `acknowledge`: the sequence number of the last ledger entry that the tool's state was
+                  checked against and found to include.
                 format: uint64
                 minimum: 0.0
                 nullable: true
@@ -678,7 +711,7 @@ spec:
             - message: the action images needs images, and no other action takes them
               rule: (self.action == 'images') == has(self.images)
           status:
-            description: It is written once, when what was done is in effect.
+            description: The server's answer. It is written once, after the request has taken effect.
             nullable: true
             properties:
               changed:
@@ -688,14 +721,20 @@ spec:
                 minimum: 0.0
                 type: integer
               deploy:
-                description: The deploy that the requester now holds, or that is in its way.
+                description: |-
+                  The number of the deploy that the requester now holds or, if the result is `Busy`, of the
+                  deploy that holds the stack.
                 format: uint64
                 minimum: 0.0
                 nullable: true
                 type: integer
               message:
+                description: What happened, as a sentence for the requester.
                 type: string
               result:
+                description: |-
+                  `Done`: the request took effect. `Refused`: nothing was changed. `Failed`: it may have taken
+                  effect in part, and is safe to repeat. `Busy`: another run holds the stack.
                 enum:
                 - Done
                 - Refused
@@ -703,27 +742,27 @@ spec:
                 - Busy
                 type: string
               sealed:
-                description: A page of before-images, which only the requester can open.
+                description: One page of before-images, encrypted so that only the requester can read it.
                 nullable: true
                 type: string
               skipped:
-                description: Each of the others, and why it was left as it was.
+                description: The objects that were skipped, each with the reason.
                 items:
                   type: string
                 type: array
               unchanged:
                 default: 0
-                description: How many stood as was asked already.
+                description: How many objects were already adopted or released.
                 format: uint64
                 minimum: 0.0
                 type: integer
               until:
-                description: When the grant ends.
+                description: When the break-glass grant ends.
                 format: date-time
                 nullable: true
                 type: string
               warning:
-                description: What else the requester should know.
+                description: A warning for the requester, if there is one.
                 nullable: true
                 type: string
             required:
@@ -779,27 +818,24 @@ spec:
           the grant.
         properties:
           spec:
-            description: >-
-              Lets its requester edit a stack's objects by hand for a while. Deleting it ends
-              the grant.
             properties:
               duration:
                 description: |-
-                  How long the grant lasts, from this object's creation. It replaces the requester's earlier
-                  one, so `0s` ends that.
+                  How long the grant lasts, counted from the creation of this object. A new grant replaces the
+                  requester's earlier one, so `0s` ends the current grant.
                 pattern: >-
                   ^([0-9]{1,5}h([0-9]{1,6}m)?([0-9]{1,8}s)?|[0-9]{1,6}m([0-9]{1,8}s)?|[0-9]{1,8}s)$
                 type: string
               reason:
-                description: Why. It is recorded with each change.
+                description: Why the grant is needed. The reason is recorded with each change made under it.
                 maxLength: 256
                 minLength: 1
                 pattern: \S
                 type: string
               requester:
-                description: >-
-                  Who asks, as `kubectl auth whoami` says. It must be among the stack's
-                  `breakGlass.subjects`.
+                description: |-
+                  The user who makes the request, as `kubectl auth whoami` reports it. The user must match the
+                  stack's `breakGlass.subjects`.
                 properties:
                   groups:
                     default: []
@@ -822,7 +858,7 @@ spec:
             - stack
             type: object
           status:
-            description: It is written once, when what was done is in effect.
+            description: The server's answer. It is written once, after the request has taken effect.
             nullable: true
             properties:
               changed:
@@ -832,14 +868,20 @@ spec:
                 minimum: 0.0
                 type: integer
               deploy:
-                description: The deploy that the requester now holds, or that is in its way.
+                description: |-
+                  The number of the deploy that the requester now holds or, if the result is `Busy`, of the
+                  deploy that holds the stack.
                 format: uint64
                 minimum: 0.0
                 nullable: true
                 type: integer
               message:
+                description: What happened, as a sentence for the requester.
                 type: string
               result:
+                description: |-
+                  `Done`: the request took effect. `Refused`: nothing was changed. `Failed`: it may have taken
+                  effect in part, and is safe to repeat. `Busy`: another run holds the stack.
                 enum:
                 - Done
                 - Refused
@@ -847,27 +889,27 @@ spec:
                 - Busy
                 type: string
               sealed:
-                description: A page of before-images, which only the requester can open.
+                description: One page of before-images, encrypted so that only the requester can read it.
                 nullable: true
                 type: string
               skipped:
-                description: Each of the others, and why it was left as it was.
+                description: The objects that were skipped, each with the reason.
                 items:
                   type: string
                 type: array
               unchanged:
                 default: 0
-                description: How many stood as was asked already.
+                description: How many objects were already adopted or released.
                 format: uint64
                 minimum: 0.0
                 type: integer
               until:
-                description: When the grant ends.
+                description: When the break-glass grant ends.
                 format: date-time
                 nullable: true
                 type: string
               warning:
-                description: What else the requester should know.
+                description: A warning for the requester, if there is one.
                 nullable: true
                 type: string
             required:

@@ -1,9 +1,9 @@
-//! What a deployer may ask to have recorded about a stack's objects.
+//! The requests by which a deployer acknowledges changes, or adopts or releases objects.
 
 use super::{Answer, Extent, Seq};
 use crate::object::ObjectRef;
 
-/// An object with an empty uid is whichever one holds its name.
+/// An object with an empty uid matches whichever object has that name.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
     Acknowledge { through: Seq },
@@ -12,7 +12,7 @@ pub enum Action {
     ReleaseAll,
 }
 
-/// Words the counts of an adoption or a release.
+/// Describes the counts of an adoption or a release in one sentence.
 pub fn tally(is_adoption: bool, stack: &str, answer: &Answer) -> String {
     let Answer { changed, unchanged, skipped, .. } = answer;
     let objects = if *changed == 1 { "object" } else { "objects" };

@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 use super::resource::DURATION;
 use super::{Answer, Identity};
 
-/// Lets its requester edit a stack's objects by hand for a while. Deleting it ends the grant.
 #[derive(Clone, Debug, CustomResource, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "driftgate.dev",
@@ -27,13 +26,14 @@ pub struct BreakGlassSpec {
     /// The name of the `GuardedStack`.
     #[schemars(length(min = 1, max = 63))]
     pub stack: String,
-    /// Who asks, as `kubectl auth whoami` says. It must be among the stack's `breakGlass.subjects`.
+    /// The user who makes the request, as `kubectl auth whoami` reports it. The user must match the
+    /// stack's `breakGlass.subjects`.
     pub requester: Identity,
-    /// How long the grant lasts, from this object's creation. It replaces the requester's earlier
-    /// one, so `0s` ends that.
+    /// How long the grant lasts, counted from the creation of this object. A new grant replaces the
+    /// requester's earlier one, so `0s` ends the current grant.
     #[schemars(regex(pattern = DURATION))]
     pub duration: String,
-    /// Why. It is recorded with each change.
+    /// Why the grant is needed. The reason is recorded with each change made under it.
     #[schemars(length(min = 1, max = 256), regex(pattern = r"\S"))]
     pub reason: String,
 }

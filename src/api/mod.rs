@@ -1,19 +1,20 @@
-//! Stacks: the custom resources, a stack's checked form, and the words that all modules share.
+//! The custom resources, the validated form of a stack, and the types that all modules share.
 //! Nothing here does I/O.
 
 mod action;
+mod change;
 mod grant;
 mod ownership;
 mod request;
 mod resource;
 mod runner;
 mod subject;
-mod words;
 
 use jiff::SignedDuration;
 use kube::api::ObjectMeta;
 
 pub use self::action::{Action, tally};
+pub use self::change::{Deploy, Generation, Operation, Seq, Via};
 pub use self::grant::{BreakGlass, BreakGlassSpec};
 pub use self::ownership::{Declared, Extent, Ownership};
 pub use self::request::{
@@ -25,12 +26,11 @@ pub use self::resource::{
 };
 pub use self::runner::Runner;
 pub use self::subject::{Identity, Subject, short_username};
-pub use self::words::{Deploy, Generation, Operation, Seq, Via};
 use crate::object::{FieldPath, Glob, ObjectRef, PathError, Uid, sha256};
 
 const DEFAULT_RETENTION: u64 = 10_000;
 const DEFAULT_MAX_GRANT: SignedDuration = SignedDuration::from_hours(4);
-/// Where the server and the ledgers are, unless `--ledger-namespace` says otherwise.
+/// The namespace of the server and the ledgers, unless `--ledger-namespace` names another.
 pub const USUAL_NAMESPACE: &str = "driftgate-system";
 
 /// Groups that are never guarded: reviews that are not stored, the leases that keep controllers
@@ -42,15 +42,15 @@ pub const UNGUARDED_GROUPS: [&str; 5] = [
     "driftgate.dev",
     "events.k8s.io",
 ];
-/// The same, for kinds of the core group.
+/// The kinds of the core group that are never guarded.
 pub const UNGUARDED_CORE_KINDS: [&str; 2] = ["Binding", "Event"];
 
-/// Every object of the install has this label, with [`OWN_NAME`] as its value.
+/// Each of driftgate's own objects has this label, with [`OWN_NAME`] as its value.
 pub const OWN_LABEL: &str = "app.kubernetes.io/name";
 pub const OWN_NAME: &str = "driftgate";
 pub const OWN_CRD_SUFFIX: &str = ".driftgate.dev";
 
-/// The groups of the install's objects outside its own namespace.
+/// The API groups of driftgate's own objects outside its namespace.
 pub const OWN_GROUPS: [&str; 5] = [
     "admissionregistration.k8s.io",
     "apiextensions.k8s.io",
@@ -59,8 +59,8 @@ pub const OWN_GROUPS: [&str; 5] = [
     "scheduling.k8s.io",
 ];
 
-/// Whether an object of the install may have this name. Those never become owned, so that the gate
-/// can be upgraded while it is down.
+/// Whether this could be the name of one of driftgate's own objects. No stack ever owns those, so
+/// that the gate can be upgraded while it is down.
 pub fn is_own_name(name: &str) -> bool {
     name.starts_with(OWN_NAME) || name.ends_with(OWN_CRD_SUFFIX)
 }
@@ -90,7 +90,7 @@ impl KindName {
         Self { kind: kind.to_owned(), group: group.map(str::to_owned) }
     }
 
-    /// Whether a list takes in a kind. An empty list takes in all.
+    /// Whether the list includes the kind. An empty list includes every kind.
     fn any(names: &[Self], group: &str, kind: &str) -> bool {
         let matches =
             |name: &Self| name.kind == kind && name.group.as_ref().is_none_or(|own| own == group);
@@ -137,7 +137,7 @@ impl Allowance {
     }
 }
 
-/// A `GuardedStack` that has been checked, with its patterns compiled.
+/// A validated `GuardedStack`, with its patterns compiled.
 #[derive(Clone, Debug)]
 pub struct Stack {
     pub name: String,
@@ -147,21 +147,21 @@ pub struct Stack {
     pub spec: GuardedStackSpec,
     pub namespaces: Vec<Glob>,
     pub kinds: Vec<KindName>,
-    /// With the account that the server rolls back as.
+    /// Includes the service account that the server impersonates for a rollback.
     pub deployers: Vec<Subject>,
     pub break_glass: Vec<Subject>,
     pub max_grant: SignedDuration,
     pub allow: Vec<Allowance>,
     pub field_managers: Vec<Glob>,
     pub redact: Vec<FieldPath>,
-    /// Never in scope, whatever the patterns say.
+    /// This namespace is never in scope, even if a pattern matches it.
     pub ledger_namespace: String,
-    /// Why the resource's own spec cannot be used. `spec` is then the last one that could.
+    /// Why the resource's current spec is invalid. If this is set, `spec` is the last valid one.
     pub invalid: Option<String>,
 }
 
 impl Stack {
-    /// A spec that cannot be used gives way to the last valid one, if the status holds it.
+    /// Falls back to the last valid spec in the status if the current spec is invalid.
     pub fn new(resource: GuardedStack, ledger_namespace: &str) -> Result<Self, StackError> {
         let GuardedStack { metadata, spec, status } = resource;
         Self::compile(&metadata, spec, ledger_namespace).or_else(|error| {
@@ -199,8 +199,8 @@ impl Stack {
         let mut deployers = subjects(&spec.deployers);
         let account = spec.rollback.as_ref().and_then(|policy| policy.service_account.as_ref());
         deployers.extend(account.map(|it| Subject::service_account(&it.namespace, &it.name)));
-        let glass = spec.break_glass.as_ref();
-        let max_grant = glass.and_then(|glass| glass.max_duration.as_deref());
+        let break_glass = spec.break_glass.as_ref();
+        let max_grant = break_glass.and_then(|break_glass| break_glass.max_duration.as_deref());
         let max_grant = max_grant.map_or(Ok(DEFAULT_MAX_GRANT), str::parse);
         Ok(Self {
             name: metadata.name.clone().unwrap_or_default(),
@@ -209,7 +209,9 @@ impl Stack {
             namespaces: spec.namespaces.iter().map(Glob::new).collect(),
             kinds: kinds(&spec.kinds),
             deployers,
-            break_glass: glass.map(|glass| subjects(&glass.subjects)).unwrap_or_default(),
+            break_glass: break_glass
+                .map(|break_glass| subjects(&break_glass.subjects))
+                .unwrap_or_default(),
             max_grant: max_grant.map_err(|_| StackError::MaxDuration)?,
             allow: allow.collect::<Result<_, _>>()?,
             field_managers: spec.field_managers.iter().map(Glob::new).collect(),
@@ -225,7 +227,7 @@ impl Stack {
         serde_json::json!(self.spec).to_string()
     }
 
-    /// Whether its namespaces cannot all be named.
+    /// Whether any entry of `spec.namespaces` contains a wildcard.
     pub fn has_patterns(&self) -> bool {
         !self.namespaces.iter().all(Glob::is_literal)
     }
@@ -242,15 +244,15 @@ impl Stack {
 
     /// Whether the object is in this stack's scope.
     pub fn covers(&self, object: &ObjectRef) -> bool {
-        let placed = match &object.namespace {
+        let is_in_namespaces = match &object.namespace {
             Some(namespace) => self.covers_namespace(namespace),
             None if object.is_namespace() => self.covers_namespace(&object.name),
             None => self.spec.cluster_scoped,
         };
-        placed && self.covers_kind(object.group(), &object.kind)
+        is_in_namespaces && self.covers_kind(object.group(), &object.kind)
     }
 
-    /// Changes when the spec changes in what decides which objects are owned.
+    /// A hash of the spec fields that decide which objects the stack owns.
     pub fn scope_id(&self) -> String {
         let spec = &self.spec;
         let scope = serde_json::json!([
@@ -264,12 +266,12 @@ impl Stack {
         sha256(&[&scope.to_string()]).chars().take(12).collect()
     }
 
-    /// The release or application that the stack is declared to be.
+    /// The name of the release or application, from `spec.state.name`.
     pub fn mark(&self) -> Option<&str> {
         self.spec.state.as_ref()?.name.as_deref()
     }
 
-    /// Whether writes wait while the gate cannot be reached.
+    /// Whether guarded writes fail while the gate cannot be reached.
     pub fn fails_closed(&self) -> bool {
         self.spec.mode == Mode::Enforce && self.spec.failure_policy == FailurePolicy::Fail
     }
@@ -280,7 +282,7 @@ impl Stack {
         Some(format!("{}{}:{}", subject::SERVICE_ACCOUNT, account.namespace, account.name))
     }
 
-    /// How many entries its ledger keeps, at least.
+    /// The minimum number of entries that the stack's ledger keeps.
     pub fn retention(&self) -> u64 {
         self.spec.retention.as_ref().map_or(DEFAULT_RETENTION, |retention| retention.entries.into())
     }

@@ -1,4 +1,4 @@
-//! What a stack has in one object.
+//! Which part of an object a stack owns, and how certain that is.
 
 use std::sync::Arc;
 
@@ -13,7 +13,7 @@ const MAX_DECLARED_DEPTH: usize = 16;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Extent {
-    /// The object is the tool's.
+    /// The tool owns the whole object.
     Whole,
     /// The tool patches someone else's object. Only the declared fields are guarded.
     Part,
@@ -23,16 +23,18 @@ pub enum Extent {
 pub struct Ownership {
     pub extent: Extent,
     pub declared: Declared,
-    /// The release or application that the tool's own marks on the object name.
+    /// The release or application named in the labels or annotations that the tool put on the
+    /// object.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mark: Option<String>,
-    /// The Helm release that holds it, as `NAMESPACE/NAME`, whichever tool runs Helm.
+    /// The release that contains the object, as `NAMESPACE/NAME`, whichever tool installed it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub release: Option<String>,
     /// Another stack has an equal claim.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub ambiguous: bool,
-    /// Inferred from `managedFields`, which name a tool and not a stack. A deploy confirms it.
+    /// The ownership was inferred from `managedFields`, which name a tool but not a stack. The next
+    /// deploy confirms it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub presumed: bool,
 }
@@ -43,14 +45,14 @@ impl Ownership {
         !self.ambiguous && !self.presumed
     }
 
-    /// Whether the tool's part has gone, and the object with it.
+    /// Whether the tool owned only some fields and now declares none, so that it owns nothing.
     pub fn is_spent(&self) -> bool {
         self.extent == Extent::Part && self.declared.fields().is_empty()
     }
 }
 
-/// The fields that the tool declared. One is held for every owned object, so it is kept as JSON
-/// text, a tenth the size of the tree.
+/// The fields that the tool declared. Every owned object has such a set in memory, so it is kept as
+/// JSON text, which is a tenth of the size of the tree.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(from = "FieldSet", into = "FieldSet")]
 pub struct Declared(Arc<str>);

@@ -8,10 +8,10 @@ use serde::{Deserialize, Serialize};
 use super::{Extent, Identity, Runner};
 use crate::object::ObjectRef;
 
-/// A stack's watcher does nothing else while it reads the objects of one request.
+/// Limits the objects in one request, because the stack's watcher does nothing else while it reads
+/// them.
 pub const MAX_TARGETS: usize = 200;
 
-/// Asks the driftgate server to record something in a stack's ledger.
 #[derive(Clone, Debug, CustomResource, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "driftgate.dev",
@@ -41,58 +41,62 @@ pub const MAX_TARGETS: usize = 200;
     "message": "rollback needs deploy",
 }, {
     "rule": "(self.action == 'finish') == has(self.succeeded)",
-        "message": "finish needs succeeded, and no other action takes it",
+    "message": "finish needs succeeded, and no other action takes it",
 }, {
     "rule": "(self.action == 'images') == has(self.images)",
     "message": "the action images needs images, and no other action takes them",
-
 }]))]
 pub struct StackRequestSpec {
     /// The name of the `GuardedStack`.
     #[schemars(length(min = 1, max = 63))]
     pub stack: String,
 
-    /// Who asks, as `kubectl auth whoami` says. It must be one of the stack's deployers.
+    /// The user who makes the request, as `kubectl auth whoami` reports it. The user must be one of
+    /// the stack's deployers.
     pub requester: Identity,
 
+    /// What the server is asked to do.
     pub action: Verb,
 
-    /// The seq up to which the tool's state was checked and found to agree.
+    /// For `acknowledge`: the sequence number of the last ledger entry that the tool's state was
+    /// checked against and found to include.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub through: Option<u64>,
 
-    /// What to adopt or release.
+    /// For `adopt` and `release`: the objects to adopt or release.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(min = 1, max = MAX_TARGETS))]
     pub objects: Vec<Target>,
-    /// The process that opens, or holds, the stack's Lease.
+    /// For `run`, `rollback` and `finish`: the process that takes or holds the stack's Lease.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub runner: Option<Runner>,
-    /// The deploy to roll back.
+    /// For `rollback`: the number of the deploy to roll back.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub deploy: Option<u64>,
-    /// How the run or the rollback ended.
+    /// For `finish`: whether the run or the rollback succeeded.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub succeeded: Option<bool>,
-    /// The before-images to hand over.
+    /// For `images`: which before-images to return. A before-image is a copy of an object from
+    /// before a deploy changed it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub images: Option<ImagesWanted>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ImagesWanted {
+    /// The number of the deploy whose before-images are wanted.
     pub deploy: u64,
-    /// The X25519 public key to seal them to, in base64.
+    /// The X25519 public key that the server encrypts the before-images to, in base64.
     #[schemars(length(min = 44, max = 44))]
     pub key: String,
-    /// The name of the last piece that the requester has.
+    /// The name of the last piece that the requester has received. The next page starts after it.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     #[schemars(length(max = 253))]
     pub after: String,
 }
 
 impl StackRequestSpec {
-    /// A request with none of its action's arguments yet.
+    /// Creates a request whose action-specific fields are all unset.
     pub fn new(stack: &str, requester: Identity, action: Verb) -> Self {
         let (stack, objects) = (stack.to_owned(), Vec::new());
         Self {
@@ -134,11 +138,13 @@ pub struct Target {
     pub namespace: Option<String>,
     #[schemars(length(min = 1, max = 512))]
     pub name: String,
-    /// If set, another object of the same name will not do.
+    /// If set, the request applies only to the object with this uid, and not to another of the same
+    /// name.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     #[schemars(length(max = 128))]
     pub uid: String,
-    /// Adopts only the fields that the tool holds, as for a patch of someone else's object.
+    /// Whether to adopt only the fields that the tool manages. Use this when the tool patches an
+    /// object that someone else owns.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub part: bool,
 }
@@ -157,31 +163,35 @@ impl Target {
     }
 }
 
-/// It is written once, when what was done is in effect.
+/// The server's answer. It is written once, after the request has taken effect.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Answer {
+    /// `Done`: the request took effect. `Refused`: nothing was changed. `Failed`: it may have taken
+    /// effect in part, and is safe to repeat. `Busy`: another run holds the stack.
     pub result: Resolution,
+    /// What happened, as a sentence for the requester.
     pub message: String,
     /// How many objects were adopted or released.
     #[serde(default)]
     pub changed: u64,
-    /// How many stood as was asked already.
+    /// How many objects were already adopted or released.
     #[serde(default)]
     pub unchanged: u64,
-    /// Each of the others, and why it was left as it was.
+    /// The objects that were skipped, each with the reason.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub skipped: Vec<String>,
-    /// What else the requester should know.
+    /// A warning for the requester, if there is one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub warning: Option<String>,
-    /// The deploy that the requester now holds, or that is in its way.
+    /// The number of the deploy that the requester now holds or, if the result is `Busy`, of the
+    /// deploy that holds the stack.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub deploy: Option<u64>,
-    /// When the grant ends.
+    /// When the break-glass grant ends.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>", extend("format" = "date-time"))]
     pub until: Option<Timestamp>,
-    /// A page of before-images, which only the requester can open.
+    /// One page of before-images, encrypted so that only the requester can read it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sealed: Option<String>,
 }
@@ -201,7 +211,7 @@ impl Answer {
         Self { result: Resolution::Refused, message, ..Self::default() }
     }
 
-    /// Some of it may have been done. Asking again is safe.
+    /// The request may have taken effect in part. It is safe to repeat.
     pub fn failed(message: String) -> Self {
         Self { result: Resolution::Failed, message, ..Self::default() }
     }

@@ -22,7 +22,6 @@ const PATH: &str = concat!(
     r")\])*$",
 );
 
-/// One deployment unit of an infrastructure-as-code tool, whose objects driftgate guards.
 #[derive(Clone, Debug, CustomResource, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "driftgate.dev",
@@ -45,30 +44,31 @@ pub struct GuardedStackSpec {
     /// The tool that deploys the stack. `terraform` covers OpenTofu.
     pub tool: ToolName,
 
-    /// The namespaces that the stack deploys to, and those Namespace objects. A name may hold `*`.
+    /// The namespaces that the stack deploys to. The Namespace objects themselves are in scope too.
+    /// A name may contain the wildcard `*`.
     #[schemars(length(min = 1, max = 200), inner(regex(pattern = NAMESPACE)))]
     pub namespaces: Vec<String>,
 
-    /// Who runs the tool.
+    /// The users, groups and service accounts that run the tool.
     #[schemars(length(min = 1, max = 50))]
     pub deployers: Vec<SubjectSpec>,
 
-    /// What becomes of a write that has no right to be made: `enforce` refuses it, `warn` records
-    /// it and warns the writer, `audit` records it.
+    /// What happens to a write that the stack does not allow: `enforce` refuses it, `warn` records
+    /// it and warns the writer, and `audit` only records it.
     #[serde(default)]
     pub mode: Mode,
 
-    /// What becomes of a dry run of a write that would be refused: `refuse` fails it, and `warn`
+    /// What happens to a dry run of a write that would be refused: `refuse` fails it, and `warn`
     /// lets it pass with a warning, so that `kubectl diff` and previews work for anyone.
     #[serde(default)]
     pub dry_runs: DryRuns,
 
-    /// Other writers, and what is theirs to change.
+    /// Rules that let writers other than the deployers make certain changes.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 100))]
     pub allow: Vec<AllowRule>,
 
-    /// The kinds to guard, as `Deployment` or `Deployment.apps`. By default, all.
+    /// The kinds to guard, as `Deployment` or `Deployment.apps`. By default, all kinds are guarded.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 200), inner(regex(pattern = KIND)))]
     pub kinds: Vec<String>,
@@ -77,28 +77,30 @@ pub struct GuardedStackSpec {
     #[serde(default)]
     pub cluster_scoped: bool,
 
-    /// Field managers that the tool writes as, besides its usual ones. A name may hold `*`. With
-    /// the `custom` tool and none here, every write by a deployer counts as the tool's.
+    /// Field manager names that the tool uses in addition to its usual ones. A name may contain the
+    /// wildcard `*`. If the tool is `custom` and this list is empty, every write by a deployer
+    /// counts as the tool's.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 20), inner(regex(pattern = NAME)))]
     pub field_managers: Vec<String>,
 
-    /// What the tool calls this stack.
+    /// Identifies the tool's state, release or application that belongs to this stack.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub state: Option<StateIdentity>,
 
-    /// Whether to annotate changed objects. By default true, but false for `terraform`, whose
-    /// provider needs `ignore_annotations` first.
+    /// Whether to add driftgate's annotations to changed objects. The default is true, except for
+    /// `terraform`, whose provider must first be configured with `ignore_annotations`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stamp: Option<bool>,
 
-    /// Field paths to show only as keyed digests, as secrets always are. `*` alone hides every value.
+    /// Paths of fields whose values are recorded only as keyed digests, as secrets always are. The
+    /// path `*` hides every value.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 100), inner(length(max = 512), regex(pattern = PATH)))]
     pub redact: Vec<String>,
 
-    /// Whether guarded writes wait (`Fail`) or pass (`Ignore`) while no replica answers. The
-    /// `warn` and `audit` modes always let them pass.
+    /// Whether guarded writes fail (`Fail`) or pass (`Ignore`) while no replica of the server
+    /// answers. In the `warn` and `audit` modes they always pass.
     #[serde(default)]
     pub failure_policy: FailurePolicy,
 
@@ -106,7 +108,7 @@ pub struct GuardedStackSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retention: Option<Retention>,
 
-    /// Who may unlock the stack for a while, to edit its objects by hand.
+    /// Who may unlock the stack for a limited time, in order to edit its objects by hand.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub break_glass: Option<BreakGlassPolicy>,
 
@@ -114,7 +116,8 @@ pub struct GuardedStackSpec {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub require_run: bool,
 
-    /// Keeps what is needed to roll back the last three deploys. `{}` turns it on.
+    /// If set, the server keeps what is needed to roll back the last three deploys. An empty
+    /// object, `{}`, is enough to turn this on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rollback: Option<RollbackPolicy>,
 }
@@ -167,7 +170,8 @@ pub enum SubjectKind {
     ServiceAccount,
 }
 
-/// A subject as in a role binding. Its name and namespace may hold `*`.
+/// A user, group or service account, as in a role binding. Its name and namespace may contain the
+/// wildcard `*`.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 // CEL spells the reserved word `namespace` with underscores.
@@ -187,20 +191,20 @@ pub struct SubjectSpec {
     pub api_group: Option<String>,
 }
 
-/// Lets subjects make changes that are recorded and are no drift. With neither `fields` nor
-/// `operations`, it allows every change.
+/// Lets the subjects make changes that are recorded but do not count as drift. A rule with neither
+/// `fields` nor `operations` allows every change.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct AllowRule {
     #[schemars(length(min = 1, max = 50))]
     pub subjects: Vec<SubjectSpec>,
 
-    /// The kinds that the rule is for. By default, all.
+    /// The kinds that the rule applies to. By default, it applies to all kinds.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(min = 1, max = 200), inner(regex(pattern = KIND)))]
     pub kinds: Vec<String>,
 
-    /// The fields that may be updated, each with all below it, such as `spec.replicas` or
-    /// `spec.template.spec.containers[*].image`.
+    /// The fields that may be updated, such as `spec.replicas` or
+    /// `spec.template.spec.containers[*].image`. A path includes everything below it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(min = 1, max = 100), inner(length(max = 512), regex(pattern = PATH)))]
     pub fields: Vec<String>,
@@ -214,7 +218,8 @@ pub struct AllowRule {
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct StateIdentity {
     /// The Helm release, Flux Kustomization or Argo CD application, as `NAME` or `NAMESPACE/NAME`.
-    /// Objects that the tool marked as another's are then not this stack's.
+    /// If this is set, objects that the tool has marked with another name do not belong to this
+    /// stack.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(regex(pattern = NAME))]
     pub name: Option<String>,
@@ -231,7 +236,8 @@ pub struct StateIdentity {
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Retention {
-    /// The ledger keeps at least this many of the newest entries. Without `retention`, 10,000.
+    /// The ledger keeps at least this many of the newest entries. If `retention` is not set, it
+    /// keeps 10,000.
     #[schemars(range(min = 10, max = 1_000_000))]
     pub entries: u32,
 }
@@ -241,7 +247,7 @@ pub struct Retention {
 pub struct BreakGlassPolicy {
     #[schemars(length(min = 1, max = 50))]
     pub subjects: Vec<SubjectSpec>,
-    /// How long one grant may last, as `1h30m`. By default, 4h.
+    /// The longest time that one grant may last, such as `1h30m`. The default is 4h.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(regex(pattern = DURATION))]
     pub max_duration: Option<String>,
@@ -250,9 +256,8 @@ pub struct BreakGlassPolicy {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RollbackPolicy {
-    /// The account that the server impersonates to roll back a run whose runner has died. It counts
-    /// as a deployer. Without it, the server rolls nothing back.
-
+    /// The service account that the server impersonates to roll back a run whose process has died.
+    /// The account counts as a deployer. If it is not set, the server never rolls back by itself.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub service_account: Option<ServiceAccountName>,
 }
@@ -269,20 +274,21 @@ pub struct ServiceAccountName {
 #[serde(default, rename_all = "camelCase")]
 pub struct GuardedStackStatus {
     pub observed_generation: i64,
-    /// `Ready`: the API server enforces the current spec. `Watching`: every kind can be read.
-    /// `LedgerIntact`: the ledger was read whole. `StateCurrent`: every change that counts has been
-    /// acknowledged.
+    /// `Ready`: the API server enforces the current spec. `Watching`: the server can read every
+    /// guarded kind. `LedgerIntact`: no part of the ledger is missing or damaged. `StateCurrent`:
+    /// every change that the tool's state could have missed has been acknowledged.
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
     /// How many objects the stack owns.
     pub objects: u64,
     /// The number of the latest deploy.
     pub deploy: u64,
-    /// The seq of the latest entry.
+    /// The sequence number of the latest ledger entry.
     pub seq: u64,
-    /// The seq up to which the tool's state was checked and found to agree.
+    /// The sequence number of the last ledger entry that the tool's state was checked against and
+    /// found to include.
     pub acknowledged: u64,
-    /// How many objects have later changes that count.
+    /// How many objects have later changes that the tool's state may have missed.
     pub unacknowledged: u64,
     /// The spec that is in force, as JSON. It stays in force if an edit makes `spec` invalid.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -6,49 +6,52 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// A `driftgate run` or `driftgate rollback`, as it describes itself.
+/// A `driftgate run` or `driftgate rollback` process, as it describes itself.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Runner {
-    /// Random. It is the `holderIdentity` of the stack's Lease.
+    /// A random identifier of the process. It is the `holderIdentity` of the stack's Lease.
     #[schemars(length(min = 16, max = 64))]
     pub id: String,
+    /// The name of the machine that the process runs on.
     #[schemars(length(max = 255))]
     pub host: String,
-    /// When it began, by its own clock.
+    /// When the run started, by the clock of its own machine.
     #[schemars(with = "String", extend("format" = "date-time"))]
     pub started: Timestamp,
-    /// How long it may be silent before it is taken for dead.
+    /// How many seconds the process may go without renewing its Lease before it counts as dead.
     #[schemars(range(min = 2, max = 3600))]
     pub lease_seconds: u32,
     /// The commit that is being deployed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 128))]
     pub commit: Option<String>,
-    /// The CI job.
+    /// A link to the CI job.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 1024))]
     pub link: Option<String>,
-    /// It has yet to start its command, and its deploy gets a number only if it does.
+    /// True while the run is checking the state and has not started its command. The deploy gets a
+    /// number only if the command starts.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub checking: bool,
-    /// The Helm release that its command addresses, as `NAMESPACE/NAME`.
+    /// The Helm release that the command acts on, as `NAMESPACE/NAME`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 320))]
     pub release: Option<String>,
-    /// That release's latest revision before its command, if that is to install or upgrade it.
+    /// The latest revision of that release before the command started, if the command installs or
+    /// upgrades it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub revision: Option<u32>,
-    /// The stack owns objects that are not in its command's state.
+    /// True if the stack also owns objects that are not in the state that the command uses.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub shared: bool,
-    /// Its command is a wrapper around a known tool, which it may never start.
+    /// True if the command is a wrapper around a known tool, and so may never start that tool.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub wrapped: bool,
 }
 
 impl Runner {
-    /// This process.
+    /// Describes the current process.
     pub fn here(lease: Duration) -> Self {
         Self {
             id: format!("{:032x}", fastrand::u128(..)),

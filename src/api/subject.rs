@@ -1,4 +1,4 @@
-//! Who is writing, and the RBAC-style subjects that stacks match them against.
+//! The identity of a caller, and the RBAC-style subjects that stacks match it against.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -5,9 +5,12 @@ mod adopt;
 mod check;
 mod cluster;
 mod completions;
+mod disable;
 mod doctor;
+mod enable;
 mod error;
 mod init;
+mod lock;
 mod log;
 mod manifests;
 mod output;
@@ -22,7 +25,6 @@ mod serve;
 mod state_file;
 mod status;
 mod suggest;
-mod switch;
 mod uninstall;
 mod unlock;
 mod values;
@@ -70,9 +72,9 @@ enum Command {
     /// Run a tool as one deploy, and check its state before and after
     Run(run::Options),
     /// Get a break-glass grant, which lets you edit a stack's objects by hand for a limited time
-    Unlock(unlock::Unlock),
+    Unlock(unlock::Options),
     /// End your break-glass grant now
-    Lock(unlock::Lock),
+    Lock(lock::Options),
     /// Undo a deploy in the cluster. Exits 0 when done, 2 if something was skipped, 1 on error
     Rollback(rollback::Options),
     /// Make a stack the owner of objects that already exist
@@ -87,9 +89,9 @@ enum Command {
     /// on a problem
     Doctor(doctor::Options),
     /// Turn the gate off immediately. This works even when every replica is down
-    Disable(switch::Options),
+    Disable(disable::Options),
     /// Turn the gate back on
-    Enable(switch::Options),
+    Enable(enable::Options),
     /// Remove driftgate from the cluster, webhooks first. The ledgers and their key are kept
     Uninstall(uninstall::Options),
     /// Print a shell completion script
@@ -169,14 +171,14 @@ fn run(Cli { command, cluster }: Cli) -> Result<Exit, Error> {
             Command::Adopt(options) => adopt::run(&cluster, &options).await,
             Command::Release(options) => release::run(&cluster, &options).await,
             Command::Suggest(options) => suggest::run(&cluster, &options).await,
-            Command::Unlock(options) => unlock::unlock(&cluster, &options).await,
-            Command::Lock(options) => unlock::lock(&cluster, &options).await,
+            Command::Unlock(options) => unlock::run(&cluster, &options).await,
+            Command::Lock(options) => lock::run(&cluster, &options).await,
             Command::Doctor(options) => return Box::pin(doctor::run(&cluster, &options)).await,
             Command::Uninstall(options) => uninstall::run(&cluster, &options).await,
             Command::Completions(options) => completions::run(&options),
             Command::Verify(options) => verify::run(&cluster, &options).await,
-            Command::Disable(options) => switch::disable(&cluster, &options).await,
-            Command::Enable(options) => switch::enable(&cluster, &options).await,
+            Command::Disable(options) => disable::run(&cluster, &options).await,
+            Command::Enable(options) => enable::run(&cluster, &options).await,
         };
         done.map(|()| Exit::Done)
     })

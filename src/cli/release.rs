@@ -9,16 +9,16 @@ use crate::api::Action;
 
 #[derive(Args)]
 pub struct Options {
-    /// The stack
+    /// The name of the stack
     #[arg(long, value_name = "NAME", value_parser = values::stack)]
     stack: String,
-    /// Objects, as KIND/NAMESPACE/NAME, or KIND/NAME if cluster-scoped
+    /// The objects to release, as KIND/NAMESPACE/NAME, or KIND/NAME if cluster-scoped
     #[arg(value_name = "OBJECT", required_unless_present = "all")]
     objects: Vec<String>,
-    /// Every object that the stack owns
+    /// Release every object that the stack owns
     #[arg(long, conflicts_with = "objects")]
     all: bool,
-    /// How to print the answer
+    /// The output format
     #[arg(long, short, value_name = "FORMAT", default_value = "text")]
     output: Format,
 }

@@ -8,7 +8,8 @@ use clap::Args;
 use tracing::Level;
 use tracing_subscriber::EnvFilter;
 
-use super::{Cluster, Error, values};
+use super::values::{self, ValueError};
+use super::{Cluster, Error};
 use crate::policy::{PLATFORM_USERS, system_identities};
 use crate::registration::Endpoint;
 use crate::server::{self, Config, TlsOptions};
@@ -68,8 +69,10 @@ pub struct Options {
     log_level: Level,
 }
 
-fn lifetime(text: &str) -> Result<Duration, &'static str> {
-    Some(values::duration(text)?).filter(|it| it.as_secs() >= 30).ok_or("expected at least 30s")
+fn lifetime(text: &str) -> Result<Duration, ValueError> {
+    Some(values::duration(text)?)
+        .filter(|it| it.as_secs() >= 30)
+        .ok_or(ValueError::OutOfRange("at least 30s"))
 }
 
 pub async fn run(cluster: &Cluster, options: Options) -> Result<(), Error> {

@@ -1,19 +1,18 @@
-//! `driftgate unlock` and `driftgate lock`
+//! `driftgate unlock`
 
 use std::time::Duration;
 
 use clap::Args;
 
-use super::output::{self, Format};
-use super::{Cluster, Error, values};
-use crate::api::Answer;
+use super::values::{self, ValueError};
+use super::{Cluster, Error, lock};
 use crate::client::requests;
-use crate::object::printable;
 
 #[derive(Args)]
-pub struct Unlock {
+#[group(id = "unlock")]
+pub struct Options {
     #[command(flatten)]
-    lock: Lock,
+    lock: lock::Options,
     /// How long the grant lasts, up to the stack's `breakGlass.maxDuration`
     #[arg(long = "for", value_name = "DURATION", default_value = "30m", value_parser = grant_duration)]
     duration: Duration,
@@ -22,18 +21,8 @@ pub struct Unlock {
     reason: String,
 }
 
-#[derive(Args)]
-pub struct Lock {
-    /// The name of the stack
-    #[arg(long, value_name = "NAME", value_parser = values::stack)]
-    stack: String,
-    /// The output format
-    #[arg(long, short, value_name = "FORMAT", default_value = "text")]
-    output: Format,
-}
-
-pub async fn unlock(cluster: &Cluster, options: &Unlock) -> Result<(), Error> {
-    let Unlock { lock, duration, reason } = options;
+pub async fn run(cluster: &Cluster, options: &Options) -> Result<(), Error> {
+    let Options { lock, duration, reason } = options;
     let (api, namespace) = (cluster.connect().await?, &cluster.ledger_namespace);
     let answer = requests::unlock(&api, namespace, &lock.stack, *duration, reason).await?;
     let advice = format!(
@@ -44,28 +33,12 @@ pub async fn unlock(cluster: &Cluster, options: &Unlock) -> Result<(), Error> {
     lock.print(&answer, &advice)
 }
 
-pub async fn lock(cluster: &Cluster, options: &Lock) -> Result<(), Error> {
-    let (api, namespace) = (cluster.connect().await?, &cluster.ledger_namespace);
-    options.print(&requests::lock(&api, namespace, &options.stack).await?, "")
+fn grant_duration(text: &str) -> Result<Duration, ValueError> {
+    let is_possible = |duration: &Duration| *duration <= Duration::from_hours(366 * 24);
+    Some(values::period(text)?).filter(is_possible).ok_or(ValueError::OutOfRange("at most a year"))
 }
 
-impl Lock {
-    fn print(&self, answer: &Answer, advice: &str) -> Result<(), Error> {
-        Ok(match self.output {
-            Format::Text => output::print(&format!("{}\n{advice}", printable(&answer.message))),
-            Format::Json => output::print_json(&serde_json::json!({
-                "stack": self.stack, "until": answer.until, "message": answer.message,
-            })),
-        }?)
-    }
-}
-
-fn grant_duration(text: &str) -> Result<Duration, &'static str> {
-    let is_possible = |lasting: &Duration| *lasting <= Duration::from_hours(366 * 24);
-    Some(values::period(text)?).filter(is_possible).ok_or("expected at most a year")
-}
-
-fn reason(text: &str) -> Result<String, &'static str> {
+fn reason(text: &str) -> Result<String, ValueError> {
     let is_valid = (1..=256).contains(&text.trim().chars().count());
-    is_valid.then(|| text.trim().to_owned()).ok_or("a reason has 1 to 256 characters")
+    is_valid.then(|| text.trim().to_owned()).ok_or(ValueError::Reason)
 }

@@ -7,6 +7,36 @@ use jiff::fmt::temporal::Pieces;
 use jiff::tz::TimeZone;
 use jiff::{Span, SpanRelativeTo, Timestamp, Zoned};
 
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum ValueError {
+    #[error("a namespace has up to 63 lower-case letters, digits and hyphens")]
+    Namespace,
+    #[error("a stack's name has up to 63 lower-case letters, digits, hyphens and dots")]
+    Stack,
+    #[error("a service account is written as NAMESPACE/NAME, as in ci/deploy")]
+    ServiceAccount,
+    #[error("an image is written as [REGISTRY/]NAME[:TAG][@DIGEST]")]
+    Image,
+    #[error("expected a duration of up to 100 years, such as 90s, 5m, 1h30m or 30d")]
+    Duration,
+    #[error("expected a size such as 512KiB, 256MiB or 1GiB")]
+    Size,
+    #[error("expected https://HOST[:PORT], with no path")]
+    Url,
+    #[error("a reason has 1 to 256 characters")]
+    Reason,
+    #[error(
+        "expected a time such as 2026-03-01T09:30:00Z, 2026-03-01T18:30[Asia/Tokyo] or \
+         2026-03-01, or an age such as 2h"
+    )]
+    Time,
+    /// The text has the form of a time, but there is no such time or zone.
+    #[error("{cause}")]
+    NoSuchTime { cause: String },
+    #[error("expected {0}")]
+    OutOfRange(&'static str),
+}
+
 fn is_label(text: &str) -> bool {
     let is_edge = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
     text.starts_with(is_edge)
@@ -14,65 +44,64 @@ fn is_label(text: &str) -> bool {
         && text.chars().all(|c| is_edge(c) || c == '-')
 }
 
-pub fn namespace(text: &str) -> Result<String, &'static str> {
+pub fn namespace(text: &str) -> Result<String, ValueError> {
     let is_valid = text.len() <= 63 && is_label(text);
-    is_valid
-        .then(|| text.to_owned())
-        .ok_or("a namespace has up to 63 lower-case letters, digits and hyphens")
+    is_valid.then(|| text.to_owned()).ok_or(ValueError::Namespace)
 }
 
-pub fn stack(text: &str) -> Result<String, &'static str> {
+pub fn stack(text: &str) -> Result<String, ValueError> {
     let is_valid = text.len() <= 63 && text.split('.').all(is_label);
-    is_valid
-        .then(|| text.to_owned())
-        .ok_or("a stack's name has up to 63 lower-case letters, digits, hyphens and dots")
+    is_valid.then(|| text.to_owned()).ok_or(ValueError::Stack)
 }
 
-pub fn service_account(text: &str) -> Result<(String, String), &'static str> {
+pub fn service_account(text: &str) -> Result<(String, String), ValueError> {
     let is_name = |name: &str| name.len() <= 253 && name.split('.').all(is_label);
     let parts = text.split_once('/').filter(|(_, name)| is_name(name));
     parts
         .and_then(|(within, name)| Some((namespace(within).ok()?, name.to_owned())))
-        .ok_or("a service account is written as NAMESPACE/NAME, as in ci/deploy")
+        .ok_or(ValueError::ServiceAccount)
 }
 
-pub fn image(text: &str) -> Result<String, &'static str> {
+pub fn image(text: &str) -> Result<String, ValueError> {
     let is_valid =
         !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "._-/:@".contains(c));
-    is_valid.then(|| text.to_owned()).ok_or("an image is written as [REGISTRY/]NAME[:TAG][@DIGEST]")
+    is_valid.then(|| text.to_owned()).ok_or(ValueError::Image)
 }
 
-pub fn duration(text: &str) -> Result<Duration, &'static str> {
+pub fn duration(text: &str) -> Result<Duration, ValueError> {
     let span =
         text.parse::<Span>().and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
     let duration = span.ok().and_then(|duration| Duration::try_from(duration).ok());
     duration
         .filter(|duration| *duration <= Duration::from_hours(100 * 366 * 24))
-        .ok_or("expected a duration of up to 100 years, such as 90s, 5m, 1h30m or 30d")
+        .ok_or(ValueError::Duration)
 }
 
-/// A duration that something is repeated by, and so cannot be tiny.
-pub fn period(text: &str) -> Result<Duration, &'static str> {
-    Some(duration(text)?).filter(|period| period.as_secs() >= 1).ok_or("expected at least 1s")
+/// A duration of at least one second, for intervals and timeouts.
+pub fn period(text: &str) -> Result<Duration, ValueError> {
+    Some(duration(text)?)
+        .filter(|period| period.as_secs() >= 1)
+        .ok_or(ValueError::OutOfRange("at least 1s"))
 }
 
 /// A time, the start of a date, or a duration before now.
-pub fn start_time(text: &str) -> Result<Timestamp, String> {
+pub fn start_time(text: &str) -> Result<Timestamp, ValueError> {
     time(text, |day| day.start_of_day())
 }
 
-/// The same, but a date counts to its end.
-pub fn end_time(text: &str) -> Result<Timestamp, String> {
+/// Like [`start_time`], but a date means the end of that day.
+pub fn end_time(text: &str) -> Result<Timestamp, ValueError> {
     time(text, |day| day.end_of_day())
 }
 
-/// It is in UTC, unless it names an offset or a zone.
-fn time(text: &str, of_day: fn(Zoned) -> Result<Zoned, jiff::Error>) -> Result<Timestamp, String> {
-    const EXPECTED: &str = "expected a time such as 2026-03-01T09:30:00Z, \
-        2026-03-01T18:30[Asia/Tokyo] or 2026-03-01, or an age such as 2h";
+/// A time is in UTC, unless it names an offset or a zone.
+fn time(
+    text: &str,
+    of_day: fn(Zoned) -> Result<Zoned, jiff::Error>,
+) -> Result<Timestamp, ValueError> {
     let Ok(pieces) = Pieces::parse(text) else {
         let ago = duration(text).ok().and_then(|age| Timestamp::now().checked_sub(age).ok());
-        return ago.ok_or_else(|| EXPECTED.to_owned());
+        return ago.ok_or(ValueError::Time);
     };
     let zoned = match (pieces.time_zone_annotation(), pieces.offset()) {
         (Some(_), _) => text.parse(),
@@ -80,10 +109,12 @@ fn time(text: &str, of_day: fn(Zoned) -> Result<Zoned, jiff::Error>) -> Result<T
         (None, None) => text.parse().and_then(|time: DateTime| time.to_zoned(TimeZone::UTC)),
     };
     let zoned = if pieces.time().is_some() { zoned } else { zoned.and_then(of_day) };
-    zoned.map(|time| time.timestamp()).map_err(|error| error.to_string())
+    zoned
+        .map(|time| time.timestamp())
+        .map_err(|error| ValueError::NoSuchTime { cause: error.to_string() })
 }
 
-pub fn bytes(text: &str) -> Result<u64, &'static str> {
+pub fn bytes(text: &str) -> Result<u64, ValueError> {
     let (digits, unit) =
         text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
     let power =
@@ -93,14 +124,14 @@ pub fn bytes(text: &str) -> Result<u64, &'static str> {
         .ok()
         .zip(power)
         .and_then(|(count, power)| count.checked_mul(1 << (10 * power)));
-    bytes.filter(|bytes| *bytes > 0).ok_or("expected a size such as 512KiB, 256MiB or 1GiB")
+    bytes.filter(|bytes| *bytes > 0).ok_or(ValueError::Size)
 }
 
-pub fn https_url(text: &str) -> Result<http::Uri, &'static str> {
+pub fn https_url(text: &str) -> Result<http::Uri, ValueError> {
     let is_bare = |url: &http::Uri| {
         url.scheme_str() == Some("https") && url.path() == "/" && url.query().is_none()
     };
-    text.parse().ok().filter(is_bare).ok_or("expected https://HOST[:PORT], with no path")
+    text.parse().ok().filter(is_bare).ok_or(ValueError::Url)
 }
 
 #[cfg(test)]
@@ -129,7 +160,12 @@ mod tests {
         for text in ["2026-03-01 09:00[Asia/Tokyo]", "2026-03-01T09:00+09:00[Asia/Tokyo]"] {
             assert_eq!(range(text), ["2026-03-01T00:00:00Z"; 2]);
         }
-        assert!(start_time("2026-03-01T09:00[Asia/Nowhere]").unwrap_err().contains("Asia/Nowhere"));
+        assert!(
+            start_time("2026-03-01T09:00[Asia/Nowhere]")
+                .unwrap_err()
+                .to_string()
+                .contains("Asia/Nowhere")
+        );
         assert!(start_time("2026-03-01T09:00+01:00[Asia/Tokyo]").is_err());
     }
 

@@ -14,9 +14,10 @@ const BUCKET: Duration = Duration::from_secs(10);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pressure {
     None,
-    /// Past the budget: batch for longer, so that the head is rewritten less often.
+    /// The budget is exceeded. Writes are batched for longer, so that the head is rewritten less
+    /// often.
     Slow,
-    /// A quarter past it: refuse intents.
+    /// The budget is exceeded by more than a quarter. New intents are refused.
     Stop,
 }
 
@@ -26,12 +27,12 @@ pub struct Budget {
 }
 
 impl Budget {
-    /// `bytes` in any ten minutes, for all ledgers together.
+    /// Allows all ledgers together to write `bytes` in any ten minutes.
     pub fn new(bytes: u64) -> Self {
         Self { bytes, spent: Mutex::default() }
     }
 
-    /// The bytes written within the window, and how many may be.
+    /// Returns the bytes written within the window, and the limit.
     pub fn spending(&self, now: Instant) -> (u64, u64) {
         let spent = self.spent.lock();
         let recent =
@@ -48,7 +49,8 @@ impl Budget {
         }
     }
 
-    /// Only stacks that spend at least their even share are held back, so a quiet one goes on.
+    /// Only stacks that use at least their equal share are throttled, so a quiet stack is
+    /// unaffected.
     pub(super) fn pressure(&self, stack: &str, now: Instant) -> Pressure {
         let mut spent = self.spent.lock();
         spent.retain(|_, buckets| {

@@ -1,4 +1,4 @@
-//! Records folded into the entries that people read.
+//! Folds records into the entries that `driftgate log` shows.
 
 use std::collections::BTreeMap;
 
@@ -26,7 +26,7 @@ pub struct Entry {
     pub time: Timestamp,
     pub stack: String,
     pub deploy: Option<Deploy>,
-    /// The commit that the deploy's run was of.
+    /// The commit that the run deployed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub commit: Option<String>,
     /// The CI job of that run.
@@ -53,7 +53,7 @@ pub struct Entry {
     pub cause: Option<GapCause>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub since: Option<Timestamp>,
-    /// The object has this change at this version and after, and not before.
+    /// The object has this change from this `resourceVersion` on.
     #[serde(skip)]
     pub version: ResourceVersion,
 }
@@ -76,8 +76,9 @@ pub struct History {
     stack: String,
     pub entries: BTreeMap<Seq, Entry>,
     pub damage: Vec<Damage>,
-    /// The version in the latest `object` record. An observed change follows its own.
-    sighted: ResourceVersion,
+    /// The version in the latest `object` record. Each observed change comes right after the
+    /// `object` record that holds its version.
+    last_object_version: ResourceVersion,
     /// The latest run or rollback that was opened.
     run: Option<Run>,
 }
@@ -101,9 +102,11 @@ impl History {
                 version: ResourceVersion(intent.evidence.base.0.saturating_add(1)),
                 ..self.of_write(intent.write)
             },
-            Item::Record(Record::Object(tracking)) => return self.sighted = tracking.version,
+            Item::Record(Record::Object(tracking)) => {
+                return self.last_object_version = tracking.version;
+            }
             Item::Record(Record::Observed(write)) => {
-                Entry { version: self.sighted, ..self.of_write(*write) }
+                Entry { version: self.last_object_version, ..self.of_write(*write) }
             }
             Item::Record(Record::Gap(gap)) => Entry {
                 exempt: !gap.cause.needs_acknowledgement(),
@@ -124,7 +127,8 @@ impl History {
             )) => return self.run = Some(run),
             Item::Record(_) => return,
             Item::Damage(damage) => {
-                // What cannot be read may have settled these. A later record can still say how.
+                // The unreadable records may have settled these entries. A later record can still
+                // give their outcome.
                 for entry in self.entries.values_mut().filter(|e| e.outcome == Outcome::Pending) {
                     entry.outcome = Outcome::Unknown;
                 }
@@ -136,7 +140,8 @@ impl History {
 
     fn runner_of(&self, deploy: Option<Deploy>) -> Option<&Runner> {
         let run = self.run.as_ref().filter(|run| Some(run.deploy) == deploy)?;
-        // A run that was only checking reserved a number, which another deploy may have got.
+        // A run that was still checking had only reserved its number, and another deploy may have
+        // used that number since.
         run.runner.as_ref().filter(|runner| !runner.checking)
     }
 

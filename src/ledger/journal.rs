@@ -6,31 +6,32 @@ use parking_lot::RwLock;
 
 use super::part::Part;
 use super::reader::read_checkpoint;
-use super::retention::Snapshot;
-use super::seal::{Sealed, found_head, seal};
+use super::retention::CheckpointData;
+use super::seal::{SealedSegment, create_head, seal};
 use super::{
     Cursor, Damage, Fence, Head, Item, LedgerError, LedgerView, Record, Storage, Submission,
 };
 use crate::api::Seq;
 
-/// A head above this size is due to be sealed. A lone write costs etcd over half of it, and a smaller
-/// one makes more segments to read.
+/// A head above this size is due to be sealed. Every write stores the whole head again, so a larger
+/// head costs etcd more, while a smaller one leaves more segments to read.
 const HEAD_SIZE: usize = 6 * 1024;
 /// A head above this size is sealed before anything is added, to stay under a ConfigMap's 1 MiB.
 const MAX_HEAD: usize = 384 * 1024;
-/// While no segment can be stored, all records stay in the head, and each write rewrites them all.
-/// Intents are refused from the first size on, which leaves room to settle those that were taken.
+/// While a quota prevents new segments, all records stay in the head. Intents are refused above the
+/// first size and everything above the second, which leaves room to settle the intents that were
+/// accepted.
 const FULL_FOR_INTENTS: usize = 64 * 1024;
 const FULL_FOR_ALL: usize = 96 * 1024;
 const MAX_TRIES: u32 = 40;
 const MAX_FAILURES: u32 = 3;
 
-/// What a quota leaves a ledger for new intents.
+/// How much room the ConfigMap quota leaves a ledger for new intents.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Room {
     #[default]
     Enough,
-    /// No segment can be stored, and the head takes a few dozen more.
+    /// No segment can be stored, but the head has room for a few dozen more intents.
     InTheHead,
     None,
 }
@@ -39,43 +40,43 @@ pub struct Journal<S> {
     storage: S,
     head: Head,
     cursor: Cursor,
-    state: Arc<RwLock<LedgerView>>,
+    view: Arc<RwLock<LedgerView>>,
     damage: Vec<Damage>,
-    /// Whether records were lost just before the cursor, up to a seq that is not known yet.
-    losing: bool,
+    /// Whether records just before the cursor were lost. The next readable seq shows how many.
+    has_lost_records: bool,
     /// A stored segment that the next write will take out of the head.
-    sealed: Option<Sealed>,
-    /// The batch being written, until it is seen in the ledger.
-    awaited: Option<String>,
-    /// Counts the times that the state was built afresh, with some records never read.
+    sealed: Option<SealedSegment>,
+    /// The id of the batch that is being written, until that id has been read back from the ledger.
+    unconfirmed_batch: Option<String>,
+    /// How often the view was rebuilt from a checkpoint, which skips some records.
     reloads: u64,
     /// Whether a missing head is to be created.
-    may_found: bool,
+    may_create_head: bool,
     /// Whether a quota refused the latest segment.
     was_over_quota: bool,
 }
 
 impl<S: Storage> Journal<S> {
-    /// A journal that fills `state` from its first [`sync`](Self::sync) on.
-    pub fn new(storage: S, state: Arc<RwLock<LedgerView>>) -> Self {
+    /// Creates a journal that keeps `view` current from its first [`sync`](Self::sync) on.
+    pub fn new(storage: S, view: Arc<RwLock<LedgerView>>) -> Self {
         Self {
             storage,
             head: Head::default(),
             cursor: Cursor::default(),
-            state,
+            view,
             damage: Vec::new(),
-            losing: false,
+            has_lost_records: false,
             sealed: None,
-            awaited: None,
+            unconfirmed_batch: None,
             reloads: 0,
-            may_found: true,
+            may_create_head: true,
             was_over_quota: false,
         }
     }
 
     /// Reads a ledger that must exist already.
     pub async fn read(storage: S) -> Result<Self, LedgerError> {
-        let mut journal = Self { may_found: false, ..Self::new(storage, Arc::default()) };
+        let mut journal = Self { may_create_head: false, ..Self::new(storage, Arc::default()) };
         journal.sync().await?;
         Ok(journal)
     }
@@ -85,28 +86,29 @@ impl<S: Storage> Journal<S> {
     }
 
     pub fn state(&self) -> &Arc<RwLock<LedgerView>> {
-        &self.state
+        &self.view
     }
 
     pub fn damage(&self) -> &[Damage] {
         &self.damage
     }
 
-    pub fn snapshot(&self) -> Snapshot {
-        Snapshot::new(&self.state.read(), &self.cursor, &self.head)
+    pub fn snapshot(&self) -> CheckpointData {
+        CheckpointData::new(&self.view.read(), &self.cursor, &self.head)
     }
 
     /// Catches up with all that was appended before this call.
     pub async fn sync(&mut self) -> Result<(), LedgerError> {
         for _ in 0..MAX_TRIES {
             let head = match Head::read(&self.storage).await {
-                Err(LedgerError::Absent) if self.may_found => {
-                    found_head(&self.storage, self.head.header.seq).await?;
+                Err(LedgerError::Absent) if self.may_create_head => {
+                    create_head(&self.storage, self.head.header.seq).await?;
                     continue;
                 }
                 head => head?,
             };
-            // Anything else was restored from a backup, or founded anew.
+            // A head that does not follow the known one was restored from a backup, or created
+            // anew.
             let follows = head.header.id == self.head.header.id
                 && head.header.revision >= self.head.header.revision;
             let caught_up =
@@ -122,8 +124,8 @@ impl<S: Storage> Journal<S> {
         Err(LedgerError::Moved)
     }
 
-    /// Takes in a head that a watch delivered, which may be older than the one that is known.
-    pub async fn absorb(&mut self, part: Part) -> Result<(), LedgerError> {
+    /// Applies a head that a watch delivered. It may be older than the one that is already known.
+    pub async fn apply_watched_head(&mut self, part: Part) -> Result<(), LedgerError> {
         if part.version == self.head.version {
             return Ok(());
         }
@@ -142,12 +144,13 @@ impl<S: Storage> Journal<S> {
     }
 
     async fn reload(&mut self, head: Head) -> Result<(), LedgerError> {
-        let (state, cursor, damage) = read_checkpoint(&self.storage, &head).await?;
-        // It is built aside, so that nobody decides on half a ledger.
-        let aside = Arc::new(RwLock::new(state));
-        let mut fresh = Self { cursor, damage, ..Self::new(self.storage.clone(), aside) };
+        let (view, cursor, damage) = read_checkpoint(&self.storage, &head).await?;
+        // The new view is built separately and then swapped in, so that no decision is made on a
+        // partly loaded ledger.
+        let new_view = Arc::new(RwLock::new(view));
+        let mut fresh = Self { cursor, damage, ..Self::new(self.storage.clone(), new_view) };
         fresh.advance(&head).await?;
-        std::mem::swap(&mut *self.state.write(), &mut *fresh.state.write());
+        std::mem::swap(&mut *self.view.write(), &mut *fresh.view.write());
         (self.head, self.cursor, self.damage) = (head, fresh.cursor, fresh.damage);
         self.reloads += 1;
         Ok(())
@@ -156,24 +159,26 @@ impl<S: Storage> Journal<S> {
     async fn advance(&mut self, head: &Head) -> Result<(), LedgerError> {
         // Another replica has stored a segment.
         self.was_over_quota &= head.header.sealed == self.head.header.sealed;
-        let Self { storage, cursor, state, damage, losing, awaited, .. } = self;
+        let Self { storage, cursor, view, damage, has_lost_records, unconfirmed_batch, .. } = self;
         let mut fold = |item| match item {
-            Item::Record(Record::Batch(id)) => drop(awaited.take_if(|awaited| *awaited == id)),
+            Item::Record(Record::Batch(id)) => {
+                unconfirmed_batch.take_if(|batch| *batch == id);
+            }
             Item::Record(record) => {
-                let mut state = state.write();
-                if let Some(seq) = record.seq().filter(|_| std::mem::take(losing)) {
-                    state.lose(Seq(seq.0.saturating_sub(1)));
+                let mut view = view.write();
+                if let Some(seq) = record.seq().filter(|_| std::mem::take(has_lost_records)) {
+                    view.mark_lost(Seq(seq.0.saturating_sub(1)));
                 }
-                state.apply(record);
+                view.apply(record);
             }
             Item::Damage(found) => {
-                *losing = true;
+                *has_lost_records = true;
                 damage.push(found);
             }
         };
         cursor.advance(storage, head, &mut fold).await?;
-        if std::mem::take(losing) {
-            state.write().lose(head.header.seq);
+        if std::mem::take(has_lost_records) {
+            view.write().mark_lost(head.header.seq);
         }
         Ok(())
     }
@@ -187,7 +192,7 @@ impl<S: Storage> Journal<S> {
         self.head.records.len() > size && !self.has_trim()
     }
 
-    pub fn offer(&mut self, sealed: Sealed) {
+    pub fn set_sealed(&mut self, sealed: SealedSegment) {
         (self.sealed, self.was_over_quota) = (Some(sealed), false);
     }
 
@@ -208,18 +213,19 @@ impl<S: Storage> Journal<S> {
         self.sealed.as_ref().is_some_and(|sealed| sealed.fits(&self.head))
     }
 
-    /// Appends the submissions in one write, and never twice. Each gets the fence under which it
-    /// was stored, or `None` if its own was out of date. After an error they may have been stored.
+    /// Appends the submissions in one write, at most once. Returns for each the fence under which
+    /// it was stored, or `None` if its fence was out of date. After an error, the submissions may
+    /// or may not have been stored.
     pub async fn append(
         &mut self,
         submissions: &mut [Submission],
     ) -> Result<Vec<Option<Fence>>, LedgerError> {
         let batch = self.storage.fresh_id();
-        self.awaited = Some(batch.clone());
+        self.unconfirmed_batch = Some(batch.clone());
         let mut failures = 0;
         for tries in 0..MAX_TRIES {
             if self.is_above(if self.was_over_quota { FULL_FOR_ALL } else { MAX_HEAD }) {
-                self.offer(seal(self.storage.clone(), self.head.clone()).await?);
+                self.set_sealed(seal(self.storage.clone(), self.head.clone()).await?);
             }
             let (head, fences) = self.propose(&batch, submissions);
             let Some(mut head) = head else { return Ok(fences) };
@@ -239,11 +245,12 @@ impl<S: Storage> Journal<S> {
                 self.storage.pause(tries).await;
             }
 
-            // The write may have landed with its reply lost. If it is still on its way, it and the
-            // next try rest on the same version, and storage accepts only one of them.
+            // The write may have succeeded even though its reply was lost. If it is still in
+            // flight, it has the same `resourceVersion` precondition as the next try, so only one
+            // of the two can succeed.
             let reloads = self.reloads;
             self.sync().await?;
-            if self.awaited.is_none() {
+            if self.unconfirmed_batch.is_none() {
                 return Ok(fences);
             }
             if failures >= MAX_FAILURES || (failures > 0 && self.reloads != reloads) {
@@ -268,7 +275,7 @@ impl<S: Storage> Journal<S> {
         let fences: Vec<_> =
             submissions.iter_mut().map(|submission| head.accept(submission)).collect();
         head.header.revision = head.header.revision.saturating_add(1);
-        // A header and the ConfigMap around it come to about this much.
+        // The header and the ConfigMap's own fields take about 700 bytes.
         head.header.written = head.header.written.saturating_add(head.records.len() as u64 + 700);
         ((trim.is_some() || fences.iter().any(Option::is_some)).then_some(head), fences)
     }

@@ -54,7 +54,30 @@ impl PartName {
     }
 }
 
-/// A part that cannot be trusted, and why.
+/// What is wrong with a part. Each message completes the sentence "ConfigMap NAME …".
+#[derive(Debug, thiserror::Error)]
+pub(super) enum PartError {
+    #[error("is missing")]
+    Missing,
+    #[error("is damaged: its header cannot be read ({0})")]
+    Header(serde_json::Error),
+    #[error("is in format {0}, and this driftgate reads up to format {FORMAT}: upgrade driftgate")]
+    NewerFormat(u64),
+    #[error("is damaged: its content does not match its sha256")]
+    Checksum,
+    #[error("is misplaced: it is a part of the ledger of {0:?}")]
+    OtherStack(String),
+    #[error("is a copy of another")]
+    WrongIndex,
+    #[error("was replaced: the part after it holds another hash for it")]
+    Replaced,
+    #[error("is damaged: record {number} cannot be read ({source})")]
+    Record { number: usize, source: serde_json::Error },
+    #[error("is damaged: a line cannot be read ({0})")]
+    CheckpointLine(serde_json::Error),
+}
+
+/// A part that is missing or cannot be trusted, and why.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Damage {
     /// The name of the ConfigMap.
@@ -63,8 +86,8 @@ pub struct Damage {
 }
 
 impl Damage {
-    pub(super) fn new(stack: &str, part: PartName, problem: impl Into<String>) -> Self {
-        Self { part: part.of(stack), problem: problem.into() }
+    pub(super) fn new(stack: &str, part: PartName, problem: &PartError) -> Self {
+        Self { part: part.of(stack), problem: problem.to_string() }
     }
 }
 
@@ -75,7 +98,7 @@ impl fmt::Display for Damage {
 }
 
 /// The data of one ConfigMap.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
 pub struct Part {
     pub header: String,
@@ -97,29 +120,25 @@ impl Part {
         self.header.len() + self.records.len() + self.sha256.len()
     }
 
-    /// Checks the part, and reads its header. The error completes "ConfigMap NAME …".
-    pub(super) fn open<H: DeserializeOwned>(&self, stack: &str) -> Result<H, String> {
+    /// Checks the part's format, hash and stack, and parses its header.
+    pub(super) fn open<H: DeserializeOwned>(&self, stack: &str) -> Result<H, PartError> {
         #[derive(Deserialize)]
         struct Common {
             format: u64,
             #[serde(default)]
             stack: String,
         }
-        let unreadable = |error| format!("is damaged: its header cannot be read ({error})");
-        let common: Common = serde_json::from_str(&self.header).map_err(unreadable)?;
+        let common: Common = serde_json::from_str(&self.header).map_err(PartError::Header)?;
         if common.format > FORMAT {
-            return Err(format!(
-                "is in format {}, and this driftgate reads up to format {FORMAT}: upgrade driftgate",
-                common.format
-            ));
+            return Err(PartError::NewerFormat(common.format));
         }
         if sha256(&[&self.header, &self.records]) != self.sha256 {
-            return Err("is damaged: its content does not match its sha256".to_owned());
+            return Err(PartError::Checksum);
         }
         if common.stack != stack {
-            return Err(format!("is misplaced: it is a part of the ledger of {:?}", common.stack));
+            return Err(PartError::OtherStack(common.stack));
         }
-        serde_json::from_str(&self.header).map_err(unreadable)
+        serde_json::from_str(&self.header).map_err(PartError::Header)
     }
 }
 
@@ -128,17 +147,17 @@ impl Part {
 pub struct HeadHeader {
     pub format: u64,
     pub stack: String,
-    /// Random. It tells this head from one that was made after this one was lost.
+    /// A random id, which distinguishes this head from one that is created after this one is lost.
     pub id: String,
-    /// Counts writes.
+    /// How often the head has been written.
     pub revision: u64,
-    /// Counts watchers. Only the latest one's records are accepted.
+    /// Increases each time a watcher takes over. Only the latest watcher's records are accepted.
     pub epoch: u64,
     /// The position of the first record here.
     pub first: u64,
-    /// The latest seq given out.
+    /// The latest seq that was assigned.
     pub seq: Seq,
-    /// The bytes ever written for this ledger.
+    /// The total number of bytes ever written for this ledger.
     pub written: u64,
     /// The index of the oldest segment that is kept.
     pub oldest: u64,
@@ -146,14 +165,15 @@ pub struct HeadHeader {
     pub sealed: u64,
     /// The hash of the newest segment.
     pub previous: String,
-    /// Indexes that something else had taken, and that are no part of the chain.
+    /// Segment indexes whose names were already taken by other ConfigMaps, and that the chain
+    /// skips.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub skipped: Vec<u64>,
     /// The latest seq that retention has removed.
     pub dropped: Seq,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub checkpoint: Option<Checkpoint>,
-    /// Since when the stack and all its objects have been gone.
+    /// When the stack and all its objects were found to be gone.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retired: Option<Timestamp>,
     /// Fields that a later version added, passed on as they are.
@@ -161,14 +181,14 @@ pub struct HeadHeader {
     pub unknown: serde_json::Map<String, serde_json::Value>,
 }
 
-/// The fold of all records before `position`.
+/// Describes a stored copy of the view, made from all records before `position`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Checkpoint {
     pub position: u64,
     pub shards: u64,
     /// The first segment that may hold later records.
     pub segment: u64,
-    /// The latest seq in it.
+    /// The latest seq that the checkpoint includes.
     pub seq: Seq,
 }
 
@@ -178,7 +198,7 @@ pub(super) struct SegmentHeader {
     pub stack: String,
     pub index: u64,
     pub first: u64,
-    /// The latest seq given out when it was sealed.
+    /// The latest seq that had been assigned when the segment was sealed.
     pub seq: Seq,
     /// The hash of the segment before.
     pub previous: String,
@@ -193,7 +213,7 @@ pub(super) struct ShardHeader {
     pub checkpoint: Checkpoint,
 }
 
-/// The one part that is ever rewritten.
+/// The part that holds the newest records. It is the only part that is ever rewritten.
 #[derive(Clone, Debug, Default)]
 pub struct Head {
     pub header: HeadHeader,
@@ -204,7 +224,7 @@ pub struct Head {
 impl Head {
     pub(super) fn open(stack: &str, part: Part) -> Result<Self, Damage> {
         let header =
-            part.open(stack).map_err(|problem| Damage::new(stack, PartName::Head, problem))?;
+            part.open(stack).map_err(|problem| Damage::new(stack, PartName::Head, &problem))?;
         Ok(Self { header, records: part.records, version: part.version })
     }
 

@@ -1,19 +1,12 @@
-//! Reading a ledger's records in order, through its segments and into its head.
+//! Reads a ledger's records in order: first its segments, then its head.
 
 use futures::{StreamExt as _, stream};
 
-use super::part::{Checkpoint, SegmentHeader, ShardHeader};
-use super::{Damage, Head, History, LedgerError, LedgerView, PartName, Record, Storage};
+use super::part::{Checkpoint, PartError, SegmentHeader, ShardHeader};
+use super::{Damage, Head, History, Item, LedgerError, LedgerView, PartName, Record, Storage};
 
 /// How many segments are fetched at once.
 const READ_AHEAD: usize = 8;
-
-#[derive(Debug)]
-pub enum Item {
-    Record(Record),
-    /// Records are missing here, or cannot be trusted.
-    Damage(Damage),
-}
 
 /// How far a ledger has been read.
 #[derive(Clone, Debug, Default)]
@@ -22,7 +15,7 @@ pub struct Cursor {
     pub(super) position: u64,
     /// The first segment that may hold it.
     pub(super) segment: u64,
-    /// The index and hash of the segment that was just read, for the next part to vouch for.
+    /// The index and hash of the segment that was just read. The next part must hold the same hash.
     previous: Option<(u64, String)>,
 }
 
@@ -34,7 +27,7 @@ impl Head {
 }
 
 impl History {
-    /// All the entries that are kept.
+    /// Reads every entry that the ledger still holds.
     pub async fn read(storage: &impl Storage) -> Result<Self, LedgerError> {
         loop {
             let (head, mut history) = (Head::read(storage).await?, Self::new(storage.stack()));
@@ -50,13 +43,13 @@ impl History {
 }
 
 impl Cursor {
-    /// At the oldest record that is kept.
+    /// A cursor at the oldest record that the ledger still holds.
     pub fn at_oldest(head: &Head) -> Self {
         Self { position: 0, segment: head.header.oldest, previous: None }
     }
 
-    /// Hands `sink` all that lies between the cursor and the end of `head`. After an error it can
-    /// be called again, except after [`LedgerError::Moved`].
+    /// Passes everything between the cursor and the end of `head` to `sink`. It can be called again
+    /// after any error except [`LedgerError::Moved`].
     pub async fn advance(
         &mut self,
         storage: &impl Storage,
@@ -78,7 +71,7 @@ impl Cursor {
                     None if Head::read(storage).await?.header.oldest > index => {
                         return Err(LedgerError::Moved);
                     }
-                    None => Err("is missing".to_owned()),
+                    None => Err(PartError::Missing),
                 };
                 match opened {
                     Ok((header, part)) if header.index == index => {
@@ -87,8 +80,8 @@ impl Cursor {
                         self.previous = Some((index, part.sha256));
                     }
                     unreadable => {
-                        let problem = unreadable.err().unwrap_or("is a copy of another".to_owned());
-                        sink(Item::Damage(Damage::new(stack, name, problem)));
+                        let problem = unreadable.err().unwrap_or(PartError::WrongIndex);
+                        sink(Item::Damage(Damage::new(stack, name, &problem)));
                         self.previous = None;
                     }
                 }
@@ -101,14 +94,14 @@ impl Cursor {
         Ok(())
     }
 
-    fn check_link(&mut self, stack: &str, vouched: &str, sink: &mut impl FnMut(Item)) {
-        if let Some((index, _)) = self.previous.take().filter(|(_, hash)| hash != vouched) {
-            let problem = "was replaced: the part after it holds another hash for it";
-            sink(Item::Damage(Damage::new(stack, PartName::Segment(index), problem)));
+    fn check_link(&mut self, stack: &str, expected_hash: &str, sink: &mut impl FnMut(Item)) {
+        if let Some((index, _)) = self.previous.take().filter(|(_, hash)| hash != expected_hash) {
+            let problem = PartError::Replaced;
+            sink(Item::Damage(Damage::new(stack, PartName::Segment(index), &problem)));
         }
     }
 
-    /// Reads the records of one part that are not behind the cursor.
+    /// Reads the records of one part, skipping those before the cursor.
     fn take(
         &mut self,
         stack: &str,
@@ -123,10 +116,9 @@ impl Cursor {
             match Record::parse(line) {
                 Ok(Some(record)) => sink(Item::Record(record)),
                 Ok(None) => {}
-                Err(error) => {
-                    let problem =
-                        format!("is damaged: record {} cannot be read ({error})", index + 1);
-                    sink(Item::Damage(Damage::new(stack, name, problem)));
+                Err(source) => {
+                    let problem = PartError::Record { number: index + 1, source };
+                    sink(Item::Damage(Damage::new(stack, name, &problem)));
                 }
             }
             self.position = self.position.saturating_add(1);
@@ -134,33 +126,33 @@ impl Cursor {
     }
 }
 
-/// The state in the head's checkpoint, a cursor just past it, and the shards that are damaged.
+/// Returns the view stored in the head's checkpoint, a cursor just past it, and any damaged shards.
 pub(super) async fn read_checkpoint(
     storage: &impl Storage,
     head: &Head,
 ) -> Result<(LedgerView, Cursor, Vec<Damage>), LedgerError> {
-    let (mut state, mut damage) = (LedgerView::default(), Vec::new());
+    let (mut view, mut damage) = (LedgerView::default(), Vec::new());
     let Some(checkpoint @ Checkpoint { position, shards, segment, .. }) = head.header.checkpoint
     else {
-        return Ok((state, Cursor::at_oldest(head), damage));
+        return Ok((view, Cursor::at_oldest(head), damage));
     };
     for shard in 0..shards {
         let name = PartName::Shard { position, shard };
         let restored = match storage.get(name).await? {
             Some(part) => part.open::<ShardHeader>(storage.stack()).and_then(|_| {
                 let mut lines = part.records.lines().map(serde_json::from_str);
-                let restored = lines.try_for_each(|saved| saved.map(|saved| state.restore(saved)));
-                restored.map_err(|error| format!("is damaged: a line cannot be read ({error})"))
+                let restored = lines.try_for_each(|saved| saved.map(|saved| view.restore(saved)));
+                restored.map_err(PartError::CheckpointLine)
             }),
             None if Head::read(storage).await?.header.checkpoint != Some(checkpoint) => {
                 return Err(LedgerError::Moved);
             }
-            None => Err("is missing".to_owned()),
+            None => Err(PartError::Missing),
         };
-        damage.extend(restored.err().map(|problem| Damage::new(storage.stack(), name, problem)));
+        damage.extend(restored.err().map(|problem| Damage::new(storage.stack(), name, &problem)));
     }
     if !damage.is_empty() {
-        state.lose(checkpoint.seq);
+        view.mark_lost(checkpoint.seq);
     }
-    Ok((state, Cursor { position, segment, previous: None }, damage))
+    Ok((view, Cursor { position, segment, previous: None }, damage))
 }

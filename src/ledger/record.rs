@@ -5,18 +5,20 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::Damage;
 use crate::api::{Deploy, Generation, Operation, Ownership, Runner, Seq, Via};
 use crate::object::{Change, Digest, Fingerprint, ObjectRef, ResourceVersion, Uid};
 
 /// The JSON of an entry's changes is cut to this many bytes, which holds the entry to about 2 KiB.
 const MAX_CHANGES: usize = 1600;
-/// In an entry that is too large, values above this size are the first to go.
+/// If an entry is too large, values above this size are replaced by their length first.
 const LARGE_VALUE: usize = 120;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Record {
-    /// Opens the records of one write to the head, so that its writer can tell whether it landed.
+    /// Starts the records of one write to the head, so that the writer can tell whether that write
+    /// was stored.
     Batch(String),
     Intent(Box<Intent>),
     Settled(Settlement),
@@ -53,7 +55,7 @@ impl Record {
         })
     }
 
-    /// The seq of a record that is an entry. The head gives it out.
+    /// The record's seq, if it is an entry. Seqs are assigned when a record is added to the head.
     pub fn seq(&self) -> Option<Seq> {
         match self {
             Self::Intent(intent) => Some(intent.write.seq),
@@ -71,6 +73,14 @@ impl Record {
             _ => None,
         }
     }
+}
+
+/// What a reader finds next in a ledger.
+#[derive(Debug)]
+pub enum Item {
+    Record(Record),
+    /// Records are missing here, or cannot be trusted.
+    Damage(Damage),
 }
 
 #[expect(clippy::trivially_copy_pass_by_ref, reason = "serde passes a reference")]
@@ -105,7 +115,7 @@ pub struct Write {
 }
 
 impl Write {
-    /// A write with no seq yet, and with `changes` cut to size.
+    /// Creates a write with no seq yet, and truncates `changes` to the size limit.
     pub fn new(
         time: Timestamp,
         object: ObjectRef,
@@ -113,7 +123,7 @@ impl Write {
         mut changes: Vec<Change>,
     ) -> Self {
         let size = |value: &dyn Fn() -> serde_json::Result<Vec<u8>>| value().map_or(0, |v| v.len());
-        // No change is smaller than this, so the rest could never fit.
+        // A change takes at least 32 bytes, so more than this many could never fit.
         let mut truncated = changes.len() > MAX_CHANGES / 32;
         changes.truncate(MAX_CHANGES / 32);
         if size(&|| serde_json::to_vec(&changes)) > MAX_CHANGES {
@@ -146,7 +156,7 @@ impl Write {
     }
 }
 
-/// A write that the gate allowed. It may yet fail: admission sees attempts, not commits.
+/// A write that the gate allowed. It may still fail, because admission happens before storage.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Intent {
     #[serde(flatten)]
@@ -157,34 +167,36 @@ pub struct Intent {
     pub deploy: Option<Deploy>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub generation: Option<Generation>,
-    /// Why the writer broke the glass.
+    /// The reason given for the writer's break-glass grant.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
     pub evidence: Evidence,
-    /// The ownership once it has landed, if that is news to the ledger.
+    /// The object's ownership after the write, if the ledger does not already have it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ownership: Option<Ownership>,
-    /// Once it has landed, the API server can tell that the object is owned only by its uid.
+    /// After the write, only its uid shows that the object is owned, so the webhook must match it
+    /// by uid.
     #[serde(default, skip_serializing_if = "is_false")]
     pub pinned: bool,
 }
 
-/// What the watcher knows an intent's landing by.
+/// What the watcher uses to decide whether an intent's write was stored.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Evidence {
-    /// The version that the write replaces; zero for a create. Storage accepts it on no other.
+    /// The version that the write replaces, or zero for a create. The API server stores the write
+    /// only on top of this version.
     pub base: ResourceVersion,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub from: Option<Fingerprint>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub to: Option<Fingerprint>,
-    /// The digest of all the content that it found.
+    /// The digest of the whole content before the write.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub found: Option<Digest>,
-    /// The digest of all the content that it leaves.
+    /// The digest of the whole content after the write.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub left: Option<Digest>,
-    /// It found the object being deleted.
+    /// The object was already being deleted.
     #[serde(default, skip_serializing_if = "is_false")]
     pub deleting: bool,
     /// It removes the last finalizer, so the object may vanish instead.
@@ -218,14 +230,14 @@ pub struct Settlement {
 #[serde(rename_all = "lowercase")]
 pub enum Standing {
     Owned(Ownership),
-    /// Let go, until the tool writes it again.
+    /// Not guarded until the tool writes it again.
     Released,
-    /// No longer this stack's concern: out of its scope, or another stack's.
+    /// The object has left the stack's scope, or belongs to another stack.
     Forgotten,
     Gone,
 }
 
-/// Where one object stands. It replaces what the ledger knew.
+/// The current state of one object. It replaces what the ledger knew about that object.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Tracking {
     pub object: ObjectRef,
@@ -262,13 +274,14 @@ pub enum GapCause {
 }
 
 impl GapCause {
-    /// Whether the comparison that follows can miss a change, so that the state must be checked.
+    /// Whether the scan after the gap can miss a change, so that the tool's state must be checked.
     pub fn needs_acknowledgement(self) -> bool {
         matches!(self, Self::KeyLost | Self::LedgerDamaged)
     }
 }
 
-/// A blind period. It lasts until the comparison that follows it, which records its net effect.
+/// A period in which changes were not watched. It ends with a scan of the cluster, which records
+/// the net effect of those changes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Gap {
     pub seq: Seq,
@@ -290,7 +303,7 @@ impl Gap {
     }
 }
 
-/// Every object that was in this scope at this time has been looked at.
+/// Records that every object in this scope had been scanned at this time.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Baseline {
     pub time: Timestamp,
@@ -307,7 +320,7 @@ pub struct Acknowledgement {
     pub user: String,
 }
 
-/// A bound of a deploy or of its rollback.
+/// The start or the end of a deploy, or of its rollback.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Run {
     pub deploy: Deploy,
@@ -320,7 +333,7 @@ pub struct Run {
     /// When an expired run's Lease ran out, by its runner's clock.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub until: Option<Timestamp>,
-    /// What an expired run had seen of its tool.
+    /// The tool processes that an expired run had published on its Lease.
     #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
     pub tools: Box<[ToolProcess]>,
 }
@@ -329,16 +342,17 @@ pub struct Run {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ToolProcess {
     pub pid: u32,
-    /// What it does to the state, in its driver's words.
+    /// The operation that it performs on the state, as the tool's driver names it.
     pub operation: String,
-    /// Its command line has Helm label the revision with the run's id.
+    /// Its command line makes the tool label the new revision with the run's id.
     #[serde(default, skip_serializing_if = "is_false")]
     pub labelled: bool,
-    /// It started no earlier.
+    /// The earliest time at which it can have started.
     pub started: Timestamp,
-    /// When it was last noted as alive or, once it has ended, found gone.
+    /// When it was last seen alive or, if it has ended, when it was found to be gone.
     pub seen: Timestamp,
-    /// When it was found with a provider that it would start only once it had its lock.
+    /// When it was first seen running a provider, which it does only after it has taken the state
+    /// lock.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub working: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -349,7 +363,8 @@ impl ToolProcess {
     const MAX_COUNT: usize = 8;
     const MAX_OPERATION: usize = 400;
 
-    /// Cuts a list to the size that a record may have. Those that can have left a lock go last.
+    /// Truncates a list to the size that a record may hold. Processes that may have left a state
+    /// lock behind are the last to be dropped.
     pub fn keep_the_latest(all: &mut Vec<Self>) {
         all.retain(|tool| tool.operation.len() <= Self::MAX_OPERATION);
         all.sort_by_key(|it| {
@@ -362,7 +377,7 @@ impl ToolProcess {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum ToolEnd {
-    /// It exited in its own time.
+    /// It exited by itself.
     Orderly,
     /// It was killed or cancelled.
     Abrupt,
@@ -391,7 +406,8 @@ pub struct Grant {
     pub time: Timestamp,
     pub until: Timestamp,
     pub reason: String,
-    /// The uid of the stack that gave it. A ledger outlasts its stack, and a grant must not.
+    /// The uid of the stack that gave the grant. A ledger outlives its stack, and the grant must
+    /// not apply to a new stack of the same name.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stack: Option<Uid>,
 }

@@ -1,7 +1,7 @@
-//! Keeping a ledger's size bounded without forgetting any lag.
+//! Bounds a ledger's size without forgetting any unacknowledged change.
 //!
-//! The fold is stored as a checkpoint first, the head is pointed at it next, and only then are old
-//! segments deleted. A crash at any step leaves spare parts, which the next sweep removes.
+//! The view is stored as a checkpoint first, then the head is pointed at it, and only then are old
+//! segments deleted. A crash at any step leaves only unused parts, which the next sweep removes.
 
 use super::part::{Checkpoint, FORMAT, HeadHeader, Part, SegmentHeader, ShardHeader};
 use super::{Cursor, Edit, Head, LedgerError, LedgerView, PartName, Storage};
@@ -9,17 +9,17 @@ use crate::api::Seq;
 
 const SHARD_SIZE: usize = 256 * 1024;
 
-/// The fold at one position, ready to be stored.
-pub struct Snapshot {
+/// The view at one position, ready to be stored as a checkpoint.
+pub struct CheckpointData {
     head: Head,
     checkpoint: Checkpoint,
     shards: Vec<String>,
 }
 
-impl Snapshot {
-    pub(super) fn new(state: &LedgerView, cursor: &Cursor, head: &Head) -> Self {
+impl CheckpointData {
+    pub(super) fn new(view: &LedgerView, cursor: &Cursor, head: &Head) -> Self {
         let mut shards: Vec<String> = Vec::new();
-        for line in state.save().filter_map(|saved| serde_json::to_string(&saved).ok()) {
+        for line in view.save().filter_map(|saved| serde_json::to_string(&saved).ok()) {
             match shards.last_mut().filter(|shard| shard.len() < SHARD_SIZE) {
                 Some(shard) => shard.extend([&line, "\n"]),
                 None => shards.push(line + "\n"),
@@ -29,14 +29,15 @@ impl Snapshot {
             position: cursor.position,
             shards: shards.len() as u64,
             segment: cursor.segment,
-            seq: state.summary.seq,
+            seq: view.summary.seq,
         };
         Self { head: head.clone(), checkpoint, shards }
     }
 }
 
 impl HeadHeader {
-    /// Whether enough has piled up to be worth a checkpoint, whose cost grows with `objects`.
+    /// Whether there are enough new entries to justify a checkpoint, whose cost grows with
+    /// `objects`.
     pub fn is_due_for_retention(&self, keep: u64, objects: usize) -> bool {
         let step = (keep / 4).max(objects as u64 / 2);
         let since = |seq: Seq| self.seq.0.saturating_sub(seq.0);
@@ -45,13 +46,13 @@ impl HeadHeader {
     }
 }
 
-/// Stores the snapshot, and gives the edit that lets go of all but the newest `keep` entries.
+/// Stores the checkpoint, and returns the edit that drops all but the newest `keep` entries.
 pub async fn compact(
     storage: &impl Storage,
-    snapshot: Snapshot,
+    snapshot: CheckpointData,
     keep: u64,
 ) -> Result<Option<Edit>, LedgerError> {
-    let Snapshot { head, checkpoint, shards } = snapshot;
+    let CheckpointData { head, checkpoint, shards } = snapshot;
     let horizon = Seq(checkpoint.seq.0.saturating_sub(keep));
     let mut cut = None;
     for index in head.segments(head.header.oldest).take_while(|index| *index < checkpoint.segment) {
@@ -80,11 +81,12 @@ pub async fn compact(
     Ok(Some(Edit::Retain { checkpoint, oldest, dropped, bytes }))
 }
 
-/// Deletes the parts that the head has let go of. One that cannot be read is left for a person.
+/// Deletes the parts that the head no longer refers to. An unreadable one is left for an operator
+/// to inspect.
 pub async fn sweep(storage: &impl Storage) -> Result<(), LedgerError> {
     let Head { header, .. } = Head::read(storage).await?;
     for name in storage.names().await? {
-        let is_spare = match name {
+        let is_unused = match name {
             PartName::Segment(index) => {
                 index < header.oldest && read_segment(storage, index).await?.is_some()
             }
@@ -93,14 +95,15 @@ pub async fn sweep(storage: &impl Storage) -> Result<(), LedgerError> {
             }
             PartName::Head => false,
         };
-        if is_spare {
+        if is_unused {
             storage.delete(name).await?;
         }
     }
     Ok(())
 }
 
-/// Deletes a whole ledger. The head goes last, so that an interrupted call is made again.
+/// Deletes a whole ledger. The head goes last, so that an interrupted deletion is found and
+/// repeated.
 pub async fn expire(storage: &impl Storage) -> Result<(), LedgerError> {
     for name in storage.names().await? {
         storage.delete(name).await?;

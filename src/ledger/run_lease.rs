@@ -1,19 +1,21 @@
-//! The Lease of a stack's run. The ledger says who holds the stack; the Lease shows that they live.
+//! The Lease of a stack's run. The ledger says which run holds the stack, and the Lease shows
+//! whether that run is still alive.
 //!
-//! Only the server assigns it. The admission policy lets its holder renew it and note its
-//! tool's processes on it, and nothing more.
+//! Only the server assigns the Lease. The admission policy lets the holder do nothing but renew it
+//! and publish its tool processes on it.
 
 use std::time::Duration;
 
 use jiff::Timestamp;
+use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::ToolProcess;
 use crate::api::{Runner, Stack};
 use crate::k8s::{Api, ApiError, Collection, Resource};
 
-/// The admission policy reads it.
+/// The admission policy reads this annotation to learn who may renew the Lease.
 const USER: &str = "driftgate.dev/user";
 const TOOLS: &str = "driftgate.dev/tools";
 const SERVER: &str = "driftgate";
@@ -23,15 +25,15 @@ const DEADLINE: Duration = Duration::from_secs(4);
 pub struct LeaseStatus {
     /// Empty while nobody holds it.
     pub holder: String,
-    /// By the holder's clock. `None` until it first renews.
+    /// The time of the last renewal, by the holder's clock. `None` until the first renewal.
     pub renewed: Option<Timestamp>,
-    /// What the holder has seen of its tool.
+    /// The tool processes that the holder has published.
     pub tools: Vec<ToolProcess>,
 }
 
-/// It stays on the Lease when that changes hands, so it says whose it is.
+/// The annotation stays on the Lease when the holder changes, so it names the run that wrote it.
 #[derive(Serialize, Deserialize)]
-struct Testimony {
+struct PublishedTools {
     run: String,
     tools: Vec<ToolProcess>,
 }
@@ -50,17 +52,20 @@ impl RunLease {
     }
 
     pub async fn read(&self) -> Result<LeaseStatus, ApiError> {
-        let lease: Value = self.api.get(&self.path()).await?.unwrap_or_default();
-        let text = |field: &str| lease["spec"][field].as_str().unwrap_or_default();
-        let (holder, renewed) = (text("holderIdentity").to_owned(), text("renewTime").parse().ok());
-        let noted = lease["metadata"]["annotations"][TOOLS].as_str().unwrap_or_default();
-        let noted = serde_json::from_str::<Testimony>(noted).ok().filter(|it| it.run == holder);
-        let mut tools = noted.map(|it| it.tools).unwrap_or_default();
+        let Lease { metadata, spec } = self.api.get(&self.path()).await?.unwrap_or_default();
+        let LeaseSpec { holder_identity, renew_time, .. } = spec.unwrap_or_default();
+        let (holder, renewed) = (holder_identity.unwrap_or_default(), renew_time.map(|it| it.0));
+        let mut tools = metadata
+            .annotations
+            .and_then(|all| serde_json::from_str::<PublishedTools>(all.get(TOOLS)?).ok())
+            .filter(|published| published.run == holder)
+            .map_or_else(Vec::new, |published| published.tools);
         ToolProcess::keep_the_latest(&mut tools);
         Ok(LeaseStatus { holder, renewed, tools })
     }
 
-    /// Gives it to `runner`, or with none to the server. It goes when the stack does.
+    /// Assigns the Lease to `runner`, or to the server if there is none. The stack owns the Lease,
+    /// so the two are deleted together.
     pub async fn assign(
         &self,
         stack: &Stack,
@@ -70,6 +75,7 @@ impl RunLease {
         let Resource { api_version, kind, .. } = &Resource::STACK;
         let owner =
             json!({"apiVersion": api_version, "kind": kind, "name": stack.name, "uid": stack.uid});
+        // This merge patch must clear the last holder's fields, and a typed Lease cannot say null.
         let lease = json!({
             "metadata": {"name": self.name, "annotations": {USER: user}, "ownerReferences": [owner]},
             "spec": {
@@ -100,12 +106,12 @@ impl RunLease {
         self.api.patch(&self.path(), &patch).await.map(drop)
     }
 
-    pub async fn note_tools(&self, run: &str, tools: Vec<ToolProcess>) -> Result<(), ApiError> {
+    pub async fn publish_tools(&self, run: &str, tools: Vec<ToolProcess>) -> Result<(), ApiError> {
         let path = format!("/metadata/annotations/{}", TOOLS.replace('/', "~1"));
-        let testimony = json!(Testimony { run: run.to_owned(), tools }).to_string();
+        let published = json!(PublishedTools { run: run.to_owned(), tools }).to_string();
         let patch = json!([
             {"op": "test", "path": "/spec/holderIdentity", "value": run},
-            {"op": "add", "path": path, "value": testimony},
+            {"op": "add", "path": path, "value": published},
         ]);
         self.api.patch(&self.path(), &patch).await.map(drop)
     }

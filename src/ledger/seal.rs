@@ -1,23 +1,24 @@
-//! Moving the head's records into immutable segments, and founding a head on the segments there are.
+//! Moves the head's records into immutable segments, and creates a head when there is none.
 //!
-//! Sealing is two steps, and a replica may die between them. The segment is created first; then
-//! some later write takes its records out of the head. Whoever finds the segment there uses it.
+//! Sealing takes two steps, and a replica may die between them. First the segment is created, and
+//! then a later write removes its records from the head. A replica that finds the segment already
+//! there uses it.
 
 use super::part::{FORMAT, HeadHeader, Part, SegmentHeader, ShardHeader};
 use super::{Gap, GapCause, Head, LedgerError, PartName, Storage};
 use crate::api::Seq;
 
-/// How many taken names a seal steps over before it gives up.
+/// How many segment names that are already taken may be skipped before sealing fails.
 const MAX_SKIPS: usize = 10_000;
 
 /// A stored segment that holds the first records of a head.
 #[derive(Clone, Debug)]
-pub struct Sealed {
+pub struct SealedSegment {
     header: SegmentHeader,
     part: Part,
 }
 
-impl Sealed {
+impl SealedSegment {
     pub(super) fn fits(&self, head: &Head) -> bool {
         self.header.first == head.header.first
             && self.header.previous == head.header.previous
@@ -38,7 +39,7 @@ impl Sealed {
 }
 
 /// Stores the head's records as the next segment, or finds that another replica has.
-pub async fn seal<S: Storage>(storage: S, head: Head) -> Result<Sealed, LedgerError> {
+pub async fn seal<S: Storage>(storage: S, head: Head) -> Result<SealedSegment, LedgerError> {
     for index in (head.header.sealed.saturating_add(1)..=u64::MAX).take(MAX_SKIPS) {
         let header = SegmentHeader {
             format: FORMAT,
@@ -50,19 +51,21 @@ pub async fn seal<S: Storage>(storage: S, head: Head) -> Result<Sealed, LedgerEr
         };
         let (name, part) = (PartName::Segment(index), Part::new(&header, head.records.clone()));
         if storage.create(name, &part).await?.is_some() {
-            return Ok(Sealed { header, part });
+            return Ok(SealedSegment { header, part });
         }
         let part = storage.get(name).await?.ok_or(LedgerError::Moved)?;
         if let Ok(header) = part.open::<SegmentHeader>(storage.stack()) {
-            // It may have been cut from a later head than this one, and so hold more.
+            // The segment may have been made from a later version of the head, and so hold more
+            // records.
             let is_longer =
                 part.records.starts_with(&head.records) && header.first == head.header.first;
-            let sealed = Sealed { header, part };
+            let sealed = SealedSegment { header, part };
             if sealed.header.index == index && (sealed.fits(&head) || is_longer) {
                 return Ok(sealed);
             }
         }
-        // What is there is never overwritten. The chain goes round it, unless it has moved on.
+        // An existing ConfigMap is never overwritten. Its index is skipped, unless another replica
+        // has sealed a segment in the meantime.
         if Head::read(&storage).await?.header.sealed != head.header.sealed {
             break;
         }
@@ -70,9 +73,9 @@ pub async fn seal<S: Storage>(storage: S, head: Head) -> Result<Sealed, LedgerEr
     Err(LedgerError::Moved)
 }
 
-/// Creates the head, unless another replica is first. If one was lost, the new one goes on from
-/// the parts that remain and from `known`, the latest seq that this replica saw.
-pub(super) async fn found_head(storage: &impl Storage, known: Seq) -> Result<(), LedgerError> {
+/// Creates the head, unless another replica does so first. If a head was lost, the new one
+/// continues from the remaining parts and from `known`, the latest seq that this replica saw.
+pub(super) async fn create_head(storage: &impl Storage, known: Seq) -> Result<(), LedgerError> {
     let (stack, names) = (storage.stack(), storage.names().await?);
     let mut header = HeadHeader {
         format: FORMAT,
@@ -98,7 +101,7 @@ pub(super) async fn found_head(storage: &impl Storage, known: Seq) -> Result<(),
                     header.previous = part.sha256;
                 }
             }
-            // Shards are stored in order, so the last one stands for a whole checkpoint.
+            // Shards are stored in order, so a checkpoint is complete if its last shard exists.
             PartName::Shard { shard, .. } if header.checkpoint.is_none() => {
                 if let Some(part) = storage.get(name).await?
                     && let Ok(ShardHeader { checkpoint, .. }) = part.open(stack)

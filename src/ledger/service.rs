@@ -9,40 +9,43 @@ use tokio::sync::{mpsc, oneshot, watch};
 use tracing::{Instrument as _, debug, info_span};
 
 use super::budget::Pressure;
+use super::config_maps::Stored;
 use super::part::Part;
 use super::retention::{compact, sweep};
-use super::store::Stored;
-use super::writer::{Command, Health, MAX_RECORDS, MAX_WAITING, RIDE_ALONG, Reply, Writer};
+use super::writer::{BATCH_WAIT, Command, Health, MAX_RECORDS, MAX_WAITING, Reply, Writer};
 use super::{
     Budget, ConfigMaps, Edit, Fence, Intent, LedgerError, LedgerView, PartName, Record,
     Storage as _, Submission,
 };
 use crate::k8s::{Api, Event, follow};
 
-/// Only settlements come in such numbers, after a busy object went unwatched. They are small, and
-/// are in an order that leaves the ledger sound wherever it is cut.
+/// A larger group is split. Only settlements come in such numbers, after a busy object went
+/// unwatched. They are small, and their order keeps the ledger consistent wherever the group is
+/// split.
 const MAX_GROUP: usize = 1000;
-/// For each request to the API server. A webhook call has time for two.
+/// The timeout of each request to the API server. A webhook call has time for two requests.
 const REQUEST_DEADLINE: Duration = Duration::from_secs(4);
+
 /// A handle on one open ledger.
 #[derive(Clone)]
 pub struct Ledger {
     storage: ConfigMaps,
     budget: Arc<Budget>,
-    state: Arc<RwLock<LedgerView>>,
+    view: Arc<RwLock<LedgerView>>,
     commands: mpsc::Sender<Command>,
-    /// The newest head that the watch has delivered, or `None` to have it read.
+    /// The newest head that the watch has delivered. `None` makes the writer read the head itself.
     heads: watch::Sender<Option<Part>>,
     health: watch::Receiver<Health>,
 }
 
 impl Ledger {
     pub fn state(&self) -> RwLockReadGuard<'_, LedgerView> {
-        // A caller may hold several ledgers' states at once, so it must not queue behind a writer.
-        self.state.read_recursive()
+        // A caller may hold the views of several ledgers at once, so waiting behind a writer could
+        // deadlock.
+        self.view.read_recursive()
     }
 
-    /// Changes whenever the state does.
+    /// The receiver is notified whenever the view changes.
     pub fn health(&self) -> watch::Receiver<Health> {
         self.health.clone()
     }
@@ -62,7 +65,7 @@ impl Ledger {
         self.submit(submission, Duration::ZERO).await.map(drop)
     }
 
-    /// Charges this replica's budget with bytes that it is about to store beside the ledger.
+    /// Charges the write budget for bytes that this replica is about to store outside the ledger.
     pub fn spend(&self, bytes: u64) -> Result<(), LedgerError> {
         let (stack, now) = (self.storage.stack(), std::time::Instant::now());
         if self.budget.pressure(stack, now) == Pressure::Stop {
@@ -87,7 +90,7 @@ impl Ledger {
             while let Some(group) = groups.next_if(|g| records.len() + g.len() <= MAX_RECORDS) {
                 records.extend_from_slice(group);
             }
-            let wait = if groups.peek().is_none() { RIDE_ALONG } else { Duration::ZERO };
+            let wait = if groups.peek().is_none() { BATCH_WAIT } else { Duration::ZERO };
             self.submit(Submission { records, fence: Some(fence.clone()), edit: None }, wait)
                 .await?;
         }
@@ -105,7 +108,7 @@ impl Ledger {
         if let Some(edit) = compact(&self.storage, snapshot, keep).await? {
             let submission =
                 Submission { edit: Some(edit), fence: Some(fence.clone()), ..<_>::default() };
-            self.submit(submission, RIDE_ALONG).await?;
+            self.submit(submission, BATCH_WAIT).await?;
             sweep(&self.storage).await?;
         }
         Ok(())
@@ -137,7 +140,7 @@ impl Ledgers {
         Self { api, namespace, budget, open: Mutex::default(), changes: watch::Sender::new(()) }
     }
 
-    /// Changes whenever any ledger does.
+    /// The receiver is notified whenever any ledger changes.
     pub fn changes(&self) -> watch::Receiver<()> {
         self.changes.subscribe()
     }
@@ -147,19 +150,19 @@ impl Ledgers {
         let start = || {
             let storage =
                 ConfigMaps::new(self.api.within(REQUEST_DEADLINE), &self.namespace, stack);
-            let state = Arc::<RwLock<LedgerView>>::default();
+            let view = Arc::<RwLock<LedgerView>>::default();
             let (commands, inbox) = mpsc::channel(MAX_WAITING);
             let (heads, seen) = watch::channel(None);
             let (report, health) = watch::channel(Health::default());
             let writer = Writer::new(
                 storage.clone(),
-                state.clone(),
+                view.clone(),
                 self.budget.clone(),
                 report,
                 self.changes.clone(),
             );
             tokio::spawn(writer.run(inbox, seen).instrument(info_span!("ledger", stack)));
-            Ledger { storage, budget: self.budget.clone(), state, commands, heads, health }
+            Ledger { storage, budget: self.budget.clone(), view, commands, heads, health }
         };
         self.open.lock().entry(stack.to_owned()).or_insert_with(start).clone()
     }
@@ -168,7 +171,7 @@ impl Ledgers {
         self.open.lock().remove(stack);
     }
 
-    /// Passes each head on to its ledger, for ever.
+    /// Watches the heads, and passes each to its ledger. It never returns.
     pub async fn follow(&self) {
         let (events, mut inbox) = mpsc::channel(16);
         let feed = follow(self.api.clone(), ConfigMaps::heads(&self.namespace), (), events);

@@ -1,6 +1,6 @@
-//! Where one ledger's parts are kept.
+//! The interface to the storage of one ledger's parts, and the ledger's errors.
 
-use super::part::Part;
+use super::part::{Part, PartError};
 use super::{Damage, PartName};
 use crate::k8s::ApiError;
 use crate::object::ResourceVersion;
@@ -37,18 +37,20 @@ impl From<ApiError> for LedgerError {
 }
 
 impl LedgerError {
-    /// Tells a ledger that has lost its head from one that never was.
+    /// Distinguishes a ledger that has lost its head from one that never existed.
     pub async fn diagnose(self, storage: &impl Storage) -> Self {
         let Self::Absent = self else { return self };
         match storage.names().await {
             Ok(names) if names.is_empty() => Self::Absent,
-            Ok(_) => Self::Damaged(Damage::new(storage.stack(), PartName::Head, "is missing")),
+            Ok(_) => {
+                Self::Damaged(Damage::new(storage.stack(), PartName::Head, &PartError::Missing))
+            }
             Err(error) => Self::Api(error),
         }
     }
 }
 
-/// A failed write may have landed all the same, or may land later.
+/// A write that returns an error may still have been stored, or may be stored later.
 pub trait Storage: Clone + Send + Sync + 'static {
     fn stack(&self) -> &str;
 
@@ -71,10 +73,10 @@ pub trait Storage: Clone + Send + Sync + 'static {
 
     fn delete(&self, name: PartName) -> impl Future<Output = Result<(), ApiError>> + Send;
 
-    /// Waits before the next try, after this many in a row have come to nothing.
+    /// Backs off before the next try. `tries` is the number of consecutive failures so far.
     fn pause(&self, tries: u32) -> impl Future<Output = ()> + Send;
 
-    /// A name that no other replica will come up with.
+    /// Returns an id that is unique across replicas.
     fn fresh_id(&self) -> String;
 
     fn now(&self) -> jiff::Timestamp;

@@ -1,4 +1,4 @@
-//! What may be asked of a head, and whom it takes that from.
+//! The changes that can be submitted to a head, and the fencing that rejects a former watcher's.
 
 use jiff::Timestamp;
 
@@ -6,7 +6,7 @@ use super::part::{Checkpoint, HeadHeader};
 use super::{Head, Record};
 use crate::api::Seq;
 
-/// The right of one watcher to append, until the next one takes over.
+/// A fencing token. It lets one watcher append until the next watcher takes over.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Fence {
     head: String,
@@ -18,7 +18,7 @@ pub struct Fence {
 pub enum Edit {
     /// Starts a new epoch, which fences off every earlier watcher.
     TakeOver,
-    /// Points at a checkpoint that is stored, and lets go of the segments before `oldest`.
+    /// Points the head at a stored checkpoint, and drops the segments before `oldest`.
     Retain { checkpoint: Checkpoint, oldest: u64, dropped: Seq, bytes: u64 },
     /// Notes that the stack and all its objects are gone.
     Retire(Timestamp),
@@ -74,7 +74,7 @@ impl Head {
             self.header.seq = self.header.seq.next();
             *seq = self.header.seq;
         }
-        // A record holds nothing that JSON cannot.
+        // Serialising a record cannot fail.
         self.records += &serde_json::to_string(record).unwrap_or_default();
         self.records.push('\n');
     }

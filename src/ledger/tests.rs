@@ -132,7 +132,7 @@ fn deploy(storage: &Memory, journal: &mut Journal<Memory>, count: u64) {
             }),
         );
         if let Some(head) = journal.due_for_sealing() {
-            journal.offer(at_once(seal(storage.clone(), head)));
+            journal.set_sealed(at_once(seal(storage.clone(), head)));
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Checking every stored part of a ledger.
+//! Checks every stored part of a ledger.
 
 use serde::Serialize;
 
@@ -20,7 +20,7 @@ pub struct Report {
     pub first_seq: Option<Seq>,
     pub last_seq: Option<Seq>,
     pub damage: Vec<Damage>,
-    /// ConfigMaps that took a segment's name, and that the chain goes round.
+    /// Other ConfigMaps that have a segment's name, and that the chain skips.
     pub strays: Vec<String>,
 }
 

@@ -11,21 +11,21 @@ use tracing::{debug, warn};
 
 use super::budget::Pressure;
 use super::part::{HeadHeader, Part};
-use super::retention::Snapshot;
-use super::seal::{Sealed, seal};
+use super::retention::CheckpointData;
+use super::seal::{SealedSegment, seal};
 use super::{
     Budget, ConfigMaps, Damage, Fence, Journal, LedgerError, LedgerView, Record, Room,
     Storage as _, Submission,
 };
 
-/// How long a watcher's records wait for an intent to ride along with.
-pub(super) const RIDE_ALONG: Duration = Duration::from_millis(40);
-/// How long any write waits for company once the budget is spent.
-const SLOW_BATCH: Duration = Duration::from_millis(500);
-/// A replica that writes without a break always holds the newest version of the head, and so
-/// always wins. After this long it stands back for the others.
-const MAX_TURN: Duration = Duration::from_millis(300);
-/// How often a full quota is tried again, so that a ledger recovers with no write to prompt it.
+/// How long a watcher's records wait, so that they can share a write with an intent.
+pub(super) const BATCH_WAIT: Duration = Duration::from_millis(40);
+/// How long every append waits to be batched once the write budget is exceeded.
+const THROTTLED_BATCH_WAIT: Duration = Duration::from_millis(500);
+/// A replica that writes continuously always holds the newest version of the head, and so wins
+/// every conflict. After this long it pauses, so that the other replicas can write.
+const MAX_WRITE_STREAK: Duration = Duration::from_millis(300);
+/// How often sealing is retried while the quota is full, so that an idle ledger recovers too.
 const QUOTA_RETRY: Duration = Duration::from_secs(2);
 /// With records of at most 8 KiB, this keeps a head under 1 MiB.
 pub(super) const MAX_RECORDS: usize = 64;
@@ -36,13 +36,13 @@ pub(super) type Reply<T> = oneshot::Sender<Result<T, LedgerError>>;
 pub(super) enum Command {
     Append { submission: Submission, wait: Duration, reply: Reply<Fence> },
     Sync(Reply<()>),
-    Snapshot(Reply<Snapshot>),
+    Snapshot(Reply<CheckpointData>),
 }
 
-/// How a ledger fares on this replica.
+/// The condition of a ledger on this replica.
 #[derive(Clone, Debug, Default)]
 pub struct Health {
-    /// `None` until it has been read.
+    /// `None` until the head has been read.
     pub header: Option<HeadHeader>,
     /// Why the latest read or write failed, if it did.
     pub error: Option<LedgerError>,
@@ -63,31 +63,31 @@ pub(super) struct Writer {
     report: watch::Sender<Health>,
     changes: watch::Sender<()>,
     queue: Vec<Waiting>,
-    sealing: JoinSet<Result<Sealed, LedgerError>>,
-    /// When to read the head after a failure, or to trim it with no append to ride along with.
-    chore: Option<Instant>,
-    /// When the current run of writes began, and when its latest one ended.
-    turn: Option<(Instant, Instant)>,
+    sealing: JoinSet<Result<SealedSegment, LedgerError>>,
+    /// When to read the head again after a failure, or to trim it if no append does so first.
+    maintenance_due: Option<Instant>,
+    /// When the current series of back-to-back writes began, and when its latest write ended.
+    streak: Option<(Instant, Instant)>,
 }
 
 impl Writer {
     pub fn new(
         storage: ConfigMaps,
-        state: Arc<RwLock<LedgerView>>,
+        view: Arc<RwLock<LedgerView>>,
         budget: Arc<Budget>,
         report: watch::Sender<Health>,
         changes: watch::Sender<()>,
     ) -> Self {
         Self {
-            journal: Journal::new(storage.clone(), state),
+            journal: Journal::new(storage.clone(), view),
             storage,
             budget,
             report,
             changes,
             queue: Vec::new(),
             sealing: JoinSet::new(),
-            chore: Some(Instant::now()),
-            turn: None,
+            maintenance_due: Some(Instant::now()),
+            streak: None,
         }
     }
 
@@ -99,11 +99,12 @@ impl Writer {
     ) {
         let mut commands = Vec::new();
         loop {
-            let due = self.queue.iter().map(|waiting| waiting.due).chain(self.chore).min();
+            let due =
+                self.queue.iter().map(|waiting| waiting.due).chain(self.maintenance_due).min();
             let has_room = self.queue.len() < MAX_WAITING;
             tokio::select! {
                 biased;
-                Ok(()) = seen.changed() => self.absorb(&mut seen).await,
+                Ok(()) = seen.changed() => self.apply_watched_head(&mut seen).await,
                 Some(sealed) = self.sealing.join_next() => self.sealed(sealed.unwrap_or(Err(LedgerError::Busy))),
                 count = inbox.recv_many(&mut commands, MAX_WAITING), if has_room => {
                     if count == 0 {
@@ -115,7 +116,12 @@ impl Writer {
             }
             // Checked here and not by the timer, which rounds up to a millisecond.
             let now = Instant::now();
-            if self.queue.iter().map(|waiting| waiting.due).chain(self.chore).any(|due| due <= now)
+            if self
+                .queue
+                .iter()
+                .map(|waiting| waiting.due)
+                .chain(self.maintenance_due)
+                .any(|due| due <= now)
             {
                 while let Ok(command) = inbox.try_recv() {
                     commands.push(command);
@@ -126,10 +132,10 @@ impl Writer {
         }
     }
 
-    async fn absorb(&mut self, seen: &mut watch::Receiver<Option<Part>>) {
+    async fn apply_watched_head(&mut self, seen: &mut watch::Receiver<Option<Part>>) {
         let head = seen.borrow_and_update().clone().filter(|_| self.is_healthy());
         let absorbed = match head {
-            Some(part) => self.journal.absorb(part).await,
+            Some(part) => self.journal.apply_watched_head(part).await,
             None => self.journal.sync().await,
         };
         self.publish(absorbed.err());
@@ -149,7 +155,7 @@ impl Writer {
                     drop(reply.send(Err(error)));
                 }
                 Command::Append { submission, wait, reply } => {
-                    let wait = if pressure == Pressure::None { wait } else { SLOW_BATCH };
+                    let wait = if pressure == Pressure::None { wait } else { THROTTLED_BATCH_WAIT };
                     self.queue.push(Waiting { submission, due: Instant::now() + wait, reply });
                 }
                 Command::Sync(reply) => syncs.push(reply),
@@ -166,8 +172,8 @@ impl Writer {
     }
 
     async fn write(&mut self) {
-        self.chore = None;
-        // Whoever gave up waiting has been told to try again.
+        self.maintenance_due = None;
+        // A caller that stopped waiting has told its client to retry, so its records are dropped.
         self.queue.retain(|waiting| !waiting.reply.is_closed());
         let mut records = 0;
         let fitting = self.queue.iter().take_while(|waiting| {
@@ -198,41 +204,41 @@ impl Writer {
         {
             self.sealing.spawn(seal(self.storage.clone(), head));
         }
-        self.give_way(started).await;
+        self.yield_to_other_replicas(started).await;
     }
 
-    async fn give_way(&mut self, started: Instant) {
+    async fn yield_to_other_replicas(&mut self, started: Instant) {
         let took = started.elapsed();
-        let unbroken = self.turn.filter(|(_, ended)| started.duration_since(*ended) < took / 4);
+        let unbroken = self.streak.filter(|(_, ended)| started.duration_since(*ended) < took / 4);
         let began = unbroken.map_or(started, |(began, _)| began);
-        self.turn = Some((began, Instant::now()));
-        if unbroken.is_some() && began.elapsed() > MAX_TURN {
-            self.turn = None;
-            sleep((took * 2).min(MAX_TURN / 6)).await;
+        self.streak = Some((began, Instant::now()));
+        if unbroken.is_some() && began.elapsed() > MAX_WRITE_STREAK {
+            self.streak = None;
+            sleep((took * 2).min(MAX_WRITE_STREAK / 6)).await;
         }
     }
 
-    fn sealed(&mut self, sealed: Result<Sealed, LedgerError>) {
+    fn sealed(&mut self, sealed: Result<SealedSegment, LedgerError>) {
         match sealed {
             Ok(sealed) => {
-                self.journal.offer(sealed);
-                self.chore.get_or_insert(Instant::now() + RIDE_ALONG * 5);
+                self.journal.set_sealed(sealed);
+                self.maintenance_due.get_or_insert(Instant::now() + BATCH_WAIT * 5);
             }
             Err(error @ LedgerError::Full) => {
                 if self.journal.room() == Room::Enough {
                     warn!(%error, "failed to seal the head");
                 }
                 self.journal.note_full_quota();
-                self.chore.get_or_insert(Instant::now() + QUOTA_RETRY);
+                self.maintenance_due.get_or_insert(Instant::now() + QUOTA_RETRY);
             }
             Err(error) => {
                 debug!(%error, "failed to seal the head; the next write will try again");
                 if self.journal.room() != Room::Enough {
-                    self.chore.get_or_insert(Instant::now() + QUOTA_RETRY);
+                    self.maintenance_due.get_or_insert(Instant::now() + QUOTA_RETRY);
                 }
             }
         }
-        // The status is polled, so nobody needs waking.
+        // The stack's status polls this value, so the receivers are not notified.
         self.report.send_if_modified(|health| {
             health.room = self.journal.room();
             false
@@ -250,9 +256,9 @@ impl Writer {
             if self.report.borrow().error.is_none() {
                 warn!(%error, "failed to read or write the ledger");
             }
-            self.chore = Some(Instant::now() + Duration::from_secs(1));
+            self.maintenance_due = Some(Instant::now() + Duration::from_secs(1));
         }
-        let is_news = self.report.send_if_modified(|health| {
+        let is_new = self.report.send_if_modified(|health| {
             if let Some((new, old)) = header.zip(health.header.as_ref()) {
                 let bytes = new.written.saturating_sub(old.written);
                 self.budget.charge(self.storage.stack(), bytes, Instant::now().into());
@@ -262,15 +268,15 @@ impl Writer {
             {
                 warn!(%damage, "a part of the ledger cannot be read");
             }
-            let is_news =
+            let is_new =
                 header != health.header.as_ref() || error.is_some() || health.error.is_some();
             let is_full = matches!(error, Some(LedgerError::Full));
             let room = if is_full { Room::None } else { self.journal.room() };
             let damage = self.journal.damage().to_vec();
             *health = Health { header: header.cloned(), error, damage, room };
-            is_news
+            is_new
         });
-        if is_news {
+        if is_new {
             self.changes.send_replace(());
         }
     }

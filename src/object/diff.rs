@@ -9,10 +9,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::path::scalar;
-use super::{FieldPath, FieldSet, Step, is_hollow};
+use super::{FieldPath, FieldSet, Step, is_empty_value};
 
-/// The keys that built-in lists go by, most specific first.
-pub(super) const USUAL_KEYS: [&[&str]; 8] = [
+/// The keys that identify the items of built-in lists, most specific first.
+pub(super) const WELL_KNOWN_KEYS: [&[&str]; 8] = [
     &["containerPort", "protocol"],
     &["port", "protocol"],
     &["mountPath"],
@@ -32,7 +32,8 @@ pub struct Change {
 }
 
 impl Change {
-    /// Whether it holds the names of a list's items in two orders, rather than values.
+    /// Whether the change only reorders a list. Its two sides then hold item keys instead of
+    /// values.
     pub fn is_reordering(&self) -> bool {
         let names = |side: &Option<Value>| {
             let items = side.as_ref().and_then(Value::as_array).filter(|items| !items.is_empty());
@@ -65,8 +66,9 @@ impl Walk {
             return;
         }
         let found = self.changes.len();
-        // An item that comes or goes is one change. A map or list that does is one for each field,
-        // so that a rule about one label also covers an object's first label.
+        // An added or removed list item is one change. An added or removed map or list is one
+        // change for each field, so that a rule about one label also covers an object's first
+        // label.
         let is_whole_item = (before.is_none() || after.is_none())
             && !matches!(self.path.last(), None | Some(Step::Field(_)));
         if !is_whole_item {
@@ -101,7 +103,7 @@ impl Walk {
 
     fn compare_lists(&mut self, before: &[Value], after: &[Value], schema: &[&FieldSet]) {
         let Some((old, new)) = self.name_items(before, after, schema) else {
-            let are_maps = before.iter().chain(after).all(|i| i.is_object() && !is_hollow(i));
+            let are_maps = before.iter().chain(after).all(|i| i.is_object() && !is_empty_value(i));
             if are_maps && before.len() == after.len() {
                 for (index, (before, after)) in before.iter().zip(after).enumerate() {
                     self.descend(Step::Index(index), Some(before), Some(after), schema);
@@ -141,12 +143,12 @@ impl Walk {
             unique(before).zip(unique(after))
         };
         if let Some(example) = schema.iter().find_map(|set| set.0.keys().next()) {
-            return by(&|item| example.like(item));
+            return by(&|item| example.with_keys_of(item));
         }
         if self.path.last().is_some_and(|step| step.selects_field("finalizers")) {
             return by(&|item| scalar(item).map(Step::Member));
         }
-        USUAL_KEYS.iter().find_map(|keys| by(&|item| Step::item(keys.iter().copied(), item)))
+        WELL_KNOWN_KEYS.iter().find_map(|keys| by(&|item| Step::item(keys.iter().copied(), item)))
     }
 
     fn descend(

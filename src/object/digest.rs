@@ -1,5 +1,5 @@
-//! Keyed digests. A plain hash of a short secret can be guessed offline; one under a key that
-//! ledger readers lack cannot.
+//! Keyed digests. A plain hash of a short secret can be guessed offline. A keyed one cannot,
+//! because readers of the ledger do not have the key.
 
 use std::{fmt, io};
 
@@ -34,12 +34,12 @@ impl Key {
         Self { hmac, id }
     }
 
-    /// For a reader that lacks the key, and so hides values with no digest at all.
+    /// A key for callers that may not read the real one. Values hidden with it show no digest.
     pub fn blank() -> Self {
         Self { id: 0, ..Self::new(b"") }
     }
 
-    /// What follows the word that stands in for a value which is not shown.
+    /// The digest to print after the placeholder of a hidden value, or nothing for a blank key.
     pub(super) fn label(&self, value: &Value) -> String {
         if self.id == 0 {
             String::new()
@@ -48,7 +48,7 @@ impl Key {
         }
     }
 
-    /// Names the key without giving it away.
+    /// Identifies the key without revealing it.
     pub fn id(&self) -> String {
         format!("{:08x}", self.id)
     }
@@ -90,7 +90,7 @@ pub struct Digest {
 }
 
 impl Digest {
-    /// Whether the same key made both. If not, that they differ says nothing.
+    /// Whether the same key made both digests. If not, comparing them is meaningless.
     pub fn is_comparable(self, other: Self) -> bool {
         self.key == other.key
     }
@@ -108,8 +108,12 @@ impl From<Digest> for String {
     }
 }
 
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("a digest is two hex numbers joined by a dot")]
+pub struct DigestError;
+
 impl TryFrom<String> for Digest {
-    type Error = &'static str;
+    type Error = DigestError;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
         let parse = |(key, value)| {
@@ -118,29 +122,30 @@ impl TryFrom<String> for Digest {
                 value: u64::from_str_radix(value, 16).ok()?,
             })
         };
-        text.split_once('.').and_then(parse).ok_or("a digest is two hex numbers joined by a dot")
+        text.split_once('.').and_then(parse).ok_or(DigestError)
     }
 }
 
-/// The guarded part of an object, in brief. Unlike a digest of all its content, it stays the same
-/// while controllers and operators go about their work.
+/// A digest of an object's guarded fields. Unlike a digest of all its content, it does not change
+/// when controllers and operators update other fields.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Fingerprint {
     pub digest: Digest,
-    /// `spec.replicas`, kept apart so that an autoscaler can take it over. `None` once one has.
+    /// `spec.replicas` is kept outside the digest, because an autoscaler may take that field over.
+    /// It is `None` once that has happened.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub replicas: Option<i64>,
 }
 
 impl Fingerprint {
     /// Whether nothing guarded has changed since `earlier`.
-    pub fn continues(self, earlier: Self) -> bool {
+    pub fn is_unchanged_from(self, earlier: Self) -> bool {
         self.digest == earlier.digest
             && (self.replicas.is_none() || self.replicas == earlier.replicas)
     }
 
     /// Whether something guarded has certainly changed since `earlier`.
     pub fn departs_from(self, earlier: Self) -> bool {
-        self.digest.is_comparable(earlier.digest) && !self.continues(earlier)
+        self.digest.is_comparable(earlier.digest) && !self.is_unchanged_from(earlier)
     }
 }

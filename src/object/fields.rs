@@ -6,7 +6,7 @@ use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Map, Value};
 
-use super::{FieldPath, Step, is_hollow};
+use super::{FieldPath, Step, is_empty_value};
 
 /// A leaf stands for its field and everything below it. The empty set is a root with no children.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -16,7 +16,7 @@ impl FieldSet {
     /// Every field of `content`, with each list as one field.
     pub fn all_of(content: &Value) -> Self {
         let fields = content.as_object().into_iter().flatten();
-        let fields = fields.filter(|(_, value)| !is_hollow(value));
+        let fields = fields.filter(|(_, value)| !is_empty_value(value));
         Self(fields.map(|(name, value)| (Step::Field(name.clone()), Self::all_of(value))).collect())
     }
 
@@ -79,7 +79,7 @@ impl FieldSet {
             if below.is_empty() {
                 return Some(value.clone());
             }
-            Some(below.project(value)).filter(|part| !is_hollow(part))
+            Some(below.project(value)).filter(|part| !is_empty_value(part))
         };
         match value {
             Value::Array(_) => {
@@ -98,18 +98,19 @@ impl FieldSet {
 
     /// Keeps the fields that have a value in `value`.
     ///
-    /// `managedFields` write "this whole value" and "merely that this map exists" alike, as a
-    /// leaf. It is the latter if the map is empty, or if any manager holds something inside it.
+    /// In `managedFields`, a leaf means either that the manager owns the whole value or only that
+    /// the map exists. It means the latter if the map is empty, or if any manager holds something
+    /// inside it.
     pub(super) fn resolve(&self, value: &Value, managers: &[&Self]) -> Self {
         let resolved = self.children_in(value).filter_map(|(step, below, value)| {
             let managers = Self::descend(managers, step);
             if below.is_empty() {
                 let never_atomic =
                     step.selects_field("annotations") || step.selects_field("labels");
-                let is_shell = is_hollow(value)
+                let is_container_only = is_empty_value(value)
                     || (value.is_object() && never_atomic)
                     || managers.iter().any(|set| !set.is_empty());
-                return (!is_shell).then(|| (step.clone(), Self::default()));
+                return (!is_container_only).then(|| (step.clone(), Self::default()));
             }
             let below = below.resolve(value, &managers);
             (!below.is_empty()).then(|| (step.clone(), below))
@@ -127,7 +128,7 @@ impl FieldSet {
         sets.iter().filter_map(|set| set.0.get(step)).collect()
     }
 
-    /// Each child of this set that `value` has, with its value.
+    /// The children of this set that exist in `value`, each with its value.
     fn children_in<'a>(
         &'a self,
         value: &'a Value,
@@ -137,7 +138,7 @@ impl FieldSet {
             _ => None,
         });
         let items = value.as_array().into_iter().flatten().filter_map(|item| {
-            let (step, below) = self.0.get_key_value(&self.0.keys().next()?.like(item)?)?;
+            let (step, below) = self.0.get_key_value(&self.0.keys().next()?.with_keys_of(item)?)?;
             Some((step, below, item))
         });
         fields.chain(items)

@@ -1,4 +1,4 @@
-//! The names of an object: its type, its place, and the one incarnation that a uid marks.
+//! The types that identify an object: its kind, namespace, name, uid and version.
 
 use std::fmt;
 
@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::printable;
 
-/// One incarnation of an object. Deleting it and creating the name again gives another uid.
+/// An object's `metadata.uid`. An object that is deleted and created again gets a new one.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Uid(Box<str>);
 
@@ -22,7 +22,8 @@ impl<T: Into<Box<str>>> From<T> for Uid {
     }
 }
 
-/// A `resourceVersion`. Those of one resource rise with time; zero stands for none.
+/// A `resourceVersion`. The versions of one resource increase over time. Zero means that there is
+/// none.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(from = "String", into = "String")]
 pub struct ResourceVersion(pub u64);
@@ -45,7 +46,7 @@ impl From<ResourceVersion> for String {
     }
 }
 
-/// A type, whichever version it is served in.
+/// An API group and kind, without a version.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct GroupKind {
     pub group: String,
@@ -61,7 +62,7 @@ impl fmt::Display for GroupKind {
     }
 }
 
-/// A name in the cluster, whichever uid holds it.
+/// Identifies an object by name, whatever its uid is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ObjectKey<'a> {
     pub group: &'a str,
@@ -105,7 +106,7 @@ impl ObjectRef {
             || self.is("", "PersistentVolumeClaim")
     }
 
-    /// Whether to create it again is to do its work again.
+    /// Whether creating the object again would run its workload again.
     pub fn runs_once(&self) -> bool {
         self.is("batch", "Job") || self.is("", "Pod")
     }

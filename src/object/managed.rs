@@ -9,21 +9,22 @@ use super::{Change, FieldPath, FieldSet, ObjectRef, SERVER_ANNOTATIONS, Step};
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Manager {
     pub name: String,
-    /// Whether it wrote by server-side apply, and so states all that it wants each time.
+    /// Whether it uses server-side apply, and so sends all of its fields with each write.
     pub applies: bool,
     pub subresource: String,
     pub time: String,
-    /// Its fields, as far as they are content or the stamp.
+    /// The fields that it manages, without status and the annotations that the API server
+    /// maintains.
     pub fields: FieldSet,
 }
 
 impl Manager {
-    /// Whether a manager of this name is a person at a keyboard.
+    /// Whether this is the field manager of an interactive client such as kubectl.
     pub fn is_by_hand(name: &str) -> bool {
         name.starts_with("kubectl") || ["oc", "k9s"].contains(&name)
     }
 
-    /// Whether it is a kubectl command that changes some fields of an object, and makes none.
+    /// Whether this is a kubectl command that edits an existing object and never creates one.
     pub fn is_edit(&self) -> bool {
         let verb = self.name.strip_prefix("kubectl-").unwrap_or_default();
         ["annotate", "edit", "label", "patch", "rollout", "set"].contains(&verb)
@@ -114,8 +115,9 @@ impl ManagedFields {
                 .iter()
                 .any(|change| change.after.is_some() && manager.fields.overlaps(&change.path))
         };
-        // Times have whole seconds, so a manager that writes twice in one may not look fresh. Of
-        // two that hold a changed path, one may only hold the map around it: the other is deeper.
+        // Timestamps have a resolution of one second, so a manager that writes twice within a
+        // second may not look fresh. If two managers hold a changed path, one may hold only the
+        // enclosing map, so the one with the deeper fields wins.
         let depth = |manager: &Manager| {
             let leaves = manager.fields.leaves();
             changes.iter().filter(|c| leaves.iter().any(|leaf| c.path.covers(leaf))).count()
@@ -130,7 +132,8 @@ impl ManagedFields {
 }
 
 impl Step {
-    /// Reads a key of the `FieldsV1` encoding. `.`, which says that a parent exists, is no step.
+    /// Parses a key of the `FieldsV1` encoding. The key `.` only says that the parent exists, and
+    /// gives `None`.
     pub fn from_managed_key(key: &str) -> Option<Self> {
         match key.split_once(':')? {
             ("f", name) => Some(Self::Field(name.to_owned())),

@@ -5,8 +5,8 @@
 
 mod diff;
 mod digest;
+mod edit;
 mod fields;
-mod graft;
 mod identity;
 mod managed;
 mod path;
@@ -29,7 +29,7 @@ pub use self::sensitive::{Name, is_secret_argument, secret_start};
 pub use self::stamp::Stamp;
 pub use self::text::{Glob, and_more, first_few, printable, shell_word};
 
-/// Annotations that are status in all but name.
+/// Controllers use these annotations to report status, so they are not part of the content.
 const SERVER_ANNOTATIONS: [&str; 4] = [
     "deployment.kubernetes.io/revision",
     "deprecated.daemonset.template.generation",
@@ -38,8 +38,14 @@ const SERVER_ANNOTATIONS: [&str; 4] = [
 ];
 
 #[derive(Debug, thiserror::Error)]
-#[error("failed to read the object: {0}")]
-pub struct ObjectError(&'static str);
+pub enum ObjectError {
+    #[error("failed to read the object: it has no apiVersion or no kind")]
+    NoType,
+    #[error("failed to read the object: it is not a JSON object")]
+    NotAnObject,
+    #[error("failed to read the object: it has no metadata")]
+    NoMetadata,
+}
 
 #[derive(Clone, Debug)]
 pub struct Object {
@@ -56,22 +62,21 @@ pub struct Object {
 }
 
 impl Object {
-    /// Reads an object that names its own type.
+    /// Parses an object that has its own `apiVersion` and `kind`.
     pub fn parse(value: Value) -> Result<Self, ObjectError> {
         let name = |field: &str| value.get(field)?.as_str().map(str::to_owned);
-        let (api_version, kind) = name("apiVersion")
-            .zip(name("kind"))
-            .ok_or(ObjectError("it has no apiVersion or no kind"))?;
+        let (api_version, kind) =
+            name("apiVersion").zip(name("kind")).ok_or(ObjectError::NoType)?;
         Self::parse_as(&api_version, &kind, value)
     }
 
-    /// Reads an object of a known type. The items of a list do not name theirs.
+    /// Parses an object of a known type. The items of a list have no `apiVersion` or `kind`.
     pub fn parse_as(api_version: &str, kind: &str, value: Value) -> Result<Self, ObjectError> {
         let Value::Object(mut content) = value else {
-            return Err(ObjectError("it is not a JSON object"));
+            return Err(ObjectError::NotAnObject);
         };
         let Some(Value::Object(mut metadata)) = content.remove("metadata") else {
-            return Err(ObjectError("it has no metadata"));
+            return Err(ObjectError::NoMetadata);
         };
         for field in ["apiVersion", "kind", "status"] {
             content.remove(field);
@@ -102,7 +107,7 @@ impl Object {
 
         metadata.retain(|field, value| {
             ["labels", "annotations", "finalizers", "ownerReferences"].contains(&field.as_str())
-                && !is_hollow(value)
+                && !is_empty_value(value)
         });
         if id.is_built_in() {
             drop_unset(&mut content);
@@ -141,7 +146,7 @@ impl Object {
         self.existing(&self.managed.fields_of(chosen))
     }
 
-    /// Those of the fields listed in `managedFields` that exist.
+    /// The fields in `listed` that exist in the object.
     pub fn existing(&self, listed: &FieldSet) -> FieldSet {
         listed.resolve(&self.content, &self.managed.sets())
     }
@@ -154,7 +159,7 @@ impl Object {
 }
 
 /// Whether a value is null, `{}` or `[]`.
-fn is_hollow(value: &Value) -> bool {
+fn is_empty_value(value: &Value) -> bool {
     match value {
         Value::Null => true,
         Value::Array(items) => items.is_empty(),

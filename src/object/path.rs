@@ -43,8 +43,8 @@ impl Step {
         (!pairs.is_empty()).then_some(Self::Item(pairs))
     }
 
-    /// The step that names `item` in the way that this step names its own.
-    pub(super) fn like(&self, item: &Value) -> Option<Self> {
+    /// The step that identifies `item` by the same keys as this step uses.
+    pub(super) fn with_keys_of(&self, item: &Value) -> Option<Self> {
         match self {
             Self::Item(keys) => Self::item(keys.iter().map(|(key, _)| key.as_str()), item),
             Self::Member(_) => scalar(item).map(Self::Member),
@@ -52,8 +52,9 @@ impl Step {
         }
     }
 
-    /// Whether this step, as a pattern, takes in `step`. It may name only some of an item's keys.
-    fn admits(&self, step: &Self) -> bool {
+    /// Whether this step, as a pattern, matches `step`. A pattern may give only some of an item's
+    /// keys.
+    fn matches(&self, step: &Self) -> bool {
         match (self, step) {
             (Self::Any, _) => true,
             (Self::Item(some), Self::Item(all)) => some.iter().all(|key| all.contains(key)),
@@ -66,7 +67,9 @@ impl Step {
     }
 
     pub(super) fn selects_item(&self, index: usize, item: &Value) -> bool {
-        *self == Self::Any || *self == Self::Index(index) || self.like(item).as_ref() == Some(self)
+        *self == Self::Any
+            || *self == Self::Index(index)
+            || self.with_keys_of(item).as_ref() == Some(self)
     }
 }
 
@@ -146,7 +149,7 @@ impl FieldPath {
         })
     }
 
-    /// The pattern that has any item wherever this path has a position.
+    /// This path with each list index replaced by a wildcard.
     pub fn with_any_index(&self) -> Self {
         Self(
             self.0
@@ -156,15 +159,15 @@ impl FieldPath {
         )
     }
 
-    /// Whether one of the two patterns leads into the other.
+    /// Whether one of the two patterns matches a prefix of the other.
     pub fn meets(&self, other: &Self) -> bool {
-        self.0.iter().zip(&other.0).all(|(own, step)| own.admits(step) || step.admits(own))
+        self.0.iter().zip(&other.0).all(|(own, step)| own.matches(step) || step.matches(own))
     }
 
     /// Whether `path` is at or below what this pattern selects.
     pub fn covers(&self, path: &Self) -> bool {
         self.0.len() <= path.0.len()
-            && self.0.iter().zip(&path.0).all(|(own, step)| own.admits(step))
+            && self.0.iter().zip(&path.0).all(|(own, step)| own.matches(step))
     }
 }
 

@@ -1,4 +1,4 @@
-//! What gives a secret away: the name of a field, a variable or a flag, or the text around it.
+//! Recognises secrets by the name of a field, a variable or a flag, or by the text around them.
 //!
 //! A name is read as its words, so `dbPassword`, `DB_PASSWORD` and `--db-password` are all alike.
 
@@ -28,10 +28,10 @@ const STEMS: [&str; 21] = [
     "stringdata",
     "token",
 ];
-/// These do only as whole words.
+/// These mark a secret only as whole words.
 const WORDS: [&str; 10] =
     ["cred", "creds", "dsn", "jwt", "otp", "psk", "pw", "salt", "sig", "signature"];
-/// A name that ends in `key` is a secret's, unless one of these comes just before.
+/// A name that ends in `key` marks a secret, unless one of these words comes just before it.
 const HARMLESS_KEYS: [&str; 8] =
     ["annotation", "cache", "label", "partition", "public", "sort", "taint", "topology"];
 /// A name that ends in one of these says something about a secret, as `secretName` does.
@@ -75,7 +75,7 @@ impl Name {
         Self(words.collect::<Vec<_>>().join("_"))
     }
 
-    /// From the last to the first.
+    /// The words of the name, from last to first.
     fn words(&self) -> impl Iterator<Item = &str> {
         self.0.rsplit('_')
     }
@@ -88,7 +88,7 @@ impl Name {
         self.words().nth(1).is_some_and(|word| words.contains(&word))
     }
 
-    /// Whether it is that of a secret, or of something about one.
+    /// Whether this is the name of a secret, or of something that describes one.
     pub(super) fn mentions_secret(&self) -> bool {
         let joined = self.0.replace('_', "");
         let is_secret_word = |word: &str| {
@@ -106,7 +106,7 @@ impl Name {
             || self.words().any(is_secret_word)
     }
 
-    /// Whether a secret goes by it.
+    /// Whether this is the name of the secret value itself.
     pub fn is_secret(&self) -> bool {
         self.mentions_secret() && !self.is_detail() && !self.is_reference() && !self.is_address()
     }
@@ -117,12 +117,13 @@ impl Name {
         names_a_secret || self.ends_in(&DETAILS)
     }
 
-    /// Such as `tokenUrl`. A webhook's address is all that it takes to post to it.
+    /// Whether this names an address, as `tokenUrl` does. A webhook's URL is excluded, because
+    /// anyone who knows it can post to it.
     pub(super) fn is_address(&self) -> bool {
         self.ends_in(&["endpoint", "host", "uri", "url"]) && !self.follows(&["webhook"])
     }
 
-    /// Such as `secretKeyRef`, `valueFrom` and `imagePullSecrets`.
+    /// Whether this names a reference, as `secretKeyRef`, `valueFrom` and `imagePullSecrets` do.
     pub(super) fn is_reference(&self) -> bool {
         self.ends_in(&["from", "ref", "reference", "refs", "selector"])
             || self.0.ends_with("pull_secrets")
@@ -133,13 +134,14 @@ impl Name {
     }
 }
 
-/// Whether it is spelt as an environment variable is.
+/// Whether the name is spelled like an environment variable.
 pub(super) fn is_variable(name: &str) -> bool {
     name.contains(|c: char| c.is_ascii_uppercase())
         && name.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_')
 }
 
-/// Where the first secret in `text` may begin. Nothing says where one ends.
+/// The offset at which the first secret in `text` may begin. Its end cannot be known, so the caller
+/// hides all the rest.
 pub fn secret_start(text: &str) -> Option<usize> {
     let found = names(text).find_map(|(before, name, after)| {
         let value = secret_after(before, name, after).filter(|value| !value.is_empty())?;
@@ -148,11 +150,11 @@ pub fn secret_start(text: &str) -> Option<usize> {
     let found = found.into_iter().chain(credentials_start(text)).min();
     // In YAML or JSON, what gives a secret away may come after it, as `kind: Secret` does.
     let is_document = text.contains(['\n', '{']) || text.contains("[\"");
-    let is_telling = |(_, name, _)| {
+    let suggests_secret = |(_, name, _)| {
         let name = Name::new(name);
         name.is_secret() || name.is_environment()
     };
-    let is_all = (is_document && (found.is_some() || names(text).any(is_telling)))
+    let is_all = (is_document && (found.is_some() || names(text).any(suggests_secret)))
         || MARKERS.iter().any(|marker| text.contains(marker));
     if is_all { Some(0) } else { found }
 }
@@ -177,7 +179,7 @@ fn names(text: &str) -> impl Iterator<Item = (&str, &str, &str)> {
     })
 }
 
-/// The end of `after`, if `name` makes a secret of it.
+/// The part of `after` that is a secret, if `name` marks one.
 fn secret_after<'a>(before: &str, name: &str, after: &'a str) -> Option<&'a str> {
     let rest = after.trim_start_matches([' ', '\t', '"', '\'', '\\', ']']);
     let has_value = rest.starts_with(['=', ':', '>']) || after.starts_with([' ', '\t']);

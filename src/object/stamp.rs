@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-/// The stamp as an object carries it: any part may be missing, or forged.
+/// The annotations as found on an object. Any of them may be missing or forged.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Stamp {
     pub stack: Option<String>,

@@ -1,4 +1,4 @@
-//! Users' text, kept as text: in patterns, on terminals and in shell commands.
+//! Handles untrusted text safely in patterns, on terminals and in shell commands.
 
 use std::borrow::Cow;
 use std::fmt::Write as _;
@@ -60,10 +60,14 @@ pub fn shell_word(text: &str) -> String {
     shlex::try_quote(&text).map_or_else(|_| "''".to_owned(), Cow::into_owned)
 }
 
-/// The first `most` of `items` with `separator` between them, and how many more there are.
-pub fn first_few(items: impl IntoIterator<Item: ToString>, most: usize, separator: &str) -> String {
+/// Joins at most `limit` items with `separator`, and says how many more there are.
+pub fn first_few(
+    items: impl IntoIterator<Item: ToString>,
+    limit: usize,
+    separator: &str,
+) -> String {
     let mut items = items.into_iter();
-    let named: Vec<_> = items.by_ref().take(most).map(|item| item.to_string()).collect();
+    let named: Vec<_> = items.by_ref().take(limit).map(|item| item.to_string()).collect();
     named.join(separator) + &and_more(items.count())
 }
 

@@ -180,7 +180,7 @@ impl Replica {
         drop(self.append(Submission::default()).await?);
         let head = self.journal().await?.head().clone();
         let sealed = seal(self.world.clone(), head).await?;
-        self.journal().await?.offer(sealed);
+        self.journal().await?.set_sealed(sealed);
         Ok(())
     }
 

@@ -51,9 +51,11 @@ pub struct Options {
     command: Vec<OsString>,
 }
 
-pub fn lease(text: &str) -> Result<Duration, &'static str> {
+pub fn lease(text: &str) -> Result<Duration, values::ValueError> {
     let is_valid = |it: &Duration| (2..=3600).contains(&it.as_secs()) && it.subsec_nanos() == 0;
-    Some(values::duration(text)?).filter(is_valid).ok_or("expected whole seconds, from 2s to 1h")
+    Some(values::duration(text)?)
+        .filter(is_valid)
+        .ok_or(values::ValueError::OutOfRange("whole seconds, from 2s to 1h"))
 }
 
 pub async fn run(cluster: &Cluster, options: &Options) -> Result<Exit, Error> {

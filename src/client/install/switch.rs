@@ -1,6 +1,7 @@
 //! The emergency switch. It edits the webhook configurations directly, so it needs no replica.
 
 use crate::k8s::{Api, Named, Resource};
+pub use crate::registration::enable;
 use crate::registration::{self, SwitchError};
 
 #[derive(Debug, thiserror::Error)]
@@ -24,9 +25,4 @@ pub async fn disable(api: &Api, stack: Option<&str>) -> Result<(), DisableError>
         return Err(DisableError::NoStack { stack: stack.to_owned() });
     }
     Ok(registration::disable(api, stack).await?)
-}
-
-/// Lets the server register one stack, or all, again.
-pub async fn enable(api: &Api, stack: Option<&str>) -> Result<(), SwitchError> {
-    registration::enable(api, stack).await
 }

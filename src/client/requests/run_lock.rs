@@ -129,7 +129,7 @@ impl RunLock {
         if tools.is_empty() {
             return Ok(());
         }
-        self.lease.note_tools(&self.runner.id, tools).await.map_err(RequestError::Lease)
+        self.lease.publish_tools(&self.runner.id, tools).await.map_err(RequestError::Lease)
     }
 
     /// Cancelled when another run holds the Lease, or when renewals have failed for two thirds of
@@ -218,7 +218,7 @@ async fn keep_publishing_tools(
 ) {
     while seen.changed().await.is_ok() {
         let tools = seen.borrow_and_update().clone();
-        if lease.note_tools(&run, tools).await.is_err() {
+        if lease.publish_tools(&run, tools).await.is_err() {
             seen.mark_changed();
             sleep(Duration::from_secs(1)).await;
         }

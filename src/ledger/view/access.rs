@@ -1,4 +1,4 @@
-//! Who holds a stack open: the run under its Lease, and the holders of break-glass grants.
+//! Who currently has access to a stack: the open run, and the holders of break-glass grants.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -7,7 +7,8 @@ use super::Summary;
 use crate::api::{Deploy, Runner, Via};
 use crate::ledger::{Grant, Run, RunEvent, ToolProcess};
 
-/// A lock outlives its run only until the next one that repairs.
+/// How many dead runs are remembered. A few are enough, because the next run that repairs clears a
+/// dead run's state lock.
 const MAX_DEAD: usize = 5;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -19,9 +20,9 @@ pub struct OpenRun {
     /// `None` for the server's own rollback.
     pub runner: Option<Runner>,
     pub rolling_back: bool,
-    /// Whether the gate has let a change of it through.
+    /// Whether the gate has allowed any write of this run.
     pub wrote: bool,
-    /// The Helm release that it deploys or rolls back, if it is confined to one.
+    /// The release that the run deploys or rolls back, if it is limited to one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub release: Option<String>,
 }
@@ -31,13 +32,14 @@ impl OpenRun {
         self.runner.is_none()
     }
 
-    /// Whether it has yet to start its command. Its number is not spent until then.
+    /// Whether the run has not started its command yet. Its deploy number is only reserved until
+    /// then.
     pub fn is_checking(&self) -> bool {
         self.runner.as_ref().is_some_and(|runner| runner.checking)
     }
 
-    /// Whether a deployer's write may be this run's, given the releases that its object names
-    /// before and after it.
+    /// Whether a deployer's write may belong to this run. `marks` holds the releases that the
+    /// object names before and after the write.
     pub fn addresses(&self, marks: &[String]) -> bool {
         self.release.as_ref().is_none_or(|own| marks.is_empty() || marks.contains(own))
     }
@@ -46,7 +48,7 @@ impl OpenRun {
         if self.rolling_back { Via::Rollback } else { Via::Deploy }
     }
 
-    /// The record of what becomes of it.
+    /// Creates the record of an event of this run.
     pub fn record(&self, event: RunEvent, time: Timestamp) -> Run {
         let (user, runner) = (self.user.clone(), self.runner.clone());
         Run { deploy: self.deploy, event, time, user, runner, until: None, tools: Box::default() }
@@ -69,7 +71,7 @@ pub struct DeadRun {
 
 impl Summary {
     pub(super) fn note_run(&mut self, Run { deploy, event, user, runner, until, tools, .. }: Run) {
-        let is_numbered = runner.as_ref().is_none_or(|runner| !runner.checking);
+        let has_number = runner.as_ref().is_none_or(|runner| !runner.checking);
         self.run = match event {
             RunEvent::Other => return,
             RunEvent::Opened | RunEvent::RollingBack => {
@@ -100,7 +102,7 @@ impl Summary {
             }
             _ => None,
         };
-        if is_numbered {
+        if has_number {
             self.deploy = self.deploy.max(deploy);
         }
         self.deploying = None;

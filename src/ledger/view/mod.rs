@@ -1,7 +1,8 @@
-//! What a ledger's records add up to. Every replica holds this fold, and a checkpoint stores it.
+//! The current state that results from applying a ledger's records in order. Every replica holds
+//! this view in memory, and a checkpoint stores it.
 
 mod access;
-mod questions;
+mod queries;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::hash::{DefaultHasher, Hash as _, Hasher as _};
@@ -15,16 +16,17 @@ use super::{Baseline, Grant, Intent, Outcome, Record, Settlement, Standing, Trac
 use crate::api::{Deploy, Operation, Seq, Via};
 use crate::object::{GroupKind, ObjectKey, ResourceVersion, Uid};
 
-/// How many deleted objects are remembered by name. The lag of older ones passes to the stack.
+/// How many deleted objects are remembered. When an older one is dropped, its unacknowledged
+/// changes move to [`Summary::doubt`].
 const MAX_GONE: usize = 1000;
 
-/// The part of the state that concerns no one object.
+/// The part of the view that is about the stack as a whole.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Summary {
     pub seq: Seq,
     pub acknowledged: Seq,
-    /// The latest seq that needs acknowledging and that no remembered object answers for.
+    /// The latest seq that needs acknowledging but belongs to no object that the view still lists.
     pub doubt: Seq,
     pub deploy: Deploy,
     /// When the current deploy last wrote. `None` once it is over.
@@ -34,19 +36,19 @@ pub struct Summary {
     /// The latest runs that expired, oldest first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub dead: Vec<DeadRun>,
-    /// Some may have ended.
+    /// The break-glass grants. Some of them may have expired.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub grants: Vec<Grant>,
     pub baseline: Option<Baseline>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Known {
+pub struct TrackedObject {
     #[serde(flatten)]
     pub tracking: Tracking,
-    /// Its latest entry that landed, or may have.
+    /// The object's latest entry whose write was stored, or may have been.
     pub last: Seq,
-    /// Its latest entry that needs acknowledging.
+    /// The object's latest entry that needs acknowledging.
     pub lag: Seq,
     /// The latest deploy that committed a change to it.
     #[serde(default)]
@@ -56,10 +58,10 @@ pub struct Known {
 /// One line of a checkpoint.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(super) enum Saved {
+pub(super) enum CheckpointLine {
     Summary(Box<Summary>),
     Pending(Arc<Intent>),
-    Object(Box<Known>),
+    Object(Box<TrackedObject>),
 }
 
 #[derive(Clone, Debug, Default)]
@@ -67,15 +69,15 @@ pub struct LedgerView {
     pub summary: Summary,
     /// Intents that are not settled, without their changes.
     pending: BTreeMap<Seq, Arc<Intent>>,
-    objects: HashMap<Uid, Box<Known>>,
+    objects: HashMap<Uid, Box<TrackedObject>>,
     index: Index,
 }
 
-/// Derived from the rest, so that no question on the request path walks every object.
+/// Derived from the rest of the view, so that no lookup during admission scans every object.
 #[derive(Clone, Debug, Default)]
 struct Index {
     pending: BTreeSet<(Uid, Seq)>,
-    /// The latest holder of each name, by the name's hash.
+    /// The uid that last had each name, keyed by the name's hash.
     names: HashMap<u64, Uid>,
     marks: HashSet<String>,
     kinds: BTreeMap<GroupKind, usize>,
@@ -92,7 +94,7 @@ impl LedgerView {
         match record {
             Record::Intent(intent) => self.intend(*intent),
             Record::Settled(settlement) => self.settle(&settlement),
-            Record::Observed(write) => self.count(&write, true),
+            Record::Observed(write) => self.note_write(&write, true),
             Record::Object(tracking) => self.track(*tracking),
             Record::Gap(gap) if gap.cause.needs_acknowledgement() => self.doubt(gap.seq),
             Record::Baseline(baseline) => self.summary.baseline = Some(baseline),
@@ -111,9 +113,9 @@ impl LedgerView {
         self.index.lagging = self.lagging().count();
     }
 
-    /// Takes note that records up to `through` could not be read. They may have held any lag, and
-    /// may have settled any intent.
-    pub(super) fn lose(&mut self, through: Seq) {
+    /// Notes that records up to `through` could not be read. They may have held unacknowledged
+    /// changes, and may have settled any pending intent.
+    pub(super) fn mark_lost(&mut self, through: Seq) {
         self.pending.clear();
         self.index.pending.clear();
         self.summary.seq = self.summary.seq.max(through);
@@ -135,10 +137,10 @@ impl LedgerView {
             run.wrote = true;
         }
         intent.write.changes = Vec::new();
-        self.hold(Arc::new(intent));
+        self.add_pending(Arc::new(intent));
     }
 
-    fn hold(&mut self, intent: Arc<Intent>) {
+    fn add_pending(&mut self, intent: Arc<Intent>) {
         self.index.pending.insert((intent.write.object.uid.clone(), intent.write.seq));
         self.pending.insert(intent.write.seq, intent);
     }
@@ -150,15 +152,15 @@ impl LedgerView {
         match settlement.outcome {
             Outcome::Committed => {
                 self.commit(&intent, settlement.version.unwrap_or_default());
-                self.count(write, intent.via.is_the_tools());
+                self.note_write(write, intent.via.is_the_tools());
                 let deploy = intent.deploy.filter(|_| intent.via == Via::Deploy);
                 if let Some((known, deploy)) = self.objects.get_mut(&write.object.uid).zip(deploy) {
                     known.deploy = known.deploy.max(deploy);
                 }
             }
             Outcome::Unknown => {
-                self.presume(&intent);
-                self.count(write, false);
+                self.keep_ownership(&intent);
+                self.note_write(write, false);
             }
             Outcome::Aborted | Outcome::Pending => {}
         }
@@ -185,14 +187,14 @@ impl LedgerView {
         });
     }
 
-    /// Keeps the ownership that an update found or took, although it may not have landed. The
-    /// object may no longer show whose it is.
-    fn presume(&mut self, intent: &Intent) {
+    /// Records the ownership in an update whose outcome is unknown. If the update was stored, the
+    /// object itself may no longer show which stack owns it.
+    fn keep_ownership(&mut self, intent: &Intent) {
         let Intent { write, evidence, ownership, .. } = intent;
-        let is_news =
+        let is_new =
             write.operation == Operation::Update && self.known(&write.object.uid).is_none();
         if let Some(ownership) =
-            ownership.as_ref().filter(|ownership| is_news && !ownership.is_spent())
+            ownership.as_ref().filter(|ownership| is_new && !ownership.is_spent())
         {
             self.track(Tracking {
                 object: write.object.clone(),
@@ -205,9 +207,9 @@ impl LedgerView {
         }
     }
 
-    /// Counts a write that landed, or may have, against its object.
-    fn count(&mut self, write: &Write, by_tool: bool) {
-        let Some(mut known) = self.take(&write.object.uid) else {
+    /// Updates the object's latest seqs for a write that was stored, or may have been.
+    fn note_write(&mut self, write: &Write, by_tool: bool) {
+        let Some(mut known) = self.remove(&write.object.uid) else {
             if !write.exempt {
                 self.doubt(write.seq);
             }
@@ -217,26 +219,27 @@ impl LedgerView {
         if !write.exempt {
             known.lag = known.lag.max(write.seq);
         } else if by_tool && known.lag < write.seq {
-            // A tool with no state has just put the object as it wants it.
+            // A tool that keeps no state has just rewritten the object, so nothing is left to
+            // acknowledge.
             known.lag = Seq::default();
         }
-        self.put(known);
+        self.insert(known);
     }
 
     fn track(&mut self, tracking: Tracking) {
-        let earlier = self.take(&tracking.object.uid);
+        let earlier = self.remove(&tracking.object.uid);
         let (last, lag, deploy) = earlier.map(|k| (k.last, k.lag, k.deploy)).unwrap_or_default();
         if tracking.standing != Standing::Forgotten {
-            self.put(Box::new(Known { tracking, last, lag, deploy }));
+            self.insert(Box::new(TrackedObject { tracking, last, lag, deploy }));
         }
         while self.index.gone.len() > MAX_GONE {
             let Some((_, uid)) = self.index.gone.pop_first() else { break };
-            let lag = self.take(&uid).map(|known| known.lag);
+            let lag = self.remove(&uid).map(|known| known.lag);
             self.doubt(lag.unwrap_or_default());
         }
     }
 
-    fn put(&mut self, known: Box<Known>) {
+    fn insert(&mut self, known: Box<TrackedObject>) {
         let (index, tracking) = (&mut self.index, &known.tracking);
         let uid = &tracking.object.uid;
         if tracking.standing == Standing::Gone {
@@ -255,7 +258,7 @@ impl LedgerView {
         self.objects.insert(uid.clone(), known);
     }
 
-    fn take(&mut self, uid: &Uid) -> Option<Box<Known>> {
+    fn remove(&mut self, uid: &Uid) -> Option<Box<TrackedObject>> {
         let known = self.objects.remove(uid)?;
         let (index, tracking) = (&mut self.index, &known.tracking);
         let name = hash(tracking.object.key());
@@ -273,35 +276,36 @@ impl LedgerView {
         Some(known)
     }
 
-    pub(super) fn save(&self) -> impl Iterator<Item = Saved> {
+    pub(super) fn save(&self) -> impl Iterator<Item = CheckpointLine> {
         let mut objects: Vec<_> = self.objects.values().collect();
         objects.sort_by_key(|known| (known.last, &known.tracking.object.uid));
-        std::iter::once(Saved::Summary(self.summary.clone().into()))
-            .chain(self.pending.values().cloned().map(Saved::Pending))
-            .chain(objects.into_iter().cloned().map(Saved::Object))
+        std::iter::once(CheckpointLine::Summary(self.summary.clone().into()))
+            .chain(self.pending.values().cloned().map(CheckpointLine::Pending))
+            .chain(objects.into_iter().cloned().map(CheckpointLine::Object))
     }
 
-    pub(super) fn restore(&mut self, saved: Saved) {
+    pub(super) fn restore(&mut self, saved: CheckpointLine) {
         match saved {
-            Saved::Summary(summary) => {
+            CheckpointLine::Summary(summary) => {
                 self.summary = *summary;
                 self.index.lagging = self.lagging().count();
             }
-            Saved::Pending(intent) => self.hold(intent),
-            Saved::Object(known) => {
-                self.take(&known.tracking.object.uid);
-                self.put(known);
+            CheckpointLine::Pending(intent) => self.add_pending(intent),
+            CheckpointLine::Object(known) => {
+                self.remove(&known.tracking.object.uid);
+                self.insert(known);
             }
         }
     }
 
-    /// Copies what `other` knows of one object, to try records out on.
+    /// Copies what `other` knows about one object, so that records can be applied to the copy as a
+    /// trial.
     pub fn borrow_object(&mut self, other: &Self, uid: &Uid) {
         if let Some(known) = other.objects.get(uid) {
-            self.restore(Saved::Object(known.clone()));
+            self.restore(CheckpointLine::Object(known.clone()));
         }
         for intent in other.pending_for(uid) {
-            self.hold(intent.clone());
+            self.add_pending(intent.clone());
         }
     }
 }

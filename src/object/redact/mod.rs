@@ -1,19 +1,19 @@
 //! Keeps secret values, and very large ones, out of everything that driftgate writes.
 //!
-//! Content is redacted whole, before it is compared. So a secret cannot come along inside a larger
-//! value, such as a container that was added with its env vars.
+//! The whole content is redacted before it is compared, so that a secret cannot leak inside a
+//! larger value, such as a new container with its env vars.
 //!
 //! Values are hidden one by one, and the keys that name a list's items are kept. A change then has
 //! the same path in the ledger as in the cluster, which `status`, `suggest` and `rollback` rely on.
 
-mod setting;
+mod sensitivity;
 
 use std::sync::LazyLock;
 
 use serde_json::{Map, Value};
 
-use self::setting::{Setting, is_a_secret};
-use super::diff::USUAL_KEYS;
+use self::sensitivity::{Sensitivity, is_secret_manifest};
+use super::diff::WELL_KNOWN_KEYS;
 use super::sensitive::{is_secret_argument, secret_start};
 use super::{FieldPath, FieldSet, Key, Object, Step};
 
@@ -23,8 +23,8 @@ const MAX_STRING: usize = 256;
 const MAX_DEPTH: usize = 48;
 const HIDDEN: &str = "(redacted";
 
-/// What is hidden of a Secret, whatever its keys are called.
-static IN_A_SECRET: LazyLock<[FieldPath; 3]> = LazyLock::new(|| {
+/// The fields of a Secret that are always hidden, whatever their keys are called.
+static SECRET_FIELDS: LazyLock<[FieldPath; 3]> = LazyLock::new(|| {
     [&["data"][..], &["stringData"], &["metadata", "annotations"]]
         .map(|fields| FieldPath([FieldPath::of(fields).0, vec![Step::Any]].concat()))
 });
@@ -35,58 +35,61 @@ pub struct Redactor<'a> {
     pub paths: &'a [FieldPath],
 }
 
-/// Where in an object a value stands.
+/// A value's position in an object, and what the fields above it imply for its redaction.
 #[derive(Clone, Default)]
-struct Place<'a> {
+struct Position<'a> {
     /// What remains of each pattern that has matched so far.
     patterns: Vec<&'a [Step]>,
-    /// What `managedFields` have here. It is followed only where every value is hidden.
+    /// The `managedFields` trees at this position. They are tracked only if every value is hidden.
     schema: Vec<&'a FieldSet>,
-    setting: Setting,
+    sensitivity: Sensitivity,
     is_item: bool,
-    /// It names a list's item, and so is a part of paths.
+    /// The value is the key of a list item, and therefore appears in field paths.
     is_key: bool,
     depth: usize,
 }
 
-impl<'a> Place<'a> {
+impl<'a> Position<'a> {
     fn below(&self, selects: impl Fn(&Step) -> bool) -> Self {
         let steps = self.patterns.iter().filter_map(|pattern| pattern.split_first());
         let patterns = steps.filter(|(step, _)| selects(step)).map(|(_, rest)| rest).collect();
-        Self { patterns, setting: self.setting, depth: self.depth + 1, ..Self::default() }
+        Self { patterns, sensitivity: self.sensitivity, depth: self.depth + 1, ..Self::default() }
     }
 
     fn of_item(&self, index: usize, item: &Value) -> (Self, Option<Step>) {
         let example = self.schema.iter().find_map(|set| set.0.keys().next());
-        let step = example.and_then(|example| example.like(item));
+        let step = example.and_then(|example| example.with_keys_of(item));
         let schema = step.iter().flat_map(|step| FieldSet::descend(&self.schema, step)).collect();
         let below = self.below(|step| step.selects_item(index, item));
         (Self { schema, is_item: true, is_key: self.is_key, ..below }, step)
     }
 
-    /// `step` is what `managedFields` call `map`, if it is an item.
+    /// If `map` is a list item, `step` is the key that `managedFields` identify it by.
     fn of_field(&self, name: &str, map: &Map<String, Value>, step: Option<&Step>) -> Self {
         let is_complete = |keys: &&&[&str]| keys.iter().all(|key| map.contains_key(*key));
-        let is_usual_key = self.is_item
-            && USUAL_KEYS.iter().find(is_complete).is_some_and(|keys| keys.contains(&name))
+        let is_well_known_key = self.is_item
+            && WELL_KNOWN_KEYS.iter().find(is_complete).is_some_and(|keys| keys.contains(&name))
             && map.get(name).is_some_and(|key| key.is_string() || key.is_number());
         let is_key = match step {
             Some(Step::Item(keys)) => keys.iter().any(|(key, _)| key == name),
-            _ => is_usual_key || (self.depth == 1 && name == "finalizers"),
+            _ => is_well_known_key || (self.depth == 1 && name == "finalizers"),
         };
-        let setting =
-            if is_usual_key { Setting::Plain } else { self.setting.of(name, map, self.is_item) };
+        let sensitivity = if is_well_known_key {
+            Sensitivity::Plain
+        } else {
+            self.sensitivity.of(name, map, self.is_item)
+        };
         let schema = self.schema.iter().filter_map(|set| set.0.get(&Step::Field(name.into())));
         Self {
             schema: schema.collect(),
-            setting,
+            sensitivity,
             is_key,
             ..self.below(|it| it.selects_field(name))
         }
     }
 
-    fn in_a_secret(mut self) -> Self {
-        self.patterns.extend(IN_A_SECRET.iter().map(|path| -> &'a [Step] { &path.0 }));
+    fn inside_secret(mut self) -> Self {
+        self.patterns.extend(SECRET_FIELDS.iter().map(|path| -> &'a [Step] { &path.0 }));
         self
     }
 }
@@ -95,18 +98,18 @@ impl Redactor<'_> {
     /// Holds a copy of the whole object, secrets included.
     pub const LAST_APPLIED: &'static str = "kubectl.kubernetes.io/last-applied-configuration";
 
-    /// Whether a scalar of redacted content stands in for another.
+    /// Whether a scalar in redacted content is the placeholder of a hidden value.
     pub fn hides(value: &Value) -> bool {
         value.as_str().is_some_and(|text| text.contains(HIDDEN))
     }
 
-    /// The object's content, fit to be shown.
+    /// The object's content with its secrets hidden.
     pub fn content(&self, object: &Object) -> Value {
         let patterns = self.patterns().map(|path| path.0.as_slice()).collect();
         let schema = if self.hides_all() { object.managed.sets() } else { Vec::new() };
-        let top = Place { patterns, schema, ..Place::default() };
-        let top = if object.id.is("", "Secret") { top.in_a_secret() } else { top };
-        self.show(&object.content, top, None)
+        let top = Position { patterns, schema, ..Position::default() };
+        let top = if object.id.is("", "Secret") { top.inside_secret() } else { top };
+        self.redact(&object.content, top, None)
     }
 
     /// Cuts `path` off where it enters a redacted value, whose keys may be secret too, and before
@@ -116,11 +119,11 @@ impl Redactor<'_> {
         let length = hidden.map(|pattern| pattern.0.len()).min().unwrap_or(path.0.len());
         let is_finalizer = FieldPath::of(&["metadata", "finalizers"]).covers(path);
         let hides_members = self.hides_all() && !is_finalizer;
-        let mut setting = Setting::Plain;
+        let mut sensitivity = Sensitivity::Plain;
         let steps = path.0.iter().take(length).take_while(|step| {
-            let is_fit = !quotes_a_secret(setting, step);
-            setting = setting.after(step);
-            is_fit && !(hides_members && matches!(step, Step::Member(_)))
+            let is_safe = !quotes_a_secret(sensitivity, step);
+            sensitivity = sensitivity.after(step);
+            is_safe && !(hides_members && matches!(step, Step::Member(_)))
         });
         FieldPath(steps.cloned().collect())
     }
@@ -133,43 +136,44 @@ impl Redactor<'_> {
         self.paths.iter().filter(|path| path.0 != [Step::Any])
     }
 
-    fn show(&self, value: &Value, place: Place<'_>, step: Option<&Step>) -> Value {
-        if place.depth > MAX_DEPTH || place.patterns.iter().any(|rest| rest.is_empty()) {
+    fn redact(&self, value: &Value, position: Position<'_>, step: Option<&Step>) -> Value {
+        if position.depth > MAX_DEPTH || position.patterns.iter().any(|rest| rest.is_empty()) {
             return self.hide("", value);
         }
         match value {
             Value::Object(map) => {
-                let place = if is_a_secret(map) { place.in_a_secret() } else { place };
+                let position =
+                    if is_secret_manifest(map) { position.inside_secret() } else { position };
                 let fields = map.iter().map(|(name, field)| {
-                    let shown = if name == Self::LAST_APPLIED {
+                    let redacted = if name == Self::LAST_APPLIED {
                         self.hide("", field)
                     } else {
-                        self.show(field, place.of_field(name, map, step), None)
+                        self.redact(field, position.of_field(name, map, step), None)
                     };
-                    (name.clone(), shown)
+                    (name.clone(), redacted)
                 });
                 Value::Object(fields.collect())
             }
             Value::Array(items) => {
-                let shown = items.iter().enumerate().map(|(index, item)| {
-                    let (mut place, step) = place.of_item(index, item);
+                let redacted = items.iter().enumerate().map(|(index, item)| {
+                    let (mut position, step) = position.of_item(index, item);
                     let previous = index.checked_sub(1).and_then(|at| items.get(at)?.as_str());
                     let word = super::scalar(item).filter(|_| previous.is_some());
                     if previous.zip(word).is_some_and(|(flag, it)| is_secret_argument(flag, &it)) {
-                        place.setting = Setting::Secret;
+                        position.sensitivity = Sensitivity::Secret;
                     }
-                    self.show(item, place, step.as_ref())
+                    self.redact(item, position, step.as_ref())
                 });
-                shown.collect()
+                redacted.collect()
             }
             Value::Null => Value::Null,
-            _ if place.setting.hides(value) || (self.hides_all() && !place.is_key) => {
+            _ if position.sensitivity.hides(value) || (self.hides_all() && !position.is_key) => {
                 self.hide("", value)
             }
             Value::String(text) if text.len() > MAX_STRING => {
                 format!("({} bytes{})", text.len(), self.key.label(value)).into()
             }
-            Value::String(text) => match place.setting.secret_start(text) {
+            Value::String(text) => match position.sensitivity.secret_start(text) {
                 Some(start) => self.hide(&text[..start], value),
                 None => value.clone(),
             },
@@ -183,16 +187,18 @@ impl Redactor<'_> {
     }
 }
 
-/// Whether a step into a list of this setting names its item by a value that is hidden.
-fn quotes_a_secret(setting: Setting, step: &Step) -> bool {
+/// Whether the step identifies a list item by a value that must be hidden.
+fn quotes_a_secret(sensitivity: Sensitivity, step: &Step) -> bool {
     match step {
-        Step::Member(text) => setting.hides(&text.as_str().into()) || secret_start(text).is_some(),
+        Step::Member(text) => {
+            sensitivity.hides(&text.as_str().into()) || secret_start(text).is_some()
+        }
         Step::Item(keys) => {
             let item: Map<_, _> =
                 keys.iter().map(|(key, text)| (key.clone(), text.as_str().into())).collect();
-            let place = Place { setting, is_item: true, ..Place::default() };
+            let position = Position { sensitivity, is_item: true, ..Position::default() };
             keys.iter().any(|(key, text)| {
-                place.of_field(key, &item, None).setting.hides(&text.as_str().into())
+                position.of_field(key, &item, None).sensitivity.hides(&text.as_str().into())
                     || secret_start(text).is_some()
             })
         }
@@ -201,19 +207,19 @@ fn quotes_a_secret(setting: Setting, step: &Step) -> bool {
 }
 
 impl FieldSet {
-    /// The set with each list as one field whose items it would name by a secret.
+    /// Collapses each list into one field if the keys of its items would reveal a secret.
     pub fn without_secrets(&self) -> Self {
-        fold(self, Setting::Plain)
+        fold(self, Sensitivity::Plain)
     }
 }
 
-fn fold(set: &FieldSet, setting: Setting) -> FieldSet {
-    if set.0.keys().any(|step| quotes_a_secret(setting, step)) {
+fn fold(set: &FieldSet, sensitivity: Sensitivity) -> FieldSet {
+    if set.0.keys().any(|step| quotes_a_secret(sensitivity, step)) {
         return FieldSet::default();
     }
-    // What lies below a leaf needs no name read.
+    // Classifying a name is costly, and a leaf has no children that would need it.
     let below = |step: &Step, below: &FieldSet| {
-        if below.is_empty() { FieldSet::default() } else { fold(below, setting.after(step)) }
+        if below.is_empty() { FieldSet::default() } else { fold(below, sensitivity.after(step)) }
     };
     FieldSet(set.0.iter().map(|(step, set)| (step.clone(), below(step, set))).collect())
 }

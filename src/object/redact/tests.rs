@@ -7,7 +7,7 @@ use crate::object::diff;
 
 const SECRET: &str = "hunter2";
 
-fn shown(paths: &[&str], kind: &str, content: &Value) -> Value {
+fn redacted(paths: &[&str], kind: &str, content: &Value) -> Value {
     let paths: Vec<_> = paths.iter().map(|text| path(text)).collect();
     Redactor { key: &key(), paths: &paths }.content(&created(kind, "x", "helm", content))
 }
@@ -75,7 +75,7 @@ fn no_kind_of_secret_shows_at_any_depth_and_each_change_of_one_does() {
         [|it| json!({"spec": it}), |it| json!({"spec": {"a": [{"name": "b", "c": [[it]]}]}})];
     for nest in nests {
         for (old, new) in holders(SECRET).iter().zip(&holders("hunter3")) {
-            let [old, new] = [old, new].map(|it| shown(&[], "Widget", &nest(it)));
+            let [old, new] = [old, new].map(|it| redacted(&[], "Widget", &nest(it)));
             assert!(!old.to_string().contains(SECRET), "{old}");
             assert_eq!(diff(&old, &new, &[]).len(), 1, "{old}");
         }
@@ -85,7 +85,7 @@ fn no_kind_of_secret_shows_at_any_depth_and_each_change_of_one_does() {
 #[test]
 fn every_annotation_of_a_secret_is_hidden_and_its_labels_are_not() {
     let metadata = json!({"annotations": {"name": SECRET}, "labels": {"app": "web"}});
-    let text = shown(&[], "Secret", &json!({"metadata": metadata})).to_string();
+    let text = redacted(&[], "Secret", &json!({"metadata": metadata})).to_string();
     assert!(!text.contains(SECRET) && text.contains("web"), "{text}");
 }
 
@@ -118,7 +118,7 @@ fn references_and_ordinary_values_stay_as_they_are() {
         "description": "Issues a token for each user",
         "rules": [{"resources": ["secrets", "pods"], "verbs": ["get"]}],
     }});
-    assert_eq!(diff(&content, &shown(&[], "Widget", &content), &[]), []);
+    assert_eq!(diff(&content, &redacted(&[], "Widget", &content), &[]), []);
 }
 
 #[test]
@@ -135,7 +135,7 @@ fn a_star_hides_every_value_and_keeps_each_changes_path() {
         diff(old, new, &[]).into_iter().map(|change| change.path).collect()
     };
     let (old, new) = (content(SECRET, 987_654_320), content("other", 1));
-    let [hidden_old, hidden_new] = [&old, &new].map(|it| shown(&["*"], "Widget", it));
+    let [hidden_old, hidden_new] = [&old, &new].map(|it| redacted(&["*"], "Widget", it));
 
     assert_eq!(paths(&hidden_old, &hidden_new), paths(&old, &new));
     let text = hidden_old.to_string();

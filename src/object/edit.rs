@@ -1,11 +1,11 @@
-//! Carrying one field over from one content to another.
+//! Copies or removes the one field that a path selects.
 
 use serde_json::{Value, json};
 
-use super::{FieldPath, Step, is_hollow};
+use super::{FieldPath, Step, is_empty_value};
 
 impl FieldPath {
-    /// Makes `target` hold at this path what `source` holds there, or nothing if it holds nothing.
+    /// Copies this field from `source` to `target`. If `source` lacks it, removes it from `target`.
     pub fn graft(&self, target: &mut Value, source: &Value) {
         graft(&self.0, target, Some(source));
     }
@@ -33,7 +33,7 @@ fn graft(steps: &[Step], target: &mut Value, source: Option<&Value>) {
         let Some(map) = target.as_object_mut() else { return };
         let slot = map.entry(name).or_insert(Value::Null);
         graft(rest, slot, wanted);
-        if is_hollow(slot) && wanted != Some(slot) {
+        if is_empty_value(slot) && wanted != Some(slot) {
             map.remove(name);
         }
         return;
@@ -60,9 +60,9 @@ fn disown(steps: &[Step], fields: &mut Value) {
         if Step::from_managed_key(key).as_ref() != Some(step) {
             return true;
         }
-        // Left empty, a parent would stand for its whole value.
-        let was_leaf = is_hollow(below);
+        // An empty parent would claim its whole value, so it is removed too.
+        let was_leaf = is_empty_value(below);
         disown(rest, below);
-        !rest.is_empty() && (was_leaf || !is_hollow(below))
+        !rest.is_empty() && (was_leaf || !is_empty_value(below))
     });
 }

@@ -1,11 +1,12 @@
-//! The storage of ConfigMaps.
+//! Stores each part of a ledger in a ConfigMap.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use http::Method;
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::api::ObjectMeta;
 use serde::Deserialize;
-use serde_json::json;
 
 use super::part::Part;
 use super::{PartName, Storage};
@@ -63,24 +64,26 @@ impl ConfigMaps {
         self.collection.path_of(&name.of(&self.stack))
     }
 
-    fn config_map(&self, name: PartName, part: &Part) -> serde_json::Value {
-        let mut config_map = json!({
-            "metadata": {
-                "name": name.of(&self.stack),
-                "labels": {LEDGER_LABEL: &*self.stack, PART_LABEL: name.role()},
+    fn config_map(&self, name: PartName, part: &Part) -> ConfigMap {
+        let labels = [(LEDGER_LABEL, &*self.stack), (PART_LABEL, name.role())];
+        let data = [("header", &part.header), ("records", &part.records), ("sha256", &part.sha256)];
+        let version = Some(part.version).filter(|it| *it != ResourceVersion::default());
+        ConfigMap {
+            metadata: ObjectMeta {
+                name: Some(name.of(&self.stack)),
+                labels: Some(labels.map(|(key, text)| (key.to_owned(), text.to_owned())).into()),
+                resource_version: version.map(String::from),
+                ..ObjectMeta::default()
             },
-            "immutable": name != PartName::Head,
-            "data": part,
-        });
-        if part.version != ResourceVersion::default() {
-            config_map["metadata"]["resourceVersion"] = String::from(part.version).into();
+            immutable: Some(name != PartName::Head),
+            data: Some(data.map(|(key, text)| (key.to_owned(), text.clone())).into()),
+            binary_data: None,
         }
-        config_map
     }
 }
 
-/// A write that lost a race, or whose head is gone, is an answer and not an error.
-fn won(written: Result<Named, ApiError>) -> Result<Option<ResourceVersion>, ApiError> {
+/// A conflict means that another replica wrote first. That is an expected result, not an error.
+fn unless_conflict(written: Result<Named, ApiError>) -> Result<Option<ResourceVersion>, ApiError> {
     match written {
         Ok(Named { metadata }) => Ok(Some(metadata.resource_version)),
         Err(error) if error.is_conflict() => Ok(None),
@@ -115,17 +118,18 @@ impl Storage for ConfigMaps {
         name: PartName,
         part: &Part,
     ) -> Result<Option<ResourceVersion>, ApiError> {
-        won(self
-            .api
-            .store(Method::POST, &self.collection.path(), &self.config_map(name, part))
-            .await)
+        unless_conflict(
+            self.api
+                .store(Method::POST, &self.collection.path(), &self.config_map(name, part))
+                .await,
+        )
     }
 
     async fn replace_head(&self, part: &Part) -> Result<Option<ResourceVersion>, ApiError> {
         let head = self.config_map(PartName::Head, part);
         match self.api.store(Method::PUT, &self.path(PartName::Head), &head).await {
             Err(error) if error.is_not_found() => Ok(None),
-            written => won(written),
+            written => unless_conflict(written),
         }
     }
 

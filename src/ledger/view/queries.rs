@@ -1,4 +1,4 @@
-//! What can be asked of the fold.
+//! Read-only queries on the view.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -6,17 +6,17 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Known, LedgerView, hash};
+use super::{LedgerView, TrackedObject, hash};
 use crate::api::{Deploy, Operation, Ownership, Seq};
 use crate::ledger::{Intent, Standing};
 use crate::object::{GroupKind, ObjectKey, ObjectRef, ResourceVersion, Uid};
 
 impl LedgerView {
-    pub fn known(&self, uid: &Uid) -> Option<&Known> {
+    pub fn known(&self, uid: &Uid) -> Option<&TrackedObject> {
         self.objects.get(uid).map(Box::as_ref)
     }
 
-    pub fn objects(&self) -> impl Iterator<Item = &Known> {
+    pub fn objects(&self) -> impl Iterator<Item = &TrackedObject> {
         self.objects.values().map(Box::as_ref)
     }
 
@@ -29,15 +29,16 @@ impl LedgerView {
         seqs.filter_map(|(_, seq)| self.pending.get(seq))
     }
 
-    /// The ownership of an object that is stored at `version`. An intent that is not settled yet
-    /// counts if the object has moved on from its base, since it has then most likely landed.
+    /// The ownership of an object that is stored at `version`. A pending intent counts if the
+    /// object is past the intent's base version, because its write has then most likely been
+    /// stored.
     pub fn ownership(&self, uid: &Uid, version: ResourceVersion) -> Option<&Ownership> {
         let mut passed = self.pending_for(uid).rev().filter(|i| i.evidence.base < version);
         let claimed = passed.find_map(|intent| intent.ownership.as_ref());
         claimed.or_else(|| self.known(uid)?.tracking.ownership()).filter(|o| !o.is_spent())
     }
 
-    /// Whether the object is this stack's and no other's, or is about to be.
+    /// Whether this stack alone owns the object, counting pending intents.
     pub fn is_certain_of(&self, uid: &Uid) -> bool {
         self.ownership(uid, ResourceVersion(u64::MAX)).is_some_and(Ownership::is_certain)
     }
@@ -47,7 +48,7 @@ impl LedgerView {
     }
 
     /// The latest object to have held a name.
-    pub fn holder_of(&self, name: ObjectKey<'_>) -> Option<&Known> {
+    pub fn holder_of(&self, name: ObjectKey<'_>) -> Option<&TrackedObject> {
         let known = self.known(self.index.names.get(&hash(name))?)?;
         (known.tracking.object.key() == name).then_some(known)
     }
@@ -76,20 +77,20 @@ impl LedgerView {
         settled.chain(coming).filter(move |(object, _)| !is_leaving(&object.uid))
     }
 
-    /// The kinds of the objects that it knows to exist, or has intents for.
+    /// The kinds of the objects that are known to exist, or that have pending intents.
     pub fn kinds(&self) -> BTreeSet<GroupKind> {
         let held = self.index.kinds.iter().filter(|(_, count)| **count > 0);
         let pending = self.pending().map(|intent| intent.write.object.group_kind());
         held.map(|(kind, _)| kind.clone()).chain(pending).collect()
     }
 
-    /// The owned objects that only their uid gives away.
+    /// The owned objects that the webhook can match only by uid.
     pub fn pinned(&self) -> BTreeSet<&Uid> {
         let pending = self.pending().filter(|intent| intent.pinned);
         self.index.pinned.iter().chain(pending.map(|intent| &intent.write.object.uid)).collect()
     }
 
-    /// The number that a deployer's change has if it is made at `now`.
+    /// The deploy number that a deployer's change gets if it is made at `now`.
     pub fn deploy_at(&self, now: Timestamp, quiet_spell: Duration) -> Deploy {
         let is_recent = |last: Timestamp| last.checked_add(quiet_spell).is_ok_and(|end| now < end);
         match &self.summary.run {
@@ -105,7 +106,7 @@ impl LedgerView {
     }
 
     /// The objects with changes that nobody has acknowledged.
-    pub fn lagging(&self) -> impl Iterator<Item = &Known> {
+    pub fn lagging(&self) -> impl Iterator<Item = &TrackedObject> {
         self.objects().filter(|known| known.lag > self.summary.acknowledged)
     }
 
@@ -113,7 +114,7 @@ impl LedgerView {
         self.index.lagging
     }
 
-    /// Whether something needs acknowledging that none of the lagging objects accounts for.
+    /// Whether an unacknowledged change belongs to none of the objects that the view lists.
     pub fn is_in_doubt(&self) -> bool {
         self.summary.doubt > self.summary.acknowledged
     }

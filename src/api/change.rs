@@ -1,4 +1,4 @@
-//! The numbers and names in which a change is described.
+//! The counters and enums that describe a recorded change.
 
 use std::fmt;
 
@@ -27,11 +27,12 @@ macro_rules! counter {
 }
 
 counter! {
-    /// An entry's place in the order of recording, from 1. It is not the order of landing.
+    /// An entry's sequence number, from 1. Entries are numbered as they are recorded, which may
+    /// differ from the order in which the API server stored the writes.
     Seq
 }
 counter! {
-    /// One run of a stack's tool, from 1.
+    /// The number of one run of a stack's tool, from 1.
     Deploy
 }
 counter! {
@@ -53,23 +54,23 @@ impl fmt::Display for Operation {
     }
 }
 
-/// By what right a change was made.
+/// Why a change was let through.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Via {
     Deploy,
     BreakGlass,
-    /// By an `allow` rule, or as a write that the verdict always lets through.
+    /// An `allow` rule covers it, or it is a kind of write that is always allowed.
     Allowed,
     /// It would have been refused in `enforce` mode.
     OutOfBand,
-    /// It never reached the gate.
+    /// It bypassed the gate, and the watcher saw it afterwards.
     Observed,
     Rollback,
 }
 
 impl Via {
-    /// Whether the change is the tool's, or was made in its name.
+    /// Whether the tool made the change, or a rollback made it on the tool's behalf.
     pub fn is_the_tools(self) -> bool {
         matches!(self, Self::Deploy | Self::Rollback)
     }

@@ -1,0 +1,21 @@
+//! `driftgate enable`
+
+use clap::Args;
+
+use super::{Cluster, Error, output, values};
+use crate::client::install::switch;
+
+#[derive(Args)]
+pub struct Options {
+    /// Turn the gate on for this stack only. By default, for all stacks
+    #[arg(long, value_name = "NAME", value_parser = values::stack)]
+    stack: Option<String>,
+}
+
+pub async fn run(cluster: &Cluster, Options { stack }: &Options) -> Result<(), Error> {
+    switch::enable(&cluster.connect().await?, stack.as_deref()).await?;
+    let stacks = stack.as_ref().map_or("all stacks".to_owned(), |stack| format!("stack {stack}"));
+    Ok(output::print(&format!(
+        "The server may now register {stacks} again. To see it enforced: kubectl get guardedstacks\n"
+    ))?)
+}
