@@ -21,5 +21,6 @@ mod run;
 mod status;
 mod steps;
 mod tools;
+mod tutorial;
 mod unattended;
 mod world;
