@@ -15,6 +15,7 @@ mod install;
 mod lag;
 mod objects;
 mod on_call;
+mod promises;
 mod requests;
 mod rollback;
 mod run;
