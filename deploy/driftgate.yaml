@@ -91,6 +91,7 @@ spec:
                       minItems: 1
                       type: array
                     subjects:
+                      description: The users, groups and service accounts that the rule applies to.
                       items:
                         description: |-
                           A user, group or service account, as in a role binding. Its name and namespace may contain the
@@ -101,6 +102,7 @@ spec:
                             nullable: true
                             type: string
                           kind:
+                            description: Whether the subject is a user, a group or a service account.
                             enum:
                             - User
                             - Group
@@ -141,6 +143,7 @@ spec:
                       ^([0-9]{1,5}h([0-9]{1,6}m)?([0-9]{1,8}s)?|[0-9]{1,6}m([0-9]{1,8}s)?|[0-9]{1,8}s)$
                     type: string
                   subjects:
+                    description: The users, groups and service accounts that may ask for a break-glass grant.
                     items:
                       description: |-
                         A user, group or service account, as in a role binding. Its name and namespace may contain the
@@ -151,6 +154,7 @@ spec:
                           nullable: true
                           type: string
                         kind:
+                          description: Whether the subject is a user, a group or a service account.
                           enum:
                           - User
                           - Group
@@ -192,6 +196,7 @@ spec:
                       nullable: true
                       type: string
                     kind:
+                      description: Whether the subject is a user, a group or a service account.
                       enum:
                       - User
                       - Group
@@ -436,6 +441,7 @@ spec:
                 type: integer
               observedGeneration:
                 default: 0
+                description: The `metadata.generation` of the spec that this status describes.
                 format: int64
                 type: integer
               seq:
@@ -597,11 +603,13 @@ spec:
                 properties:
                   groups:
                     default: []
+                    description: The groups that the caller belongs to.
                     items:
                       type: string
                     type: array
                   username:
                     default: ""
+                    description: The caller's username.
                     type: string
                 type: object
               runner:
@@ -839,11 +847,13 @@ spec:
                 properties:
                   groups:
                     default: []
+                    description: The groups that the caller belongs to.
                     items:
                       type: string
                     type: array
                   username:
                     default: ""
+                    description: The caller's username.
                     type: string
                 type: object
               stack:

@@ -180,6 +180,7 @@ pub enum SubjectKind {
     "message": "a ServiceAccount needs a namespace, and a User or Group takes none",
 }]))]
 pub struct SubjectSpec {
+    /// Whether the subject is a user, a group or a service account.
     pub kind: SubjectKind,
     #[schemars(regex(pattern = NAME))]
     pub name: String,
@@ -195,6 +196,7 @@ pub struct SubjectSpec {
 /// `fields` nor `operations` allows every change.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct AllowRule {
+    /// The users, groups and service accounts that the rule applies to.
     #[schemars(length(min = 1, max = 50))]
     pub subjects: Vec<SubjectSpec>,
 
@@ -245,6 +247,7 @@ pub struct Retention {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct BreakGlassPolicy {
+    /// The users, groups and service accounts that may ask for a break-glass grant.
     #[schemars(length(min = 1, max = 50))]
     pub subjects: Vec<SubjectSpec>,
     /// The longest time that one grant may last, such as `1h30m`. The default is 4h.
@@ -273,6 +276,7 @@ pub struct ServiceAccountName {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct GuardedStackStatus {
+    /// The `metadata.generation` of the spec that this status describes.
     pub observed_generation: i64,
     /// `Ready`: the API server enforces the current spec. `Watching`: the server can read every
     /// guarded kind. `LedgerIntact`: no part of the ledger is missing or damaged. `StateCurrent`:

@@ -18,8 +18,10 @@ pub fn short_username(username: &str) -> String {
 /// A caller, as the API server authenticated it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Identity {
+    /// The caller's username.
     #[serde(default)]
     pub username: String,
+    /// The groups that the caller belongs to.
     #[serde(default)]
     pub groups: Vec<String>,
 }

@@ -11,9 +11,10 @@ use crate::examples::assert_is_current;
 fn the_reference_is_current() {
     let mut cli = Cli::command();
     cli.build();
-    let mut page = "# Commands\n\nMade from the code. `driftgate COMMAND --help` prints the same. Each exits with 1 on an \
-        error.\nEvery command takes these:\n"
-        .to_owned();
+    let mut page =
+        "# Commands\n\nThis page is generated from the code, and `driftgate COMMAND --help` \
+        prints the same text.\nEvery command exits with 1 on an error, and accepts these flags:\n"
+            .to_owned();
     add_table(&mut page, &cli, Arg::is_global_set);
     for command in
         cli.get_subcommands_mut().filter(|it| !it.is_hide_set() && it.get_name() != "help")

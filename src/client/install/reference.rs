@@ -19,8 +19,9 @@ fn the_charts_crds_and_the_plain_manifest_are_current() {
 #[test]
 fn the_reference_is_current() {
     let mut page =
-        "# Custom resources\n\nMade from the code. All are in `driftgate.dev/v1alpha1`, and \
-        `kubectl explain` prints the same.\nA field in bold is required.\n"
+        "# Custom resources\n\nThis page is generated from the code, and `kubectl explain` prints \
+        the same text.\nAll the resources are in `driftgate.dev/v1alpha1`. A field in bold is \
+        required.\n"
             .to_owned();
     for crd in crds() {
         let (spec, text) = (&crd["spec"], |value: &Value| value.as_str().unwrap().to_owned());
