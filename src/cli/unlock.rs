@@ -8,6 +8,7 @@ use super::values::{self, ValueError};
 use super::{Cluster, Error, lock};
 use crate::client::requests;
 
+// clap names a group after its struct, and the flattened struct has the same name.
 #[derive(Args)]
 #[group(id = "unlock")]
 pub struct Options {

@@ -7,9 +7,8 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::ToolProcess;
 use crate::api::{Runner, Stack};
@@ -52,14 +51,14 @@ impl RunLease {
     }
 
     pub async fn read(&self) -> Result<LeaseStatus, ApiError> {
-        let Lease { metadata, spec } = self.api.get(&self.path()).await?.unwrap_or_default();
-        let LeaseSpec { holder_identity, renew_time, .. } = spec.unwrap_or_default();
-        let (holder, renewed) = (holder_identity.unwrap_or_default(), renew_time.map(|it| it.0));
-        let mut tools = metadata
-            .annotations
-            .and_then(|all| serde_json::from_str::<PublishedTools>(all.get(TOOLS)?).ok())
-            .filter(|published| published.run == holder)
-            .map_or_else(Vec::new, |published| published.tools);
+        // The holder writes `renewTime`. A typed Lease would fail to parse if that time were out of
+        // range, and the server must still be able to expire the run.
+        let lease: Value = self.api.get(&self.path()).await?.unwrap_or_default();
+        let text = |field: &str| lease["spec"][field].as_str().unwrap_or_default();
+        let (holder, renewed) = (text("holderIdentity").to_owned(), text("renewTime").parse().ok());
+        let published = lease["metadata"]["annotations"][TOOLS].as_str().unwrap_or_default();
+        let published = serde_json::from_str::<PublishedTools>(published).ok();
+        let mut tools = published.filter(|it| it.run == holder).map_or(Vec::new(), |it| it.tools);
         ToolProcess::keep_the_latest(&mut tools);
         Ok(LeaseStatus { holder, renewed, tools })
     }

@@ -99,8 +99,7 @@ impl Writer {
     ) {
         let mut commands = Vec::new();
         loop {
-            let due =
-                self.queue.iter().map(|waiting| waiting.due).chain(self.maintenance_due).min();
+            let due = self.next_due();
             let has_room = self.queue.len() < MAX_WAITING;
             tokio::select! {
                 biased;
@@ -115,14 +114,7 @@ impl Writer {
                 () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => {}
             }
             // Checked here and not by the timer, which rounds up to a millisecond.
-            let now = Instant::now();
-            if self
-                .queue
-                .iter()
-                .map(|waiting| waiting.due)
-                .chain(self.maintenance_due)
-                .any(|due| due <= now)
-            {
+            if self.next_due().is_some_and(|due| due <= Instant::now()) {
                 while let Ok(command) = inbox.try_recv() {
                     commands.push(command);
                 }
@@ -130,6 +122,10 @@ impl Writer {
                 self.write().await;
             }
         }
+    }
+
+    fn next_due(&self) -> Option<Instant> {
+        self.queue.iter().map(|waiting| waiting.due).chain(self.maintenance_due).min()
     }
 
     async fn apply_watched_head(&mut self, seen: &mut watch::Receiver<Option<Part>>) {
@@ -258,7 +254,7 @@ impl Writer {
             }
             self.maintenance_due = Some(Instant::now() + Duration::from_secs(1));
         }
-        let is_new = self.report.send_if_modified(|health| {
+        let has_changed = self.report.send_if_modified(|health| {
             if let Some((new, old)) = header.zip(health.header.as_ref()) {
                 let bytes = new.written.saturating_sub(old.written);
                 self.budget.charge(self.storage.stack(), bytes, Instant::now().into());
@@ -268,15 +264,15 @@ impl Writer {
             {
                 warn!(%damage, "a part of the ledger cannot be read");
             }
-            let is_new =
+            let has_changed =
                 header != health.header.as_ref() || error.is_some() || health.error.is_some();
             let is_full = matches!(error, Some(LedgerError::Full));
             let room = if is_full { Room::None } else { self.journal.room() };
             let damage = self.journal.damage().to_vec();
             *health = Health { header: header.cloned(), error, damage, room };
-            is_new
+            has_changed
         });
-        if is_new {
+        if has_changed {
             self.changes.send_replace(());
         }
     }
