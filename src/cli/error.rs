@@ -1,19 +1,25 @@
 //! Why a command failed.
 
 use std::io;
+use std::path::PathBuf;
 
+use crate::client::acknowledge::AcknowledgeError;
+use crate::client::adopt::AdoptError;
+use crate::client::init::InitError;
 use crate::client::install::switch::DisableError;
 use crate::client::install::{ManifestError, UninstallError};
+use crate::client::kinds::ObjectNameError;
 use crate::client::queries::QueryError;
 use crate::client::requests::RequestError;
 use crate::client::run::RunError;
 use crate::drift::check::CheckError;
+use crate::drift::repair::RepairError;
+use crate::drift::repair::manual::ManualRepairError;
+use crate::drift::state_file::StateFileError;
 use crate::k8s::ApiError;
 use crate::ledger::Damage;
 use crate::registration::SwitchError;
-use crate::rollback::RollbackError;
 use crate::server::ServerError;
-use crate::tools::state::StateError;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -33,14 +39,26 @@ pub enum Error {
     Disable(#[from] DisableError),
     #[error(transparent)]
     Server(#[from] ServerError),
+
     #[error(transparent)]
-    Rollback(#[from] RollbackError),
-    #[error(transparent)]
-    StateChecker(#[from] CheckError),
+    Check(#[from] CheckError),
     #[error(transparent)]
     Switch(#[from] SwitchError),
-    #[error("failed to use {file}: {source}")]
-    State { file: String, source: StateError },
+    #[error(transparent)]
+    StateFile(#[from] StateFileError),
+    #[error(transparent)]
+    Repair(#[from] RepairError),
+    #[error(transparent)]
+    ManualRepair(#[from] ManualRepairError),
+    #[error(transparent)]
+    Acknowledge(#[from] AcknowledgeError),
+    #[error(transparent)]
+    Adopt(#[from] AdoptError),
+    #[error(transparent)]
+    ObjectName(#[from] ObjectNameError),
+    #[error(transparent)]
+    Init(#[from] InitError),
+
     #[error(transparent)]
     Request(#[from] RequestError),
     #[error(transparent)]
@@ -52,6 +70,12 @@ pub enum Error {
     Cancelled,
     #[error("failed to write the output: {0}")]
     Output(#[from] io::Error),
-    #[error("{0}")]
-    Other(String),
+    #[error("failed to open {}: {source}", path.display())]
+    Summary { path: PathBuf, source: io::Error },
+    #[error("nothing was changed: there is no terminal to ask at. To go ahead, add --yes")]
+    NoTerminal,
+    #[error("the rollback is not finished; it is safe to run again")]
+    RollbackUnfinished,
+    #[error("skipped {count} of {total} objects")]
+    Skipped { count: usize, total: usize },
 }

@@ -2,10 +2,11 @@
 
 use clap::Args;
 
-use super::adopt::{Kinds, request};
+use super::adopt::request;
 use super::output::Format;
 use super::{Cluster, Error, values};
 use crate::api::Action;
+use crate::client::kinds::Kinds;
 
 #[derive(Args)]
 pub struct Options {

@@ -4,8 +4,8 @@ use clap::Args;
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::init::yaml;
 use super::output::{self, Format};
+use super::yaml;
 use super::{Cluster, Error, values};
 use crate::client::queries::{self, Suggestion};
 use crate::object::printable;

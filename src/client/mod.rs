@@ -1,6 +1,10 @@
 //! The logic of the commands that run on a user's machine or in CI. Nothing here prints.
 
+pub mod acknowledge;
+pub mod adopt;
+pub mod init;
 pub mod install;
+pub mod kinds;
 pub mod queries;
 pub mod requests;
 pub mod run;

@@ -28,6 +28,12 @@ pub struct Command {
 }
 
 impl Command {
+    /// The first word is the program, and the others are its arguments.
+    pub fn of(words: impl IntoIterator<Item = OsString>) -> Self {
+        let mut words = words.into_iter();
+        Self { program: words.next().unwrap_or_default(), args: words.collect(), ..Self::default() }
+    }
+
     /// The same command with more arguments.
     pub fn with<T: Into<OsString>>(&self, args: impl IntoIterator<Item = T>) -> Self {
         let mut command = self.clone();

@@ -7,13 +7,13 @@ use clap::{Args, ValueEnum};
 use serde::Serialize;
 
 use super::check::{Checked, Inputs};
-use super::{Cluster, Error, Exit, output, words};
+use super::{Cluster, Error, Exit, output};
 use crate::api::{Seq, ToolName};
-use crate::drift::assessment::{Assessment, Finding, Notice};
-use crate::drift::check::Check;
-use crate::ledger::OpenRun;
+use crate::client::acknowledge::acknowledge;
+use crate::drift::assessment::{Finding, Notice};
+use crate::drift::check::{Check, in_progress};
+use crate::drift::repair::advice;
 use crate::object::{ObjectRef, printable};
-use crate::tools;
 use crate::tools::state::LagKind;
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -75,12 +75,6 @@ struct Running<'a> {
     rolling_back: bool,
     #[serde(skip)]
     sentence: String,
-}
-
-pub fn in_progress(run: &OpenRun) -> String {
-    let what = if run.rolling_back { "A rollback" } else { "A run" };
-    let host = run.runner.as_ref().map(|it| format!(" on {}", it.host)).unwrap_or_default();
-    printable(&format!("{what} is in progress, by {}{host}.", words::user(&run.user))).into_owned()
 }
 
 #[derive(Serialize)]
@@ -153,27 +147,11 @@ impl<'a> Report<'a> {
 pub async fn run(cluster: &Cluster, options: &Options) -> Result<Exit, Error> {
     let Checked { api, stack, mut check, .. } =
         options.inputs.check(cluster, !options.ledger_only).await?;
-    if options.ack && (check.state.is_none() || check.assessment.findings.is_empty()) {
-        let is_blind = check.state.is_none() && !options.unchecked;
-        if let Some(command) = tools::of(&stack).state_command().filter(|_| is_blind) {
-            return Err(Error::Other(format!(
-                "--ack says that the state was checked, so it needs one: {command} | driftgate status --stack {} \
-                 --state - --ack. To acknowledge on your word alone, add --unchecked",
-                stack.name
-            )));
-        }
-        check.acknowledge(&api, &stack).await?;
-    } else if options.ack {
+    if options.ack && !acknowledge(&api, &stack, &mut check, options.unchecked).await? {
         output::note("Not acknowledged, since the state lags.");
     }
 
-    if check.ledger.summary.run.is_some() {
-        let Assessment { findings, notices, .. } = &mut check.assessment;
-        let fixes = findings.iter_mut().map(|finding| &mut finding.fix);
-        for fix in fixes.chain(notices.iter_mut().map(|notice| &mut notice.fix)) {
-            *fix = None;
-        }
-    }
+    advice::withhold_during_run(&mut check);
     let run = check.ledger.summary.run.as_ref().map(|run| Running {
         user: &run.user,
         rolling_back: run.rolling_back,

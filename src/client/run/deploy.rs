@@ -1,47 +1,109 @@
-//! The order of events in a run that holds the stack.
+//! The order of events in `run`: take the stack, check the state, run the tool, check again.
 
 use std::io;
+use std::rc::Rc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
-use super::process::Ending;
-use super::repairer::{Leave, Locks, Reading};
-use super::shell::not_started;
-use super::{LAGGING, RunError, StateRepairer, code_of};
-use crate::api::Runner;
-use crate::client::requests::{RequestError, RunLock};
+use super::host::{RunHost, not_started};
+use super::origin::Origin;
+use super::process::{Ending, Interrupts, Supervisor, code_of};
+use super::state_options::StateOptions;
+use super::{LAGGING, RunError, RunReporter, target};
+use crate::api::{Runner, Stack};
+use crate::client::requests::{Patience, Purpose, RequestError, RunLock};
+use crate::drift::check::CheckInput;
+use crate::drift::repair::{Locks, RepairError, RepairMode, StateRepairer};
+use crate::k8s::Api;
 use crate::ledger::{DeadRun, ToolProcess};
 use crate::rollback::{self, Aim, RollbackError};
 use crate::tools;
-use crate::tools::driver::{Command, DriverError, ReleaseCommand, Shell as _, StateExport};
+use crate::tools::driver::{Command, DriverError, ReleaseCommand, StateExport};
 
-pub struct RunOptions {
+pub struct RunOptions<'a> {
     pub repair: bool,
     pub revert_break_glass: bool,
     pub rollback_on_failure: bool,
+    /// What to do if another run holds the stack.
+    pub patience: Patience,
+    /// How long this run may be silent before it is taken for dead.
+    pub lease: Duration,
+    pub state: StateOptions<'a>,
 }
 
-pub struct Deployment<'a> {
+/// Runs `command` as one deploy. An error means that the stack was never taken. Otherwise it
+/// returns the exit code, and what went wrong on driftgate's side, if anything.
+pub async fn deploy(
+    api: &Api,
+    stack: &Stack,
+    command: &Command,
+    options: RunOptions<'_>,
+    reporter: Rc<dyn RunReporter>,
+) -> Result<(u8, Option<RunError>), RunError> {
+    if options.rollback_on_failure && stack.spec.rollback.is_none() {
+        return Err(RunError::RollbackOff { stack: stack.name.clone() });
+    }
+    let tool = &options.state.tool(stack, command)?;
+    let Origin { commit, link } = Origin::of(|name| std::env::var(name).ok());
+    let runner = Runner {
+        commit,
+        link,
+        checking: true,
+        release: tool.release(),
+        ..Runner::here(options.lease)
+    };
+    let interrupts = Interrupts::listen().map_err(RunError::Signals)?;
+    let (namespace, stop) = (&stack.ledger_namespace, interrupts.stop());
+    let waiting = |holder: &str| reporter.say(&format!("Waiting: {holder}"));
+    let opening = RunLock::open(
+        api,
+        namespace,
+        &stack.name,
+        Purpose::Deploy,
+        runner,
+        options.patience,
+        waiting,
+    );
+    let Some(run_lock) = stop.run_until_cancelled(opening).await.transpose()? else {
+        reporter.say("The run was cancelled before it began.");
+        return Ok((interrupts.first().map_or(1, code_of), None));
+    };
+
+    let supervisor = Supervisor::new(interrupts, &run_lock, options.lease, reporter.clone());
+    let (host, reporter) = (&RunHost { api, stack, tool, supervisor }, &*reporter);
+    let repairer = host.repairer(&options.state, reporter);
+    let deployment = Deployment {
+        host,
+        repairer,
+        reporter,
+        run_lock,
+        options,
+        ending: None,
+        must_expire: false,
+    };
+    Ok(deployment.carry_out(command).await)
+}
+
+struct Deployment<'a> {
+    host: &'a RunHost<'a>,
     repairer: StateRepairer<'a>,
+    reporter: &'a dyn RunReporter,
     run_lock: RunLock,
-    options: RunOptions,
+    options: RunOptions<'a>,
     /// Set once the tool has ended.
     ending: Option<Ending>,
-    /// Whether a lock or a rollback is left that only a run's expiry gets seen to.
+    /// Whether the run must be left to expire instead of being closed. Only then is a lock that it
+    /// left known to be dead, and only then does the server finish its rollback.
     must_expire: bool,
 }
 
-impl<'a> Deployment<'a> {
-    pub fn new(repairer: StateRepairer<'a>, run_lock: RunLock, options: RunOptions) -> Self {
-        Self { repairer, run_lock, options, ending: None, must_expire: false }
-    }
-
-    /// Returns the exit code, and what went wrong on driftgate's side, if anything.
-    pub async fn carry_out(mut self, command: &Command) -> (u8, Option<RunError>) {
+impl Deployment<'_> {
+    async fn carry_out(mut self, command: &Command) -> (u8, Option<RunError>) {
         let mut result = Box::pin(self.deploy(command)).await;
-        let Self { repairer, run_lock, options, ending, must_expire, .. } = self;
-        if repairer.supervisor.lost.is_cancelled() {
+        let Self { host, repairer, run_lock, options, ending, must_expire, .. } = self;
+        if host.supervisor.lost.is_cancelled() {
             result = Err(RequestError::Lost.into());
         } else if must_expire {
             repairer.reporter.say("The run is left to expire, so that the rest is seen to.");
@@ -57,20 +119,20 @@ impl<'a> Deployment<'a> {
         let own = match &result {
             Ok(true) => 0,
             Ok(false) => LAGGING,
-            Err(RunError::Driver(DriverError::Start { source, program }))
+            Err(RunError::Repair(RepairError::Driver(DriverError::Start { source, program })))
                 if command.program == program.as_str() =>
             {
                 if source.kind() == io::ErrorKind::NotFound { 127 } else { 126 }
             }
-            Err(_) => repairer.supervisor.interrupts.first().map_or(1, code_of),
+            Err(_) => host.supervisor.interrupts.first().map_or(1, code_of),
         };
         (tools.unwrap_or(own), result.err())
     }
 
     /// Returns whether the state is in step.
     async fn deploy(&mut self, command: &Command) -> Result<bool, RunError> {
-        let stop = self.repairer.supervisor.interrupts.stop();
-        let marked = self.repairer.toolkit.with_run_id(command, &self.run_lock.runner().id);
+        let stop = self.host.supervisor.interrupts.stop();
+        let marked = self.repairer.tool.with_run_id(command, &self.run_lock.runner().id);
         let (is_ready, earlier) = until(&stop, self.prepare(marked != *command)).await?;
         if !is_ready {
             self.say("The command was not run.");
@@ -78,19 +140,18 @@ impl<'a> Deployment<'a> {
         }
         let (repairer, deploy) = (&self.repairer, self.run_lock.deploy());
         let kept = earlier.as_ref().filter(|it| !it.text.is_empty());
-        if let Some(earlier) = kept.filter(|_| repairer.stack.spec.rollback.is_some()) {
+        if let Some(earlier) = kept.filter(|_| self.host.stack.spec.rollback.is_some()) {
             repairer.keep_for_rollback(deploy, earlier);
         }
 
-        self.say(&format!("Deploy {deploy} of stack {} begins.", repairer.stack.name));
-        let (driver, is_wrapper) =
-            (repairer.toolkit.driver.as_deref(), repairer.toolkit.is_wrapper);
-        let ending = repairer.supervisor.attend(&marked, is_wrapper, driver).await;
+        self.say(&format!("Deploy {deploy} of stack {} begins.", self.host.stack.name));
+        let (driver, is_wrapper) = (repairer.tool.driver.as_deref(), repairer.tool.is_wrapper);
+        let ending = self.host.supervisor.attend(&marked, is_wrapper, driver).await;
         let ending = *self.ending.insert(ending.map_err(not_started(command))?);
         let own = self.as_dead();
-        repairer.supervisor.interrupts.start_afresh();
+        self.host.supervisor.interrupts.start_afresh();
         if ending.succeeded() {
-            return until(&repairer.supervisor.interrupts.stop(), self.conclude()).await;
+            return until(&self.host.supervisor.interrupts.stop(), self.conclude()).await;
         }
         self.say(&format!("Deploy {deploy} failed: the command {ending}."));
         self.must_expire = driver.is_some() && (is_wrapper || !ending.was_orderly());
@@ -108,23 +169,23 @@ impl<'a> Deployment<'a> {
     /// leaves will name this run.
     async fn prepare(&mut self, is_marked: bool) -> Result<(bool, Option<StateExport>), RunError> {
         let (repairer, repair) = (&self.repairer, self.options.repair);
-        let (reading, locks) =
-            repairer.lift_dead_locks(repairer.read().await?, None, repair).await?;
-        let leave = match self.options {
-            _ if locks == Locks::Held => Leave::Locked,
-            RunOptions { revert_break_glass: true, .. } => Leave::RevertBreakGlass,
-            RunOptions { repair: true, .. } => Leave::Repair,
-            RunOptions { .. } => Leave::Report,
+        let (input, locks) = repairer.lift_dead_locks(repairer.read().await?, None, repair).await?;
+        let mode = match self.options {
+            _ if locks == Locks::Held => RepairMode::Locked,
+            RunOptions { revert_break_glass: true, .. } => RepairMode::RevertBreakGlass,
+            RunOptions { repair: true, .. } => RepairMode::AllOrNothing,
+            RunOptions { .. } => RepairMode::ReportOnly,
         };
-        let (is_in_step, state) = repairer.settle(reading, leave, None).await?;
+        let (is_in_step, state) = repairer.reconcile(input, mode, None).await?;
         let is_ready = is_in_step && locks != Locks::Held;
         if is_ready {
             let mut runner = self.run_lock.runner().clone();
-            runner.wrapped = repairer.toolkit.is_wrapper && repairer.toolkit.driver.is_some();
-            if let Some(state) = state.as_ref().filter(|_| repairer.stack.spec.rollback.is_some()) {
-                runner.shared = repairer.has_siblings(state).await?;
+            runner.wrapped = repairer.tool.is_wrapper && repairer.tool.driver.is_some();
+            if let Some(state) = state.as_ref().filter(|_| self.host.stack.spec.rollback.is_some())
+            {
+                runner.shared = target::has_siblings(repairer, state).await?;
             }
-            let deploys = repairer.toolkit.release_command().is_some_and(ReleaseCommand::deploys);
+            let deploys = repairer.tool.release_command().is_some_and(ReleaseCommand::deploys);
             if deploys && runner.release.is_some() && (is_marked || runner.wrapped) {
                 let held = state.iter().flat_map(|it| &it.state.resources);
                 let latest = held.map(|it| tools::release_tool().history(it).latest).max();
@@ -137,11 +198,11 @@ impl<'a> Deployment<'a> {
 
     async fn conclude(&self) -> Result<bool, RunError> {
         let (repairer, repair) = (&self.repairer, self.options.repair);
-        let (mut reading, mut locks) = (repairer.read().await?, Locks::None);
+        let (mut input, mut locks) = (repairer.read().await?, Locks::None);
         if repair {
-            (reading, locks) = repairer.lift_dead_locks(reading, None, true).await?;
+            (input, locks) = repairer.lift_dead_locks(input, None, true).await?;
         }
-        Ok(repairer.settle(reading, leave_afterwards(repair, &locks), None).await?.0)
+        Ok(repairer.reconcile(input, mode_afterwards(repair, &locks), None).await?.0)
     }
 
     /// After a tool that failed.
@@ -151,17 +212,17 @@ impl<'a> Deployment<'a> {
         earlier: Option<StateExport>,
     ) -> Result<bool, RunError> {
         let RunOptions { repair, rollback_on_failure, .. } = self.options;
-        let (stop, seen) = (self.repairer.supervisor.interrupts.stop(), own.tools.clone());
+        let (stop, seen) = (self.host.supervisor.interrupts.stop(), own.tools.clone());
         let mut unlocked = until(&stop, self.unlock(own)).await;
         let mut rolled_back = Ok(None);
         if rollback_on_failure {
             // The cluster matters most, so a state that cannot be read does not hold it up.
-            let (reading, locks) = match unlocked {
-                Ok((reading, locks)) => (Some(reading), Ok(locks)),
+            let (input, locks) = match unlocked {
+                Ok((input, locks)) => (Some(input), Ok(locks)),
                 Err(error) => (None, Err(error)),
             };
             let is_locked = matches!(locks, Ok(Locks::Held));
-            rolled_back = self.roll_back(&seen, is_locked, reading, earlier.as_ref()).await;
+            rolled_back = self.roll_back(&seen, is_locked, input, earlier.as_ref()).await;
             let again = async {
                 let locks = locks?;
                 Ok((self.repairer.read().await?, locks))
@@ -169,27 +230,27 @@ impl<'a> Deployment<'a> {
             unlocked = until(&stop, again).await;
         }
         if rolled_back.is_err() {
-            let (stack, deploy) = (&self.repairer.stack.name, self.run_lock.deploy());
+            let (stack, deploy) = (&self.host.stack.name, self.run_lock.deploy());
             self.say(&format!(
                 "Deploy {deploy} is not rolled back yet. To do that: driftgate rollback --stack \
                  {stack} --deploy {deploy}"
             ));
-            let rollback = self.repairer.stack.spec.rollback.as_ref();
+            let rollback = self.host.stack.spec.rollback.as_ref();
             self.must_expire |= rollback.is_some_and(|it| it.service_account.is_some());
         }
         let rolled_back = rolled_back?;
 
         let settled = async {
-            let (mut reading, locks) = unlocked?;
+            let (mut input, locks) = unlocked?;
             let is_undoing = repair && !rollback_on_failure && locks != Locks::Held;
-            if is_undoing && self.repairer.toolkit.release_command().is_some() {
+            if is_undoing && self.repairer.tool.release_command().is_some() {
                 let run = &self.run_lock.runner().id;
                 Box::pin(self.repairer.undo_failed_upgrade(earlier.as_ref(), run)).await?;
-                reading = self.repairer.read().await?;
+                input = self.repairer.read().await?;
             }
-            let leave = leave_afterwards(repair || rollback_on_failure, &locks);
+            let mode = mode_afterwards(repair || rollback_on_failure, &locks);
             let earlier = earlier.as_ref().filter(|it| rollback_on_failure && !it.text.is_empty());
-            self.repairer.settle(reading, leave, earlier).await
+            Ok(self.repairer.reconcile(input, mode, earlier).await?)
         };
         let settled = until(&stop, settled).await;
         if let Some(is_complete) = rolled_back {
@@ -202,7 +263,7 @@ impl<'a> Deployment<'a> {
         Ok(settled?.0)
     }
 
-    async fn unlock(&mut self, own: DeadRun) -> Result<(Reading, Locks), RunError> {
+    async fn unlock(&mut self, own: DeadRun) -> Result<(CheckInput, Locks), RunError> {
         let unlocked =
             self.repairer.lift_dead_locks(self.repairer.read().await?, Some(own), true).await?;
         self.must_expire = false;
@@ -215,11 +276,11 @@ impl<'a> Deployment<'a> {
         &mut self,
         seen: &[ToolProcess],
         is_locked: bool,
-        reading: Option<Reading>,
+        input: Option<CheckInput>,
         earlier: Option<&StateExport>,
     ) -> Result<Option<bool>, RunError> {
-        let StateRepairer { api, stack, supervisor, reporter, .. } = &self.repairer;
-        let run = self.repairer.ledger().await?.summary.run;
+        let (RunHost { api, stack, supervisor, .. }, reporter) = (self.host, self.reporter);
+        let run = self.repairer.checker.ledger().await?.summary.run;
         if run.is_some_and(|run| !run.wrote) {
             self.say("It changed nothing, so there is nothing to roll back.");
             return Ok(None);
@@ -238,11 +299,12 @@ impl<'a> Deployment<'a> {
             ));
             return Ok(None);
         }
-        let aim = reading.map_or(Aim::Unknown, |it| self.repairer.aim_by(it, deploy, earlier));
-        self.repairer.shell().ensure_uninterrupted()?;
+        let aim =
+            input.map_or(Aim::Unknown, |it| target::find(&self.repairer, it, deploy, earlier));
+        self.repairer.host.ensure_uninterrupted()?;
         self.run_lock.roll_back().await?;
         let options = rollback::Options { aim, seen: seen.to_vec(), include: Vec::new() };
-        let plan = Box::pin(super::plan_rollback(api, stack, deploy, &options));
+        let plan = Box::pin(super::rollback::plan(api, stack, deploy, &options));
         let plan = match plan.await {
             Err(error @ (RollbackError::Shared { .. } | RollbackError::Rival { .. })) => {
                 self.say(&format!("Nothing is rolled back: {error}."));
@@ -266,7 +328,8 @@ impl<'a> Deployment<'a> {
     }
 }
 
-/// A wait for the cluster ends at a signal. A driver's command is not dropped: it gets the signal.
+/// Gives up waiting for the cluster when a signal comes. A driver's command blocks, so it is not
+/// dropped here: it receives the signal itself.
 async fn until<T>(
     stop: &CancellationToken,
     work: impl Future<Output = Result<T, RunError>>,
@@ -277,10 +340,10 @@ async fn until<T>(
 }
 
 /// Whoever gave `--revert-break-glass` had not seen a fix that was made while the tool ran.
-fn leave_afterwards(repair: bool, locks: &Locks) -> Leave {
+fn mode_afterwards(repair: bool, locks: &Locks) -> RepairMode {
     match locks {
-        Locks::Held => Leave::Locked,
-        _ if repair => Leave::RepairTheRest,
-        _ => Leave::Report,
+        Locks::Held => RepairMode::Locked,
+        _ if repair => RepairMode::ExceptBreakGlass,
+        _ => RepairMode::ReportOnly,
     }
 }

@@ -1,41 +1,35 @@
-//! Runs a tool as one deploy: checks its state before and after, repairs it, and rolls back.
+//! Runs a tool as one deploy, or rolls a deploy back, while holding the stack.
 //!
-//! `deploy` has the order of events. `repairer` looks after the state, through the `tool`'s driver,
-//! and `process` after every command that is started.
+//! `deploy` and `rollback` have the order of events. `drift::repair` looks after the tool's state,
+//! and `process` supervises every command that is started.
 
-mod backup;
 mod deploy;
-mod locks;
+mod host;
 mod origin;
 mod process;
-mod repairer;
-mod shell;
+mod rollback;
+mod state_options;
+mod target;
 
 use std::io;
 
-pub use self::backup::{Backups, write_privately};
-pub use self::deploy::{Deployment, RunOptions};
-pub use self::origin::Origin;
-pub use self::process::{Interrupts, Supervisor, code_of, watchdog};
-pub use self::repairer::StateRepairer;
-use crate::api::{Deploy, Stack};
-use crate::client::requests::{self, RequestError};
-use crate::drift::check::{Check, CheckError};
-use crate::k8s::Api;
-use crate::rollback::{self, Outcome, Plan, RollbackError};
+pub use self::deploy::{RunOptions, deploy};
+pub use self::process::watchdog;
+pub use self::rollback::{Prompt, Rollback, RollbackRequest};
+pub use self::state_options::StateOptions;
+use crate::client::requests::RequestError;
+use crate::drift::check::CheckError;
+use crate::drift::repair::{RepairError, Reporter};
+use crate::drift::state_file::StateFileError;
+use crate::rollback::{Outcome, Plan, RollbackError};
 use crate::tools::CommandError;
 use crate::tools::driver::DriverError;
-use crate::tools::releases::ReleaseError;
-use crate::tools::state::StateError;
 
 /// The exit code for a state that lags or is locked.
 pub const LAGGING: u8 = 2;
 
-/// Is told what happens, as it happens.
-pub trait Reporter {
-    /// One or two whole sentences.
-    fn say(&self, text: &str);
-    fn status(&self, check: &Check);
+/// Is also told of the rollback of a run that failed.
+pub trait RunReporter: Reporter {
     fn plan(&self, plan: &Plan);
     fn outcome(&self, outcome: &Outcome);
 }
@@ -43,38 +37,36 @@ pub trait Reporter {
 #[derive(Debug, thiserror::Error)]
 pub enum RunError {
     #[error(transparent)]
-    Driver(#[from] DriverError),
+    Command(#[from] CommandError),
+    #[error(transparent)]
+    Repair(#[from] RepairError),
     #[error(transparent)]
     Request(#[from] RequestError),
     #[error(transparent)]
     Rollback(#[from] RollbackError),
     #[error(transparent)]
-    StateChecker(#[from] CheckError),
-    #[error(transparent)]
-    Command(#[from] CommandError),
-    #[error("failed to back the state up, so it was left as it is: {0}; see --backup-dir")]
-    Backup(io::Error),
+    StateFile(#[from] StateFileError),
+    #[error("stack {stack} cannot roll back, so nothing was run. Set `rollback: {{}}` in its spec")]
+    RollbackOff { stack: String },
+    #[error("--tool-command takes a command line, with every quote closed")]
+    UnclosedQuote,
+    #[error(
+        "{what} must start with a program, since no shell reads it; set {name} in the environment \
+         of driftgate instead"
+    )]
+    Assignment { what: &'static str, name: String },
+    #[error("failed to catch signals: {0}")]
+    Signals(io::Error),
 }
 
-impl From<StateError> for RunError {
-    fn from(error: StateError) -> Self {
-        Self::Driver(error.into())
+impl From<DriverError> for RunError {
+    fn from(error: DriverError) -> Self {
+        Self::Repair(error.into())
     }
 }
 
-impl From<ReleaseError> for RunError {
-    fn from(error: ReleaseError) -> Self {
-        Self::StateChecker(error.into())
+impl From<CheckError> for RunError {
+    fn from(error: CheckError) -> Self {
+        Self::Repair(error.into())
     }
-}
-
-/// Plans a rollback with the snapshots that the server hands to a deployer.
-pub async fn plan_rollback(
-    api: &Api,
-    stack: &Stack,
-    deploy: Deploy,
-    options: &rollback::Options,
-) -> Result<Plan, RollbackError> {
-    let snapshots = requests::images(api, &stack.ledger_namespace, &stack.name, deploy);
-    rollback::plan(api, stack, deploy, options, snapshots).await
 }

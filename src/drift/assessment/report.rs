@@ -83,3 +83,9 @@ impl Notice {
         Self { kind, object: object.cloned(), address: None, message: message.into(), fix: None }
     }
 }
+
+impl Finding {
+    pub fn is_break_glass(&self) -> bool {
+        self.entries.iter().any(|entry| entry.via == Via::BreakGlass)
+    }
+}

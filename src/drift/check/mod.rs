@@ -1,9 +1,8 @@
-//! Reads what an assessment needs from the ledger and the cluster. Only `agreement` and
-//! `record` write.
+//! Reads what an assessment needs from the ledger and the cluster. `status`, `repair` and `run` all
+//! check a state through [`StateChecker`].
 
-mod agreement;
+mod acknowledge;
 mod objects;
-mod record;
 mod releases;
 
 use std::collections::HashSet;
@@ -12,14 +11,12 @@ use std::time::Duration;
 use http::StatusCode;
 use tokio::time::{Instant, sleep};
 
-pub use self::agreement::release_fields;
 pub use self::releases::state_of_releases;
 use super::assessment::{self, Assessment, Evidence, Foreign, Live, Trust};
-use crate::api::{Ownership, Stack};
-use crate::client::requests::RequestError;
+use crate::api::{Ownership, Stack, short_username};
 use crate::k8s::{Api, ApiError, Discovery};
-use crate::ledger::{ConfigMaps, History, Journal, LedgerError, LedgerView};
-use crate::object::{Glob, ObjectRef};
+use crate::ledger::{ConfigMaps, History, Journal, LedgerError, LedgerView, OpenRun};
+use crate::object::{Glob, ObjectRef, printable};
 use crate::tools;
 use crate::tools::driver::StateExport;
 use crate::tools::releases::{ReleaseError, ReleaseStore as _};
@@ -38,25 +35,24 @@ pub enum CheckError {
     Release(#[from] ReleaseError),
     #[error(transparent)]
     Foreign(#[from] Foreign),
-    #[error(transparent)]
-    Request(#[from] RequestError),
+
     #[error("nothing was acknowledged: the state holds {0}, which is being deleted")]
     Terminating(Box<ObjectRef>),
-    #[error("failed to release the fields of {object}: {source}")]
-    Fields { object: String, source: ApiError },
-    #[error(
-        "failed to release the fields of {0}: it has changed since it was read; run this again"
-    )]
-    Moved(String),
 }
 
 impl CheckError {
-    fn discovery(source: ApiError) -> Self {
+    pub(super) fn discovery(source: ApiError) -> Self {
         Self::Cluster { what: "which kinds are served".to_owned(), source }
     }
 }
 
-/// A state held against the ledger and the cluster. `status`, `repair` and `run` start from one.
+/// The settled ledger, and the tool's state if there is one.
+pub struct CheckInput {
+    pub ledger: LedgerView,
+    pub state: Option<StateExport>,
+}
+
+/// The result of comparing a state with the ledger and the cluster.
 pub struct Check {
     pub ledger: LedgerView,
     pub state: Option<StateExport>,
@@ -66,8 +62,16 @@ pub struct Check {
 /// Is told how many objects have been read, of how many.
 pub type Progress<'a> = &'a dyn Fn(usize, usize);
 
-/// The ledger's fold. What it says is settled was so before anything is read from the cluster, which
-/// is what makes it safe to acknowledge.
+/// The sentence that tells a user who holds the stack.
+pub fn in_progress(run: &OpenRun) -> String {
+    let what = if run.rolling_back { "A rollback" } else { "A run" };
+    let host = run.runner.as_ref().map(|it| format!(" on {}", it.host)).unwrap_or_default();
+    printable(&format!("{what} is in progress, by {}{host}.", short_username(&run.user)))
+        .into_owned()
+}
+
+/// Reads the ledger, and waits briefly for its open entries to settle. Call it before reading the
+/// cluster: only entries that were settled by then are safe to acknowledge.
 pub async fn settled_ledger(storage: &ConfigMaps) -> Result<LedgerView, LedgerError> {
     let mut journal = Journal::read(storage.clone()).await?;
     let (recorded, deadline) = (journal.head().header.seq, Instant::now() + SETTLING);
@@ -81,19 +85,56 @@ pub async fn settled_ledger(storage: &ConfigMaps) -> Result<LedgerView, LedgerEr
 #[derive(Clone, Copy)]
 pub struct StateChecker<'a> {
     pub api: &'a Api,
-    pub storage: &'a ConfigMaps,
     pub stack: &'a Stack,
-    pub ledger: &'a LedgerView,
     pub progress: Progress<'a>,
-    /// The one Helm release to look at, as `NAMESPACE/NAME`, if not the whole stack.
+    /// The one release to look at, as `NAMESPACE/NAME`, if not the whole stack.
     pub release: Option<&'a str>,
 }
 
-impl StateChecker<'_> {
-    /// Also gives each of the state's resources the namespace that its kind calls for, and marks
-    /// those that were checked.
+impl<'a> StateChecker<'a> {
+    /// Checks the whole stack, and reports no progress.
+    pub fn new(api: &'a Api, stack: &'a Stack) -> Self {
+        Self { api, stack, progress: &|_, _| (), release: None }
+    }
+
+    fn storage(&self) -> ConfigMaps {
+        ConfigMaps::new(self.api.clone(), &self.stack.ledger_namespace, &self.stack.name)
+    }
+
+    pub async fn ledger(&self) -> Result<LedgerView, CheckError> {
+        Ok(settled_ledger(&self.storage()).await?)
+    }
+
+    /// Checks a state that the user supplied. Without one, it checks the stack's releases if they are
+    /// its state and `may_read_releases`, and otherwise reports what is unacknowledged.
+    pub async fn check_supplied(
+        &self,
+        mut state: Option<StateExport>,
+        providers: &[String],
+        may_read_releases: bool,
+    ) -> Result<Check, CheckError> {
+        let (ledger, mut trust) = (self.ledger().await?, Trust::Named(providers));
+        if state.is_none() && may_read_releases && tools::of(self.stack).state_is_releases() {
+            (state, trust) = (state_of_releases(self.api, self.stack, &ledger).await?, Trust::All);
+        }
+        self.check(CheckInput { ledger, state }, trust).await
+    }
+
+    pub async fn check(
+        &self,
+        CheckInput { ledger, mut state }: CheckInput,
+        trust: Trust<'_>,
+    ) -> Result<Check, CheckError> {
+        let assessment =
+            Box::pin(self.assess(&ledger, state.as_mut().map(|it| &mut it.state), trust)).await?;
+        Ok(Check { ledger, state, assessment })
+    }
+
+    /// Compares `given` with the cluster. It also gives each of the state's resources the namespace
+    /// that its kind calls for, and marks those that were checked.
     pub async fn assess(
         &self,
+        ledger: &LedgerView,
         mut given: Option<&mut ToolState>,
         trust: Trust<'_>,
     ) -> Result<Assessment, CheckError> {
@@ -113,7 +154,7 @@ impl StateChecker<'_> {
             .flat_map(|state| &state.resources)
             .filter(|recorded| recorded.role != Role::Stuck);
         let objects = resources.filter(|recorded| !recorded.is_release());
-        let owned = self.ledger.owned().filter(|(_, ownership)| self.may_concern(ownership));
+        let owned = ledger.owned().filter(|(_, ownership)| self.may_concern(ownership));
         let owned = owned.map(|(id, _)| id).filter(|_| state.is_some());
         let mut seen = HashSet::new();
         let wanted = objects.map(|recorded| &recorded.id).chain(owned);
@@ -124,9 +165,9 @@ impl StateChecker<'_> {
         objects::read(self, &discovery, &catalog, &wanted, &mut live).await?;
 
         // A write is recorded before it lands, so the history read now explains all that was seen.
-        let history = History::read(self.storage).await?;
+        let history = History::read(&self.storage()).await?;
         let evidence =
-            Evidence { release: self.release, ..Evidence::new(self.stack, self.ledger, &history) };
+            Evidence { release: self.release, ..Evidence::new(self.stack, ledger, &history) };
         if let Some(state) = state {
             self.read_releases(&evidence, state, &mut live).await?;
         }
@@ -155,7 +196,7 @@ impl StateChecker<'_> {
         self.release.is_none() || !is_of_releases || ownership.mark.as_deref() == self.release
     }
 
-    /// Reads where the Helm releases that matter stand. Those inside `state` have their objects
+    /// Reads where the releases that matter stand. Those inside `state` have their objects
     /// checked too, if something may have come between them and the cluster.
     async fn read_releases(
         &self,
@@ -198,7 +239,7 @@ impl StateChecker<'_> {
             };
             let checker = StateChecker { release: Some(&address), ..*self };
             let Assessment { findings, lags, .. } =
-                Box::pin(checker.assess(Some(&mut state), Trust::All)).await?;
+                Box::pin(checker.assess(evidence.ledger, Some(&mut state), Trust::All)).await?;
             let objects = findings
                 .into_iter()
                 .zip(&lags)

@@ -32,8 +32,9 @@ use tokio_util::sync::CancellationToken;
 pub use self::interrupts::Interrupts;
 use self::job::{Job, Recipients};
 use self::witness::Witness;
-pub(super) use self::witness::{HEARTBEAT, doing};
+pub(super) use self::witness::doing;
 use crate::client::requests::RunLock;
+use crate::drift::repair::Reporter;
 use crate::ledger::ToolProcess;
 use crate::tools::driver::{Command, Driver, Output};
 use crate::tools::state::max_size;
@@ -85,7 +86,7 @@ pub struct Supervisor {
     /// Cancelled when the Lease is lost.
     pub lost: CancellationToken,
     pub lease: Duration,
-    pub say: Rc<dyn Fn(&str)>,
+    say: Rc<dyn Fn(&str)>,
     /// Where the tool's processes are noted.
     log: watch::Sender<Vec<ToolProcess>>,
 }
@@ -95,8 +96,9 @@ impl Supervisor {
         interrupts: Interrupts,
         run_lock: &RunLock,
         lease: Duration,
-        say: Rc<dyn Fn(&str)>,
+        reporter: Rc<dyn Reporter>,
     ) -> Self {
+        let say = Rc::new(move |text: &str| reporter.say(text));
         Self { interrupts, lost: run_lock.lost(), lease, say, log: run_lock.tools().clone() }
     }
 

@@ -3,18 +3,16 @@
 use std::collections::{HashMap, HashSet};
 use std::iter;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use nix::unistd::Pid;
 use tokio::sync::watch;
 
 use super::Ending;
 use super::family::{Family, command_of, parent_of, processes};
+use crate::drift::repair::HEARTBEAT;
 use crate::ledger::{ToolEnd, ToolProcess};
 use crate::tools::driver::Driver;
 use crate::tools::{self, Plugin};
-
-/// How often it is noted that a tool which shows no other sign of work is still there.
-pub(in crate::client::run) const HEARTBEAT: SignedDuration = SignedDuration::from_secs(1);
 
 pub struct Witness<'a> {
     driver: &'a dyn Driver,

@@ -1,5 +1,5 @@
-//! Checks and repairs in rounds. One repair can bring another lag to light, and a write that a
-//! killed tool had sent may land meanwhile.
+//! Checks and repairs in rounds. One repair can reveal another lag, and a write that a killed tool
+//! had sent may land in the meantime.
 
 use std::collections::HashSet;
 use std::fs;
@@ -7,13 +7,14 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use super::{Leave, Reading, StateRepairer, is_break_glass};
+use super::error::{Obstacle, RepairError};
+use super::fields::release_fields;
+use super::repairer::{RepairMode, StateRepairer};
 use crate::api::Via;
-use crate::client::run::RunError;
-use crate::drift::assessment::Assessment;
-use crate::drift::check::{self, Check, CheckError};
+use crate::drift::assessment::{Assessment, Finding};
+use crate::drift::check::{Check, CheckInput};
 use crate::tools;
-use crate::tools::driver::{DriverError, Repair, Shell as _, StateExport};
+use crate::tools::driver::{DriverError, Repair, StateExport};
 use crate::tools::releases::ReleaseError;
 use crate::tools::state::LagKind;
 
@@ -23,35 +24,36 @@ const DELETION: Duration = Duration::from_secs(30);
 
 impl StateRepairer<'_> {
     /// Returns the last check, which is of the state as it is left.
-    pub(super) async fn mend(
+    pub(super) async fn repair_in_rounds(
         &self,
         mut check: Check,
-        leave: Leave,
+        mode: RepairMode,
         earlier: Option<&StateExport>,
-    ) -> Result<Check, RunError> {
+    ) -> Result<Check, RepairError> {
         let kept = if earlier.is_none() { self.kept_before_rollback(&check) } else { None };
         let (earlier, deadline) = (earlier.or(kept.as_ref()), Instant::now() + DELETION);
         for round in 0..ROUNDS {
             check = self.await_deletions(check, deadline).await?;
-            let is_held_up = |Assessment { findings, fixes, .. }: &Assessment| {
-                leave == Leave::Repair && findings.iter().chain(fixes).any(is_break_glass)
+            let is_blocked = |Assessment { findings, fixes, .. }: &Assessment| {
+                mode == RepairMode::AllOrNothing
+                    && findings.iter().chain(fixes).any(Finding::is_break_glass)
             };
-            if !is_held_up(&check.assessment) {
+            if !is_blocked(&check.assessment) {
                 check = self.name_orphans(check, earlier).await?;
             }
-            if is_held_up(&check.assessment) {
+            if is_blocked(&check.assessment) {
                 break;
             }
-            match self.repair(&mut check, leave, earlier, round == 0).await {
-                Ok(true) | Err(RunError::StateChecker(CheckError::Moved(_))) => {}
-                Err(RunError::StateChecker(CheckError::Release(
-                    error @ ReleaseError::Moved(_),
-                ))) => {
+            match self.repair(&mut check, mode, earlier, round == 0).await {
+                Ok(true) | Err(RepairError::ObjectMoved(_)) => {}
+                Err(RepairError::Release(error @ ReleaseError::Moved(_))) => {
                     self.reporter.say(&format!("The repair stopped: {error}."));
                     return self.assess_with_claims(self.read().await?).await;
                 }
                 Ok(false) => break,
-                Err(RunError::Driver(DriverError::Unable(why))) => {
+                Err(
+                    why @ (RepairError::Stopped(_) | RepairError::Driver(DriverError::Unable(_))),
+                ) => {
                     self.reporter.say(&format!("The repair stopped: {why}"));
                     return self.assess_with_claims(self.read().await?).await;
                 }
@@ -67,18 +69,22 @@ impl StateRepairer<'_> {
         let entries = check.assessment.findings.iter().flat_map(|finding| &finding.entries);
         let latest = entries.filter(|it| it.via == Via::Rollback).max_by_key(|it| it.seq)?;
         let text = fs::read_to_string(self.backups.before_deploy(latest.deploy?)?).ok()?;
-        tools::read_export(text, self.stack.spec.tool).ok()
+        tools::read_export(text, self.checker.stack.spec.tool).ok()
     }
 
-    async fn await_deletions(&self, mut check: Check, until: Instant) -> Result<Check, RunError> {
+    async fn await_deletions(
+        &self,
+        mut check: Check,
+        until: Instant,
+    ) -> Result<Check, RepairError> {
         if let Some(object) = check.terminating().filter(|_| Instant::now() < until) {
             self.reporter.say(&format!("Waiting for {object} to be deleted."));
         }
         while check.terminating().is_some() && Instant::now() < until {
             sleep(Duration::from_millis(500)).await;
-            self.shell().ensure_uninterrupted()?;
-            let ledger = self.ledger().await?;
-            check = self.assess(Reading { ledger, snapshot: check.state }).await?;
+            self.host.ensure_uninterrupted()?;
+            let ledger = self.checker.ledger().await?;
+            check = self.assess(CheckInput { ledger, state: check.state }).await?;
         }
         Ok(check)
     }
@@ -87,32 +93,33 @@ impl StateRepairer<'_> {
         &self,
         mut check: Check,
         earlier: Option<&StateExport>,
-    ) -> Result<Check, RunError> {
+    ) -> Result<Check, RepairError> {
         let mut lags = check.assessment.lags.iter();
         let is_needed = check.assessment.lacks_a_release
             || lags.any(|lag| lag.kind == LagKind::Orphan && lag.resource.is_none());
-        let parts = self.toolkit.driver.as_ref().zip(check.state.as_mut());
-        let Some((driver, snapshot)) = parts.filter(|_| is_needed) else { return Ok(check) };
-        driver.name_orphans(&self.shell(), snapshot, earlier)?;
-        Ok(self.assess(Reading { ledger: check.ledger, snapshot: check.state }).await?)
+        let parts = self.tool.driver.as_ref().zip(check.state.as_mut());
+        let Some((driver, export)) = parts.filter(|_| is_needed) else { return Ok(check) };
+        driver.name_orphans(self.host, export, earlier)?;
+        Ok(self.assess(CheckInput { ledger: check.ledger, state: check.state }).await?)
     }
 
     /// Returns whether it changed anything.
     async fn repair(
         &self,
         Check { ledger, state, assessment }: &mut Check,
-        leave: Leave,
+        mode: RepairMode,
         earlier: Option<&StateExport>,
         is_first: bool,
-    ) -> Result<bool, RunError> {
+    ) -> Result<bool, RepairError> {
         let spared = assessment.findings.iter();
-        let spared = spared.filter(|it| leave != Leave::RevertBreakGlass && is_break_glass(it));
+        let spared =
+            spared.filter(|it| mode != RepairMode::RevertBreakGlass && it.is_break_glass());
         let spared: HashSet<_> = spared.map(|finding| finding.object.key()).collect();
         let mut lags = assessment.lags.clone();
         lags.retain(|lag| !spared.contains(&lag.object.key()));
         assessment.conflicts.retain(|conflict| !spared.contains(&conflict.object.key()));
 
-        let parts = self.toolkit.driver.as_ref().zip(state.as_ref());
+        let parts = self.tool.driver.as_ref().zip(state.as_ref());
         let is_untidy = parts.is_some_and(|(driver, current)| driver.is_untidy(current, earlier));
         let had_unlocked = self.has_unlocked.take();
         let is_wanted = had_unlocked || !lags.is_empty() || is_untidy;
@@ -120,14 +127,11 @@ impl StateRepairer<'_> {
         let has_work = !lags.is_empty() || !assessment.conflicts.is_empty();
         let is_several =
             |it: &StateExport| it.state.is_releases() && it.state.identity.name.is_none();
-        if has_work && self.toolkit.release().is_none() && state.as_ref().is_some_and(is_several) {
-            let why = "the stack has several releases, and nothing says which is this run's. Name \
-                it in the command, or for a wrapper with --tool-command.";
-            return Err(DriverError::Unable(why.to_owned()).into());
+        if has_work && self.tool.release().is_none() && state.as_ref().is_some_and(is_several) {
+            return Err(Obstacle::AmbiguousRelease.into());
         }
         if !lags.is_empty() && parts.is_none() {
-            let why = "it takes the tool itself. Say what the wrapper runs with --tool-command.";
-            return Err(DriverError::Unable(why.to_owned()).into());
+            return Err(Obstacle::NoDriver.into());
         }
         if let Some((_, current)) = parts.filter(|_| is_first || !lags.is_empty()) {
             self.back_up(current)?;
@@ -135,8 +139,8 @@ impl StateRepairer<'_> {
 
         let mut done = Vec::new();
         if !assessment.conflicts.is_empty() {
-            self.shell().ensure_uninterrupted()?;
-            for object in check::release_fields(self.api, &assessment.conflicts).await? {
+            self.host.ensure_uninterrupted()?;
+            for object in release_fields(self.checker.api, &assessment.conflicts).await? {
                 self.reporter.say(&format!("The fields of {object} are the tool's again."));
             }
         }
@@ -148,7 +152,7 @@ impl StateRepairer<'_> {
             done = self.record_releases(ledger, &current.state, &lags).await?;
             if done.is_empty() {
                 let repair = Repair { current, lags: &lags, earlier };
-                done = driver.repair(&self.shell(), &repair)?;
+                done = driver.repair(self.host, &repair)?;
             } else if had_unlocked && !current.state.is_releases() {
                 self.has_unlocked.set(true);
             }

@@ -1,20 +1,16 @@
 //! `driftgate adopt`
 
-mod names;
-mod state;
-
 use std::io::{self, IsTerminal as _};
 use std::path::PathBuf;
 
 use clap::Args;
 
-pub use self::names::Kinds;
 use super::output::{self, Format};
-use super::{Cluster, Error, state_file, values};
+use super::{Cluster, Error, values};
 use crate::api::{Action, Extent, MAX_TARGETS};
+use crate::client::adopt::{self, Source};
 use crate::client::requests;
 use crate::k8s::Api;
-use crate::tools;
 
 #[derive(Args)]
 pub struct Options {
@@ -40,23 +36,15 @@ pub struct Options {
 
 pub async fn run(cluster: &Cluster, options: &Options) -> Result<(), Error> {
     let api = cluster.connect().await?;
-    let (stack, kinds) = (cluster.stack(&api, &options.stack).await?, Kinds::read(&api).await?);
-    let objects = if let Some(path) = &options.state {
-        let (state, _) = state_file::read(path)?;
-        state.check(&stack).map_err(state_file::about(path))?;
-        state::objects(&api, &stack, &kinds, state, &options.provider).await?
-    } else if !options.objects.is_empty() {
-        let extent = if options.part { Extent::Part } else { Extent::Whole };
-        let named = options.objects.iter().map(|text| Ok((kinds.object(text)?, extent)));
-        named.collect::<Result<_, Error>>()?
-    } else if tools::of(&stack).state_is_releases() {
-        state::objects_of_releases(&api, &stack, &kinds).await?
-    } else {
-        return Err(Error::Other("say what to adopt: --state FILE, or objects by name".to_owned()));
+    let stack = cluster.stack(&api, &options.stack).await?;
+    let extent = if options.part { Extent::Part } else { Extent::Whole };
+    let source = match &options.state {
+        Some(path) => Source::State { path, providers: &options.provider },
+        None if options.objects.is_empty() => Source::Releases,
+        None => Source::Named { objects: &options.objects, extent },
     };
-    if objects.is_empty() {
-        return Err(Error::Other(format!("found nothing for stack {} to adopt", stack.name)));
-    }
+    let warn = |text: &str| output::note(&format!("warning: {text}"));
+    let objects = adopt::objects(&api, &stack, source, &warn).await?;
     let total = objects.len();
     request(cluster, &api, &stack.name, Action::Adopt { objects }, total, options.output).await
 }
@@ -86,6 +74,6 @@ pub async fn request(
     }
     match answer.skipped.len() {
         0 => Ok(()),
-        count => Err(Error::Other(format!("skipped {count} of {total} objects"))),
+        count => Err(Error::Skipped { count, total }),
     }
 }

@@ -1,8 +1,5 @@
 //! `driftgate run`
 
-mod console;
-mod tool;
-
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -11,12 +8,12 @@ use std::time::Duration;
 
 use clap::Args;
 
-pub use self::console::Console;
-pub use self::tool::{ToolFlags, command};
+use super::console::Console;
+use super::state_flags::StateFlags;
 use super::{Cluster, Error, Exit, values};
-use crate::api::Runner;
-use crate::client::requests::{Patience, Purpose, RunLock};
-use crate::client::run::{self, Deployment, Interrupts, Origin, Reporter as _, RunOptions};
+use crate::client::requests::Patience;
+use crate::client::run::{self, RunOptions};
+use crate::tools::driver::Command;
 
 #[derive(Args)]
 #[command(after_help = "It exits with the command's code, or 128 plus the signal that ended it. \
@@ -45,7 +42,7 @@ pub struct Options {
     #[arg(long, value_name = "FILE")]
     summary: Option<PathBuf>,
     #[command(flatten)]
-    tool: ToolFlags,
+    state: StateFlags,
     /// The tool's command, as you would run it
     #[arg(last = true, required = true, value_name = "COMMAND")]
     command: Vec<OsString>,
@@ -73,51 +70,21 @@ async fn deploy(
 ) -> Result<(u8, Option<Error>), Error> {
     let api = cluster.connect().await?;
     let stack = cluster.stack(&api, &options.stack).await?;
-    if options.rollback_on_failure && stack.spec.rollback.is_none() {
-        return Err(Error::Other(format!(
-            "stack {} cannot roll back, so nothing was run. Set `rollback: {{}}` in its spec",
-            stack.name
-        )));
-    }
-    let command = tool::command(&options.command);
-    let toolkit = options.tool.toolkit(&stack, &command)?;
     let run_options = RunOptions {
         repair: options.repair || options.revert_break_glass,
         revert_break_glass: options.revert_break_glass,
         rollback_on_failure: options.rollback_on_failure,
+        patience: match options.wait {
+            Some(limit) => Patience::Until(limit),
+            None if options.repair => Patience::ForTheDead,
+            None => Patience::None,
+        },
+        lease: options.lease_duration,
+        state: options.state.options(),
     };
-    let patience = match options.wait {
-        Some(limit) => Patience::Until(limit),
-        None if options.repair => Patience::ForTheDead,
-        None => Patience::None,
-    };
-
-    let Origin { commit, link } = Origin::of(|name| std::env::var(name).ok());
-    let runner = Runner {
-        commit,
-        link,
-        checking: true,
-        release: toolkit.release(),
-        ..Runner::here(options.lease_duration)
-    };
-    let interrupts = listen()?;
-    let (namespace, stop) = (&cluster.ledger_namespace, interrupts.stop());
-    let waiting = |holder: &str| console.say(&format!("Waiting: {holder}"));
-    let opening =
-        RunLock::open(&api, namespace, &stack.name, Purpose::Deploy, runner, patience, waiting);
-    let Some(run_lock) = stop.run_until_cancelled(opening).await.transpose()? else {
-        console.say("The run was cancelled before it began.");
-        return Ok((interrupts.first().map_or(1, run::code_of), None));
-    };
-
-    let supervisor = console.supervisor(interrupts, &run_lock, options.lease_duration);
-    let repairer = options.tool.repairer(&api, &stack, toolkit, supervisor, console);
-    let (code, error) = Deployment::new(repairer, run_lock, run_options).carry_out(&command).await;
+    let command = Command::of(options.command.clone());
+    let (code, error) = run::deploy(&api, &stack, &command, run_options, console.clone()).await?;
     Ok((code, error.map(Error::from)))
-}
-
-pub fn listen() -> Result<Interrupts, Error> {
-    Interrupts::listen().map_err(|error| Error::Other(format!("failed to catch signals: {error}")))
 }
 
 #[derive(Args)]

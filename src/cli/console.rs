@@ -5,15 +5,13 @@ use std::fmt::Write as _;
 use std::fs::File;
 use std::io::Write as _;
 use std::path::Path;
-use std::rc::Rc;
-use std::time::Duration;
 
-use crate::cli::status::{Report, markdown, text};
-use crate::cli::words::BOLD;
-use crate::cli::{Error, output, rollback};
-use crate::client::requests::RunLock;
-use crate::client::run::{Interrupts, Reporter, Supervisor};
+use super::status::{Report, markdown, text};
+use super::words::BOLD;
+use super::{Error, output, rollback_text};
+use crate::client::run::RunReporter;
 use crate::drift::check::Check;
+use crate::drift::repair::Reporter;
 use crate::object::printable;
 use crate::rollback::{Outcome, Plan};
 
@@ -24,7 +22,7 @@ pub struct Console {
     stack: String,
     summary: Option<File>,
     /// For the summary, as Markdown: all that was said, and the latest status.
-    story: RefCell<String>,
+    messages: RefCell<String>,
     status: RefCell<String>,
 }
 
@@ -32,23 +30,14 @@ impl Console {
     /// The summary is opened now, so that a wrong path costs no deploy.
     pub fn new(stack: &str, summary: Option<&Path>) -> Result<Self, Error> {
         let open = |path: &Path| {
-            File::options().create(true).append(true).open(path).map_err(|error| {
-                Error::Other(format!("failed to open {}: {error}", path.display()))
-            })
+            File::options()
+                .create(true)
+                .append(true)
+                .open(path)
+                .map_err(|source| Error::Summary { path: path.to_owned(), source })
         };
         let (stack, summary) = (stack.to_owned(), summary.map(open).transpose()?);
-        Ok(Self { stack, summary, story: RefCell::default(), status: RefCell::default() })
-    }
-
-    pub fn supervisor(
-        self: &Rc<Self>,
-        interrupts: Interrupts,
-        run_lock: &RunLock,
-        lease: Duration,
-    ) -> Supervisor {
-        let console = Rc::clone(self);
-        let say = Rc::new(move |text: &str| console.say(text));
-        Supervisor::new(interrupts, run_lock, lease, say)
+        Ok(Self { stack, summary, messages: RefCell::default(), status: RefCell::default() })
     }
 
     pub fn finish(&self, code: u8, error: Option<&Error>) {
@@ -60,11 +49,11 @@ impl Console {
         let Some(mut file) = self.summary.as_ref() else { return };
         let verdict =
             if code == 0 { "succeeded".to_owned() } else { format!("exited with {code}") };
-        let (story, status) = (self.story.borrow(), self.status.borrow());
+        let (messages, status) = (self.messages.borrow(), self.status.borrow());
         let page = format!(
             "\n## driftgate run\n\nThe run on stack {} {verdict}.\n\n{}\n{}",
             self.stack,
-            shortened(&story),
+            shortened(&messages),
             shortened(&status)
         );
         if let Err(error) = file.write_all(page.as_bytes()) {
@@ -73,14 +62,14 @@ impl Console {
     }
 
     fn record(&self, text: &str) {
-        let _ = writeln!(self.story.borrow_mut(), "- {}", markdown::prose(text));
+        let _ = writeln!(self.messages.borrow_mut(), "- {}", markdown::prose(text));
     }
 
     fn show(&self, text: &str) {
         print(text);
         let plain = anstream::adapter::strip_str(text).to_string();
         for line in plain.lines().filter(|line| !line.trim().is_empty()) {
-            let _ = writeln!(self.story.borrow_mut(), "  - {}", markdown::prose(line.trim()));
+            let _ = writeln!(self.messages.borrow_mut(), "  - {}", markdown::prose(line.trim()));
         }
     }
 }
@@ -109,14 +98,16 @@ impl Reporter for Console {
         print(&format!("{BOLD}driftgate:{BOLD:#} {}", text::render(&report)));
         self.status.replace(markdown::render(&report));
     }
+}
 
+impl RunReporter for Console {
     fn plan(&self, plan: &Plan) {
-        self.show(&rollback::text::plan(plan));
+        self.show(&rollback_text::plan(plan));
     }
 
     fn outcome(&self, outcome: &Outcome) {
         // A run says that last, where it is not lost among the repairs.
         let warning = format!("{}\n", Outcome::WARNING);
-        self.show(rollback::text::outcome(outcome).trim_end_matches(&warning));
+        self.show(rollback_text::outcome(outcome).trim_end_matches(&warning));
     }
 }

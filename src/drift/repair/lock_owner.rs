@@ -1,15 +1,18 @@
-//! Whose a lock is. To lift a live tool's would let two of them write one state.
+//! Decides whether a lock belongs to a dead run. Lifting a live tool's lock would let two tools
+//! write one state.
 //!
 //! That a lock was taken while a run lived proves nothing. It must name the run or one of its
 //! processes, or the run must have seen its tool hold such a lock and die.
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::process::HEARTBEAT;
 use crate::api::Deploy;
 use crate::ledger::{DeadRun, ToolEnd, ToolProcess};
 use crate::object::printable;
 use crate::tools::driver::{Holder, Lock};
+
+/// How often a run notes that its tool is still alive, if the tool shows no other sign of work.
+pub const HEARTBEAT: SignedDuration = SignedDuration::from_secs(1);
 
 /// Some tools note the time to the second only.
 const ROUNDING: SignedDuration = SignedDuration::from_secs(1);

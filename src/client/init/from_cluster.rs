@@ -5,11 +5,10 @@ use std::collections::BTreeSet;
 use futures::{StreamExt as _, stream};
 use serde_json::{Value, json};
 
-use super::Options;
-use super::sketch::Sketch;
+use super::InitError;
+use super::draft::StackDraft;
 use crate::api::{Stack, ToolName};
-use crate::cli::Error;
-use crate::cli::adopt::Kinds;
+use crate::client::kinds::Kinds;
 use crate::k8s::{Api, ApiError, Collection};
 use crate::object::{Object, ObjectRef};
 use crate::tools;
@@ -29,9 +28,14 @@ impl Found {
     }
 }
 
-pub async fn sketch(api: &Api, ledger_namespace: &str, options: &Options) -> Result<Sketch, Error> {
-    let tools = recognisable_tools().filter(|tool| options.tool.is_none_or(|only| only == *tool));
-    let probes = tools.map(|tool| probe(tool, &options.namespace, ledger_namespace));
+pub async fn draft(
+    api: &Api,
+    ledger_namespace: &str,
+    only: Option<ToolName>,
+    namespaces: &[String],
+) -> Result<StackDraft, InitError> {
+    let tools = recognisable_tools().filter(|tool| only.is_none_or(|only| only == *tool));
+    let probes = tools.map(|tool| probe(tool, namespaces, ledger_namespace));
     let probes = probes.collect::<Result<Vec<_>, _>>()?;
 
     let mut collections = Vec::new();
@@ -39,8 +43,8 @@ pub async fn sketch(api: &Api, ledger_namespace: &str, options: &Options) -> Res
         if !probes.iter().any(|probe| probe.covers_kind(&kind.group, &kind.kind)) {
             continue;
         }
-        if resource.namespaced && !options.namespace.is_empty() {
-            collections.extend(options.namespace.iter().map(|name| resource.within(Some(name))));
+        if resource.namespaced && !namespaces.is_empty() {
+            collections.extend(namespaces.iter().map(|name| resource.within(Some(name))));
         } else {
             collections.push(resource.within(None));
         }
@@ -58,13 +62,16 @@ pub async fn sketch(api: &Api, ledger_namespace: &str, options: &Options) -> Res
     let caveat = unreadable.first().map(|error| {
         format!("{} of {} lists failed, the first as {error}", unreadable.len(), collections.len())
     });
-    let tool = choose(&found, &options.namespace)
-        .map_err(|problem| Error::Other(format!("{problem}{}", suffix(caveat.as_deref()))))?;
+    let tool = match *tools_of(&found, namespaces) {
+        [] => return Err(InitError::NoTool { caveat }),
+        [only] => only,
+        ref several => return Err(InitError::SeveralTools { tools: several.to_vec(), caveat }),
+    };
     found.retain(|found| found.tool == tool);
-    let mut sketch = outline(tool, &found);
-    sketch.namespaces.extend(options.namespace.iter().cloned());
-    sketch.remarks.extend(caveat);
-    Ok(sketch)
+    let mut draft = draft_of(tool, &found);
+    draft.namespaces.extend(namespaces.iter().cloned());
+    draft.remarks.extend(caveat);
+    Ok(draft)
 }
 
 /// The tools that can be told by the field managers of their objects.
@@ -72,18 +79,18 @@ fn recognisable_tools() -> impl Iterator<Item = ToolName> {
     tools::TOOLS.iter().filter(|tool| !tool.field_managers().is_empty()).map(|tool| tool.name())
 }
 
-fn suffix(caveat: Option<&str>) -> String {
-    caveat.map(|caveat| format!(". {caveat}")).unwrap_or_default()
-}
-
 /// The widest stack of a tool, which would own all that is looked for.
-fn probe(tool: ToolName, namespaces: &[String], ledger_namespace: &str) -> Result<Stack, Error> {
+fn probe(
+    tool: ToolName,
+    namespaces: &[String],
+    ledger_namespace: &str,
+) -> Result<Stack, InitError> {
     let namespaces = if namespaces.is_empty() { json!(["*"]) } else { json!(namespaces) };
     let spec =
         json!({"tool": tool, "namespaces": namespaces, "deployers": [], "clusterScoped": true});
     let resource = serde_json::from_value(json!({"metadata": {}, "spec": spec}));
-    let resource = resource.map_err(|error| Error::Other(error.to_string()))?;
-    Stack::new(resource, ledger_namespace).map_err(|error| Error::Other(error.to_string()))
+    let resource = resource.map_err(|error| InitError::Scope(error.into()))?;
+    Stack::new(resource, ledger_namespace).map_err(|error| InitError::Scope(error.into()))
 }
 
 async fn look(api: &Api, from: &Collection, probes: &[Stack]) -> Result<Vec<Found>, ApiError> {
@@ -109,22 +116,14 @@ async fn look(api: &Api, from: &Collection, probes: &[Stack]) -> Result<Vec<Foun
 }
 
 /// A cluster-scoped object says nothing of who deploys to the namespaces that were asked for.
-fn choose(found: &[Found], namespaces: &[String]) -> Result<ToolName, String> {
-    let telling =
+fn tools_of(found: &[Found], namespaces: &[String]) -> Vec<ToolName> {
+    let relevant =
         || found.iter().filter(|found| namespaces.is_empty() || found.is_in_a_namespace());
-    let tools = recognisable_tools().filter(|tool| telling().any(|found| found.tool == *tool));
-    match *tools.collect::<Vec<_>>() {
-        [] => Err("found no object that the tool manages; try --state".to_owned()),
-        [only] => Ok(only),
-        ref several => {
-            let names: Vec<_> = several.iter().map(ToString::to_string).collect();
-            Err(format!("found objects of {}; choose with --tool or --namespace", names.join(", ")))
-        }
-    }
+    recognisable_tools().filter(|tool| relevant().any(|found| found.tool == *tool)).collect()
 }
 
-fn outline(tool: ToolName, found: &[Found]) -> Sketch {
-    let mut sketch = Sketch::new(tool);
+fn draft_of(tool: ToolName, found: &[Found]) -> StackDraft {
+    let mut draft = StackDraft::new(tool);
     let marks = found
         .iter()
         .filter(|found| found.is_in_a_namespace())
@@ -132,20 +131,20 @@ fn outline(tool: ToolName, found: &[Found]) -> Sketch {
     let marks: BTreeSet<_> = marks.collect();
     for found in found {
         if found.mark.as_deref().is_none_or(|mark| marks.is_empty() || marks.contains(mark)) {
-            sketch.cover(&found.id);
+            draft.cover(&found.id);
         }
     }
     match *Vec::from_iter(marks) {
-        [] => sketch.remarks.push(
+        [] => draft.remarks.push(
             "Objects name their tool, not their stack, so this may take in several stacks. \
              `driftgate init --state FILE` is exact."
                 .to_owned(),
         ),
-        [only] => sketch.state.name = Some(only.to_owned()),
-        ref several => sketch.remarks.push(format!(
+        [only] => draft.state.name = Some(only.to_owned()),
+        ref several => draft.remarks.push(format!(
             "This takes in {}. To guard one alone, set spec.state.name to it.",
             several.join(", ")
         )),
     }
-    sketch
+    draft
 }

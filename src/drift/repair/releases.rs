@@ -1,15 +1,15 @@
-//! Helm's releases under a run: correcting their records, and undoing the run's own failed upgrade.
+//! Releases under a run: corrects their records, and undoes the run's own failed upgrade.
 
 use std::collections::BTreeMap;
 
-use super::StateRepairer;
+use super::error::{Obstacle, RepairError, how_to_free};
+use super::record::{record, repair_release};
+use super::repairer::StateRepairer;
 use crate::api::Via;
-use crate::client::run::RunError;
 use crate::drift::check::Check;
 use crate::ledger::LedgerView;
-use crate::object::shell_word;
 use crate::tools;
-use crate::tools::driver::{DriverError, Shell as _, StateExport};
+use crate::tools::driver::{DriverError, StateExport};
 use crate::tools::releases::{
     FailedUpgrade, NotUndone, ReleaseRevision, ReleaseStatus, ReleaseStore as _, UndoError,
 };
@@ -22,24 +22,23 @@ impl StateRepairer<'_> {
         ledger: &LedgerView,
         state: &ToolState,
         lags: &[Lag],
-    ) -> Result<Vec<String>, RunError> {
+    ) -> Result<Vec<String>, RepairError> {
         let mut releases = BTreeMap::<_, Vec<_>>::new();
         for lag in lags {
             if let Some(release) = tools::release_tool().lagging_release(state, lag) {
                 releases.entry(release).or_default().push(lag);
             }
         }
-        let (storage, mut steps) = (self.storage(), Vec::new());
-        let checker = self.checker(&storage, ledger, None);
+        let mut steps = Vec::new();
         for (mut release, lags) in releases {
-            self.shell().ensure_uninterrupted()?;
+            self.host.ensure_uninterrupted()?;
             if lags.iter().any(|lag| tools::release_tool().is_held(lag)) {
                 self.ensure_abandoned(state, &release).await?;
             }
             steps.extend(if state.is_releases() {
-                checker.record(&mut release, &lags).await?
+                record(self.checker, &mut release, &lags).await?
             } else {
-                checker.repair_release(&release).await?.steps
+                repair_release(self.checker, ledger, &release).await?.steps
             });
         }
         Ok(steps)
@@ -50,59 +49,50 @@ impl StateRepairer<'_> {
         &self,
         state: &ToolState,
         lagging: &ReleaseRevision,
-    ) -> Result<(), RunError> {
-        let latest = tools::release_store().status(self.api, &lagging.address()).await?;
+    ) -> Result<(), RepairError> {
+        let latest = tools::release_store().status(self.checker.api, &lagging.address()).await?;
         let is_abandoned = |latest: ReleaseStatus| {
-            if let Some(command) = self.toolkit.release_command() {
+            if let Some(command) = self.tool.release_command() {
                 // A dead run's locks have been lifted, so this one was taken since.
                 return !command.is_blocked_by(&latest.status);
             }
             // The tool works on a release of its state only while it holds that state's lock, which
             // nobody does. An operation that anything else has begun may still be going.
             !state.is_releases()
-                && latest.status_writers.iter().any(|name| tools::is_tool(self.stack, name))
+                && latest.status_writers.iter().any(|name| tools::is_tool(self.checker.stack, name))
         };
         if latest.is_some_and(is_abandoned) {
             return Ok(());
         }
-        Err(DriverError::Unable(format!(
-            "something other than this run's tool is at work on release {lagging}, or was when it \
-             died. {}",
-            self.if_it_is_gone(lagging)
-        ))
+        Err(Obstacle::ReleaseInUse {
+            stack: self.checker.stack.name.clone(),
+            release: lagging.clone(),
+        }
         .into())
     }
 
-    /// Helm has no command that frees a release.
-    pub(super) fn name_the_way_out(&self, Check { state, assessment, .. }: &Check) {
+    /// Tells the user how to free each release that is stuck.
+    pub(super) fn explain_stuck_releases(&self, Check { state, assessment, .. }: &Check) {
         let held = assessment.lags.iter().filter(|lag| tools::release_tool().is_held(lag));
         let state = state.as_ref().map(|it| &it.state).filter(|it| it.is_releases());
         for release in held.filter_map(|lag| tools::release_tool().lagging_release(state?, lag)) {
-            self.reporter.say(&self.if_it_is_gone(&release));
+            self.reporter.say(&how_to_free(&self.checker.stack.name, &release));
         }
     }
 
-    fn if_it_is_gone(&self, release: &ReleaseRevision) -> String {
-        let (stack, release) = (&self.stack.name, shell_word(&release.to_string()));
-        format!(
-            "If you know that no Helm is running: driftgate repair --stack {stack} --record {release}"
-        )
-    }
-
-    /// If the run's own `helm upgrade` has failed, has Helm go back to what was live when the run
+    /// If the run's own upgrade has failed, has the tool go back to what was live when the run
     /// began, which `earlier` holds. Whatever is not undone is left for the repair to record.
-    pub(in crate::client::run) async fn undo_failed_upgrade(
+    pub async fn undo_failed_upgrade(
         &self,
         earlier: Option<&StateExport>,
         run: &str,
-    ) -> Result<(), RunError> {
+    ) -> Result<(), RepairError> {
         let history = |it: &StateExport| {
             it.state.resources.first().map(|it| tools::release_tool().history(it))
         };
         let earlier = earlier.filter(|it| history(it).is_some_and(|it| it.deployed.is_some()));
-        let command = self.toolkit.release_command().filter(|it| it.deploys());
-        let (Some(command), Some(earlier), Some(address)) =
-            (command, earlier, self.toolkit.release())
+        let command = self.tool.release_command().filter(|it| it.deploys());
+        let (Some(command), Some(earlier), Some(address)) = (command, earlier, self.tool.release())
         else {
             return Ok(());
         };
@@ -130,7 +120,7 @@ impl StateRepairer<'_> {
         };
         let prepared = match foreign {
             Some(finding) => Err(NotUndone::OtherWriter(finding.object.clone().into()).into()),
-            None => tools::release_store().prepare_undo(self.api, &self.shell(), upgrade).await,
+            None => tools::release_store().prepare_undo(self.checker.api, self.host, upgrade).await,
         };
         let rollback = match prepared {
             Ok(revision) => command.rollback(&lagging.namespace, &lagging.name, revision),
@@ -142,7 +132,7 @@ impl StateRepairer<'_> {
             Err(UndoError::Release(error)) => return Err(error.into()),
             Err(UndoError::Driver(error)) => return Err(error.into()),
         };
-        match self.shell().read(&rollback) {
+        match self.host.read(&rollback) {
             Ok(_) => self.reporter.say(&format!("Undid the failed upgrade: {rollback}")),
             Err(error @ DriverError::Failed { .. }) => {
                 self.reporter.say(&format!("The failed upgrade is not wholly undone: {error}"));

@@ -1,31 +1,92 @@
-//! The objects that a state gives a stack the right to.
+//! Works out which objects a stack is to adopt.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
-use super::Kinds;
+use super::kinds::{Kinds, ObjectNameError};
 use crate::api::{Extent, Stack};
-use crate::cli::{Error, output};
-use crate::drift::check::CheckError;
-use crate::k8s::Api;
+use crate::drift::state_file::{self, StateFileError};
+use crate::k8s::{Api, ApiError};
 use crate::object::{ObjectRef, printable};
 use crate::tools;
-use crate::tools::releases::ReleaseStore as _;
+use crate::tools::releases::{ReleaseError, ReleaseStore as _};
 use crate::tools::state::{Recorded, Role, ToolState};
 
 type Objects = Vec<(ObjectRef, Extent)>;
 
+#[derive(Debug, thiserror::Error)]
+pub enum AdoptError {
+    #[error(transparent)]
+    Api(#[from] ApiError),
+    #[error(transparent)]
+    Name(#[from] ObjectNameError),
+    #[error(transparent)]
+    Release(#[from] ReleaseError),
+    #[error(transparent)]
+    State(#[from] StateFileError),
+    #[error("the state has no provider {unknown}; it has: {}", known.join(", "))]
+    UnknownProvider { unknown: String, known: Vec<String> },
+    #[error("say what to adopt: --state FILE, or objects by name")]
+    NoSource,
+    #[error("found nothing for stack {stack} to adopt")]
+    NothingFound { stack: String },
+}
+
+pub enum Source<'a> {
+    /// The objects of a state file. If providers are named, only those that they deploy.
+    State {
+        path: &'a Path,
+        providers: &'a [String],
+    },
+    Named {
+        objects: &'a [String],
+        extent: Extent,
+    },
+    /// The objects of the stack's releases, if those are its state.
+    Releases,
+}
+
+/// `warn` is told of the objects that are left out.
 pub async fn objects(
     api: &Api,
     stack: &Stack,
-    kinds: &Kinds,
+    source: Source<'_>,
+    warn: &dyn Fn(&str),
+) -> Result<Objects, AdoptError> {
+    let kinds = Kinds::read(api).await?;
+    let objects = match source {
+        Source::State { path, providers } => {
+            let state = state_file::read(path, None)?.state;
+            state.check(stack).map_err(state_file::about(path))?;
+            in_scope(stack, &kinds, &of_state(api, stack, state, providers, warn).await?, warn)
+        }
+        Source::Named { objects, extent } => {
+            let named = objects.iter().map(|text| kinds.object(text).map(|id| (id, extent)));
+            named.collect::<Result<_, _>>()?
+        }
+        Source::Releases if tools::of(stack).state_is_releases() => {
+            in_scope(stack, &kinds, &of_releases(api, stack).await?, warn)
+        }
+        Source::Releases => return Err(AdoptError::NoSource),
+    };
+    if objects.is_empty() {
+        return Err(AdoptError::NothingFound { stack: stack.name.clone() });
+    }
+    Ok(objects)
+}
+
+async fn of_state(
+    api: &Api,
+    stack: &Stack,
     state: ToolState,
     chosen: &[String],
-) -> Result<Objects, Error> {
+    warn: &dyn Fn(&str),
+) -> Result<Vec<Recorded>, AdoptError> {
     let providers: BTreeSet<_> = state.resources.iter().map(|r| r.provider.clone()).collect();
     let names = Vec::from_iter(providers.iter().map(|p| p.name.as_str()).collect::<BTreeSet<_>>());
     if let Some(unknown) = chosen.iter().find(|name| !names.contains(&name.as_str())) {
-        let names = names.join(", ");
-        return Err(Error::Other(format!("the state has no provider {unknown}; it has: {names}")));
+        let known = names.into_iter().map(str::to_owned).collect();
+        return Err(AdoptError::UnknownProvider { unknown: unknown.clone(), known });
     }
 
     let mut resources = state.resources;
@@ -37,8 +98,8 @@ pub async fn objects(
     };
     let doubted = resources.extract_if(.., is_in_doubt).count();
     if doubted > 0 {
-        output::note(&format!(
-            "warning: left out {doubted} resources that have no uid and may be in another \
+        warn(&format!(
+            "left out {doubted} resources that have no uid and may be in another \
              cluster. Name this cluster's with --provider: {}",
             names.join(", ")
         ));
@@ -51,8 +112,8 @@ pub async fn objects(
         manager.is_some_and(|manager| !tools::is_tool(stack, manager))
     };
     for Recorded { id, manager, .. } in resources.extract_if(.., has_other_manager) {
-        output::note(&format!(
-            "warning: left out {id}, which is applied as the field manager {}. Add that to \
+        warn(&format!(
+            "left out {id}, which is applied as the field manager {}. Add that to \
              spec.fieldManagers, or {}",
             printable(&manager.unwrap_or_default()),
             remedy.unwrap_or_default()
@@ -65,45 +126,32 @@ pub async fn objects(
     });
     for (namespace, name) in releases.collect::<BTreeSet<_>>() {
         let is_it = |_: &str, release: &str| release == name;
-        resources.extend(released(api, Some(&namespace), is_it).await?);
+        resources
+            .extend(tools::release_store().deployed_objects(api, Some(&namespace), is_it).await?);
     }
-    Ok(in_scope(stack, kinds, &resources))
+    Ok(resources)
 }
 
 /// What the releases in the stack's namespaces hold, or the one that it is declared to be.
-pub async fn objects_of_releases(
-    api: &Api,
-    stack: &Stack,
-    kinds: &Kinds,
-) -> Result<Objects, Error> {
+async fn of_releases(api: &Api, stack: &Stack) -> Result<Vec<Recorded>, ReleaseError> {
     let is_own = |namespace: &str, name: &str| {
         stack.covers_namespace(namespace)
             && stack.mark().is_none_or(|own| tools::mark_names(&format!("{namespace}/{name}"), own))
     };
     let mut resources = Vec::new();
     if stack.has_patterns() {
-        resources = released(api, None, is_own).await?;
+        resources = tools::release_store().deployed_objects(api, None, is_own).await?;
     } else {
         for namespace in &stack.spec.namespaces {
-            resources.extend(released(api, Some(namespace), is_own).await?);
+            resources.extend(
+                tools::release_store().deployed_objects(api, Some(namespace), is_own).await?,
+            );
         }
     }
-    Ok(in_scope(stack, kinds, &resources))
+    Ok(resources)
 }
 
-/// The objects of the deployed revisions of the releases that `is_wanted` by namespace and name.
-async fn released(
-    api: &Api,
-    namespace: Option<&str>,
-    is_wanted: impl Fn(&str, &str) -> bool,
-) -> Result<Vec<Recorded>, Error> {
-    Ok(tools::release_store()
-        .deployed_objects(api, namespace, is_wanted)
-        .await
-        .map_err(CheckError::from)?)
-}
-
-fn in_scope(stack: &Stack, kinds: &Kinds, resources: &[Recorded]) -> Objects {
+fn in_scope(stack: &Stack, kinds: &Kinds, resources: &[Recorded], warn: &dyn Fn(&str)) -> Objects {
     let (mut objects, mut outside) = (BTreeMap::new(), Vec::new());
     for resource in resources {
         let extent = match resource.role {
@@ -125,8 +173,8 @@ fn in_scope(stack: &Stack, kinds: &Kinds, resources: &[Recorded]) -> Objects {
         }
     }
     if let Some(first) = outside.first() {
-        output::note(&format!(
-            "warning: left out {} outside the stack's namespaces, kinds or clusterScoped, such as \
+        warn(&format!(
+            "left out {} outside the stack's namespaces, kinds or clusterScoped, such as \
              {first}",
             outside.len()
         ));

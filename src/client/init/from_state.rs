@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::sketch::Sketch;
-use crate::cli::adopt::Kinds;
+use super::draft::StackDraft;
+use crate::client::kinds::Kinds;
 use crate::object::ObjectRef;
 use crate::tools::state::{Role, ToolState};
 
@@ -24,27 +24,27 @@ const CLUSTER_SCOPED: [&str; 13] = [
     "ValidatingWebhookConfiguration",
 ];
 
-pub fn sketch(state: &ToolState, kinds: Option<&Kinds>) -> Sketch {
-    let mut sketch = Sketch::new(state.tool);
-    sketch.state = state.identity.clone();
+pub fn draft(state: &ToolState, kinds: Option<&Kinds>) -> StackDraft {
+    let mut draft = StackDraft::new(state.tool);
+    draft.state = state.identity.clone();
     for resource in &state.resources {
         let id = &resource.id;
-        sketch.cover(&kinds.and_then(|kinds| kinds.0.place(id)).unwrap_or_else(|| guess_place(id)));
+        draft.cover(&kinds.and_then(|kinds| kinds.0.place(id)).unwrap_or_else(|| guess_place(id)));
     }
 
     let has_release = state.resources.iter().any(|r| matches!(r.role, Role::Release { .. }));
     if has_release && !state.is_releases() {
         let remark =
             "The state does not list its Helm releases' objects, which may need more scope.";
-        sketch.remarks.push(remark.to_owned());
+        draft.remarks.push(remark.to_owned());
     }
     let providers: BTreeSet<_> = state.resources.iter().map(|r| &r.provider).collect();
     let plugins: BTreeSet<_> = providers.iter().map(|provider| provider.plugin).collect();
     if providers.len() > plugins.len() {
         let remark = "The state has several providers. Remove the namespaces of other clusters.";
-        sketch.remarks.push(remark.to_owned());
+        draft.remarks.push(remark.to_owned());
     }
-    sketch
+    draft
 }
 
 /// A uid came from the API server, and so did the namespace that goes with it.

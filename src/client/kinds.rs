@@ -3,9 +3,27 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::cli::Error;
 use crate::k8s::{Api, ApiError, Catalog, Discovery, Resource};
-use crate::object::ObjectRef;
+use crate::object::{GroupKind, ObjectRef};
+
+#[derive(Debug, thiserror::Error)]
+#[error("failed to read {text:?} as an object: {cause}")]
+pub struct ObjectNameError {
+    text: String,
+    cause: Cause,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Cause {
+    #[error("expected {0}/NAMESPACE/NAME")]
+    Namespaced(String),
+    #[error("expected {0}/NAME")]
+    ClusterScoped(String),
+    #[error("the cluster serves no kind {0}")]
+    UnknownKind(String),
+    #[error("write {} or {}", .0[0], .0[1])]
+    AmbiguousKind(Box<[GroupKind; 2]>),
+}
 
 /// The kinds that a cluster serves.
 pub struct Kinds(pub Arc<Catalog>);
@@ -15,17 +33,17 @@ impl Kinds {
         Ok(Self(Discovery::new(api.clone()).catalog(Duration::ZERO).await?))
     }
 
-    /// With no uid, so that it stands for whichever object holds the name.
-    pub fn object(&self, text: &str) -> Result<ObjectRef, Error> {
-        let failed = |cause| Error::Other(format!("failed to read {text:?} as an object: {cause}"));
+    /// The result has no uid, so it stands for whichever object holds the name.
+    pub fn object(&self, text: &str) -> Result<ObjectRef, ObjectNameError> {
+        let failed = |cause| ObjectNameError { text: text.to_owned(), cause };
         let (kind, rest) = text.split_once('/').unwrap_or((text, ""));
         let resource = self.find(kind).map_err(failed)?;
         let parts: Vec<_> = rest.split('/').collect();
         let (namespace, name) = match (resource.namespaced, parts.as_slice()) {
             (true, [namespace, name]) if !parts.contains(&"") => (Some(*namespace), *name),
             (false, [name]) if !name.is_empty() => (None, *name),
-            (true, _) => return Err(failed(format!("expected {kind}/NAMESPACE/NAME"))),
-            (false, _) => return Err(failed(format!("expected {kind}/NAME"))),
+            (true, _) => return Err(failed(Cause::Namespaced(kind.to_owned()))),
+            (false, _) => return Err(failed(Cause::ClusterScoped(kind.to_owned()))),
         };
         Ok(ObjectRef {
             api_version: resource.api_version.to_string(),
@@ -36,19 +54,20 @@ impl Kinds {
         })
     }
 
-    /// In any case, singular or plural, with or without its group. As in kubectl, core kinds win.
-    fn find(&self, text: &str) -> Result<&Resource, String> {
+    /// Accepts upper or lower case, singular or plural, with or without the group. As in kubectl,
+    /// core kinds win.
+    fn find(&self, text: &str) -> Result<&Resource, Cause> {
         let (name, group) = text.split_once('.').map_or((text, None), |(n, g)| (n, Some(g)));
         let fits = |resource: &&Resource| {
             [&resource.kind, &resource.plural].iter().any(|own| own.eq_ignore_ascii_case(name))
                 && group.is_none_or(|group| group == resource.group())
         };
         match *self.0.resources.values().filter(fits).collect::<Vec<_>>() {
-            [] => Err(format!("the cluster serves no kind {text}")),
+            [] => Err(Cause::UnknownKind(text.to_owned())),
             [only] => Ok(only),
             [first, ..] if first.group().is_empty() => Ok(first),
             [first, second, ..] => {
-                Err(format!("write {} or {}", first.group_kind(), second.group_kind()))
+                Err(Cause::AmbiguousKind([first.group_kind(), second.group_kind()].into()))
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use std::fmt::Write as _;
 
-use crate::cli::words::{self, BOLD, DIM, GREEN, RED, YELLOW};
+use super::words::{self, BOLD, DIM, GREEN, RED, YELLOW};
 use crate::object::{Change, printable};
 use crate::rollback::{Action, Outcome, Plan, Reason, Skip};
 

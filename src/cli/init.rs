@@ -1,0 +1,111 @@
+//! `driftgate init`
+
+use std::path::PathBuf;
+
+use clap::Args;
+
+use super::{Cluster, Error, output, values, yaml};
+use crate::api::{StateIdentity, SubjectKind, SubjectSpec, ToolName};
+use crate::client::init::{self, Source, StackDraft};
+use crate::object::printable;
+
+#[derive(Args)]
+pub struct Options {
+    /// The stack's name. By default, made from the tool's name for it
+    #[arg(long, value_name = "NAME", value_parser = values::stack)]
+    stack: Option<String>,
+    /// Work it out from this state, or from standard input for -, instead of from the cluster
+    #[arg(long, value_name = "FILE")]
+    state: Option<PathBuf>,
+    /// Look only in this namespace. It may be repeated
+    #[arg(long, short, value_name = "NAME", value_parser = values::namespace, conflicts_with = "state")]
+    namespace: Vec<String>,
+    /// Look only for this tool: pulumi, terraform, helm, flux or argocd
+    #[arg(long, value_name = "NAME", value_parser = tool, conflicts_with = "state")]
+    tool: Option<ToolName>,
+    /// Who runs the tool: serviceaccount:NAMESPACE/NAME, user:NAME or group:NAME. It may be
+    /// repeated. By default, you
+    #[arg(long, value_name = "SUBJECT", value_parser = subject)]
+    deployer: Vec<SubjectSpec>,
+}
+
+pub async fn run(cluster: &Cluster, options: &Options) -> Result<(), Error> {
+    let api = cluster.connect().await;
+    let source = match &options.state {
+        Some(path) => Source::State(path),
+        None => Source::Cluster { tool: options.tool, namespaces: &options.namespace },
+    };
+    let draft = init::draft(api.clone(), &cluster.ledger_namespace, source).await?;
+    let mut deployers = options.deployer.clone();
+    if deployers.is_empty() {
+        deployers.push(init::caller(api).await?);
+    }
+    let name = options.stack.clone().unwrap_or_else(|| draft.name());
+    Ok(output::print(&render(&draft, &name, &deployers, options.deployer.is_empty()))?)
+}
+
+fn render(draft: &StackDraft, name: &str, deployers: &[SubjectSpec], is_caller: bool) -> String {
+    let mut lines: Vec<String> = vec!["# Review this, then: kubectl apply -f FILE".into()];
+    lines.extend(draft.remarks.iter().map(|remark| format!("# {}", printable(remark))));
+    lines.extend([
+        "apiVersion: driftgate.dev/v1alpha1".into(),
+        "kind: GuardedStack".into(),
+        format!("metadata: {{name: {}}}", yaml::scalar(name)),
+        "spec:".into(),
+        format!("  tool: {}", draft.tool),
+        "  # Where it deploys today. Add those that it will deploy to; a name may hold *.".into(),
+        format!("  namespaces: {}", yaml::list(&draft.namespaces)),
+        "  # Whether its cluster-scoped objects, such as CRDs, are guarded too.".into(),
+        format!("  clusterScoped: {}", draft.cluster_scoped),
+        if is_caller {
+            "  # This is you. If CI runs the tool, put its identity here instead.".into()
+        } else {
+            "  # Whoever has these credentials can pose as the tool.".into()
+        },
+        "  deployers:".into(),
+    ]);
+    lines.extend(deployers.iter().map(|subject| format!("    - {}", yaml::subject(subject))));
+
+    let StateIdentity { name: release, project, stack, lineage } = &draft.state;
+    let fields = [("name", release), ("project", project), ("stack", stack), ("lineage", lineage)];
+    let fields = fields.into_iter().filter_map(|(field, value)| {
+        Some(format!("    {field}: {}", yaml::scalar(value.as_ref()?)))
+    });
+    let fields: Vec<_> = fields.collect();
+    if !fields.is_empty() {
+        lines.push("  # What the tool calls it, which tells it from its neighbours.".into());
+        lines.push("  state:".into());
+        lines.extend(fields);
+    }
+    lines.extend([
+        "  # Audit refuses nothing. Before you change it to enforce, see what would be refused:"
+            .into(),
+        format!("  #   driftgate suggest --stack {name}"),
+        "  mode: audit".into(),
+        "  # Under enforce, anyone's `kubectl diff` or preview gets a warning, not an error."
+            .into(),
+        "  dryRuns: warn".into(),
+    ]);
+    lines.join("\n") + "\n"
+}
+
+fn tool(text: &str) -> Result<ToolName, &'static str> {
+    let tool = serde_json::from_value(text.replace("opentofu", "terraform").into()).ok();
+    tool.filter(|tool| *tool != ToolName::Custom)
+        .ok_or("expected pulumi, terraform, helm, flux or argocd")
+}
+
+fn subject(text: &str) -> Result<SubjectSpec, &'static str> {
+    let (kind, name) = text.split_once(':').unwrap_or_default();
+    let subject = match (kind.to_lowercase().as_str(), name.split_once('/')) {
+        ("user", _) => Some(SubjectSpec::new(SubjectKind::User, None, name)),
+        ("group", _) => Some(SubjectSpec::new(SubjectKind::Group, None, name)),
+        ("serviceaccount", Some((namespace, name))) if !namespace.is_empty() => {
+            Some(SubjectSpec::new(SubjectKind::ServiceAccount, Some(namespace), name))
+        }
+        _ => None,
+    };
+    subject
+        .filter(|subject| !subject.name.is_empty())
+        .ok_or("expected serviceaccount:NAMESPACE/NAME, user:NAME or group:NAME")
+}

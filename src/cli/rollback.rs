@@ -1,0 +1,127 @@
+//! `driftgate rollback`
+
+use std::ffi::OsString;
+use std::io::{self, IsTerminal as _, Write as _};
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::time::Duration;
+
+use clap::Args;
+use serde_json::json;
+
+use super::console::Console;
+use super::output::{self, Format};
+use super::run::lease;
+use super::state_flags::StateFlags;
+use super::{Cluster, Error, Exit, rollback_text as text, values};
+use crate::api::Deploy;
+use crate::client::run::{Prompt, Rollback, RollbackRequest};
+use crate::rollback::{Hazard, Outcome, Plan};
+use crate::tools::driver::Command;
+
+#[derive(Args)]
+pub struct Options {
+    /// The stack
+    #[arg(long, value_name = "NAME", value_parser = values::stack)]
+    stack: String,
+    /// The deploy to undo, as `driftgate log` numbers it
+    #[arg(long, value_name = "NUMBER")]
+    deploy: u64,
+    /// Show the plan, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Do not ask
+    #[arg(long, short)]
+    yes: bool,
+    /// Also take the steps that may lose data, or run something twice
+    #[arg(long, value_name = "WHAT", value_delimiter = ',')]
+    include: Vec<Hazard>,
+    /// Also undo what was written for other releases or states while the deploy's run was open
+    #[arg(long)]
+    everything: bool,
+    /// How long the stack stays held if this command dies
+    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = lease)]
+    lease_duration: Duration,
+    /// How to print the plan and the outcome
+    #[arg(long, short, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+    /// The state from before the deploy. By default, the copy that its `run` kept on this machine
+    #[arg(long, value_name = "FILE", requires = "command")]
+    earlier_state: Option<PathBuf>,
+    #[command(flatten)]
+    state: StateFlags,
+    /// The tool's command, as `run` takes it, to have the state that it names repaired. It is not run
+    #[arg(last = true, value_name = "COMMAND")]
+    command: Vec<OsString>,
+}
+
+pub async fn run(cluster: &Cluster, options: &Options) -> Result<Exit, Error> {
+    let api = cluster.connect().await?;
+    let stack = cluster.stack(&api, &options.stack).await?;
+    let request = RollbackRequest {
+        deploy: Deploy(options.deploy),
+        include: &options.include,
+        everything: options.everything,
+        lease: options.lease_duration,
+        command: (!options.command.is_empty()).then(|| Command::of(options.command.clone())),
+        earlier_state: options.earlier_state.as_deref(),
+        state: options.state.options(),
+    };
+    let console = Rc::new(Console::new(&stack.name, None)?);
+    let rollback = Rollback::plan(&api, &stack, request, console).await?;
+    let terminal = Terminal { cluster, options };
+    terminal.show(&rollback.plan)?;
+    if options.dry_run {
+        if options.output == Format::Json {
+            output::print_json(&json!({"plan": rollback.plan, "outcome": null}))?;
+        }
+        return Ok(Exit::Done);
+    }
+    Ok(if rollback.carry_out(&terminal).await? { Exit::Done } else { Exit::Lagging })
+}
+
+struct Terminal<'a> {
+    cluster: &'a Cluster,
+    options: &'a Options,
+}
+
+impl Prompt for Terminal<'_> {
+    type Error = Error;
+
+    fn show(&self, plan: &Plan) -> Result<(), Error> {
+        Ok(match self.options.output {
+            Format::Text => output::print(&text::plan(plan)),
+            Format::Json if self.options.yes || self.options.dry_run => Ok(()),
+            Format::Json => anstream::stderr().write_all(text::plan(plan).as_bytes()),
+        }?)
+    }
+
+    fn confirm(&self, plan: &Plan) -> Result<(), Error> {
+        if self.options.yes || plan.steps.is_empty() {
+            return Ok(());
+        }
+        if !io::stdin().is_terminal() {
+            return Err(Error::NoTerminal);
+        }
+        output::confirm("Roll it back?")?.then_some(()).ok_or(Error::Cancelled)
+    }
+
+    fn conclude(&self, plan: &Plan, outcome: &Outcome) -> Result<(), Error> {
+        match self.options.output {
+            Format::Json => output::print_json(&json!({"plan": plan, "outcome": outcome})),
+            // The plan has said all there is to say.
+            Format::Text if plan.steps.is_empty() => Ok(()),
+            Format::Text => output::print(&format!("\n{}", text::outcome(outcome))),
+        }?;
+        if outcome.is_unfinished() { Err(Error::RollbackUnfinished) } else { Ok(()) }
+    }
+
+    fn state_is_unrepaired(&self) {
+        let Options { stack, deploy, .. } = self.options;
+        output::note(&format!(
+            "The tool's state still has deploy {deploy}. To repair it, with your deploy command as \
+             CMD, which is not run: {} --deploy {deploy} -- CMD",
+            self.cluster.command("rollback", stack)
+        ));
+    }
+}

@@ -1,0 +1,63 @@
+//! Where a tool's state is, as the user has said. `run` and `rollback` share it.
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use super::RunError;
+use crate::api::{Deploy, Stack};
+use crate::drift::repair::Backups;
+use crate::drift::state_file;
+use crate::tools::driver::{Command, StateExport};
+use crate::tools::{self, ToolCommand};
+
+pub struct StateOptions<'a> {
+    /// For a wrapper, the command line of the tool that it runs.
+    pub tool_command: Option<&'a str>,
+    /// A shell command that prints the state.
+    pub state_command: Option<&'a str>,
+    pub providers: &'a [String],
+    pub backup_dir: Option<&'a Path>,
+}
+
+impl StateOptions<'_> {
+    /// Fails if the stack has a state, and nothing says where it is.
+    pub(super) fn tool(&self, stack: &Stack, command: &Command) -> Result<ToolCommand, RunError> {
+        let wrapped = self.tool_command.map(split).transpose()?;
+        ensure_no_assignment("the command", command)?;
+        wrapped.iter().try_for_each(|line| ensure_no_assignment("--tool-command", line))?;
+        Ok(ToolCommand::new(stack, command, self.state_command, wrapped.as_ref())?)
+    }
+
+    /// The state from before `deploy`: that in `file`, or else the copy that its run kept here.
+    pub(super) fn earlier_state(
+        &self,
+        stack: &Stack,
+        deploy: Deploy,
+        file: Option<&Path>,
+    ) -> Result<Option<StateExport>, RunError> {
+        let kept = self.backups(stack).before_deploy(deploy);
+        let Some(path) = file.or(kept.as_deref()) else { return Ok(None) };
+        let earlier = tools::read_export(state_file::text(path)?, stack.spec.tool);
+        let earlier = earlier.and_then(|it| it.state.check(stack).map(|()| it));
+        Ok(Some(earlier.map_err(state_file::about(path))?).filter(|it| !it.text.is_empty()))
+    }
+
+    pub(super) fn backups(&self, stack: &Stack) -> Backups {
+        Backups::new(self.backup_dir, &stack.name, stack.uid.as_str())
+    }
+}
+
+/// This is not left to clap, whose error would quote the line with any secret in it.
+fn split(line: &str) -> Result<Command, RunError> {
+    let words = shlex::split(line).filter(|words| !words.is_empty());
+    Ok(Command::of(words.ok_or(RunError::UnclosedQuote)?.into_iter().map(OsString::from)))
+}
+
+/// Refuses `NAME=VALUE PROGRAM`, before any error can name the assignment as the program.
+fn ensure_no_assignment(what: &'static str, command: &Command) -> Result<(), RunError> {
+    let program = command.program.to_string_lossy();
+    match program.split_once('=').filter(|(name, _)| !name.contains('/')) {
+        None => Ok(()),
+        Some((name, _)) => Err(RunError::Assignment { what, name: name.to_owned() }),
+    }
+}

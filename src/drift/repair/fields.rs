@@ -1,0 +1,39 @@
+//! Hands back to the tool the fields that other managers took, so that its next apply meets no
+//! conflict. Only `managedFields` change.
+
+use std::time::Duration;
+
+use http::StatusCode;
+
+use super::error::RepairError;
+use crate::drift::assessment::Conflict;
+use crate::drift::check::CheckError;
+use crate::k8s::{Api, Discovery};
+use crate::object::ObjectRef;
+
+/// Returns the objects that were patched.
+pub async fn release_fields<'a>(
+    api: &Api,
+    conflicts: &'a [Conflict],
+) -> Result<Vec<&'a ObjectRef>, RepairError> {
+    let catalog = Discovery::new(api.clone()).catalog(Duration::ZERO).await;
+    let catalog = catalog.map_err(CheckError::discovery)?;
+    let mut released = Vec::new();
+    for Conflict { object, patch, .. } in conflicts {
+        let Some(mut resource) = catalog.resources.get(&object.group_kind()).cloned() else {
+            continue;
+        };
+        resource.api_version = object.api_version.clone().into();
+        let path = resource.within(object.namespace.as_deref()).path_of(&object.name);
+        api.patch(&path, patch).await.map_err(|source| {
+            let object = Box::new(object.clone());
+            if source.is(StatusCode::UNPROCESSABLE_ENTITY) {
+                RepairError::ObjectMoved(object)
+            } else {
+                RepairError::Fields { object, source }
+            }
+        })?;
+        released.push(object);
+    }
+    Ok(released)
+}

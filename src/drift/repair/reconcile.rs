@@ -1,0 +1,94 @@
+//! Checks a state, repairs it as far as is allowed, and acknowledges it if it is then in step.
+
+use std::collections::HashSet;
+
+use super::error::RepairError;
+use super::repairer::{RepairMode, StateRepairer};
+use super::unlock::Locks;
+use crate::drift::assessment::{Assessment, Finding, Trust};
+use crate::drift::check::{Check, CheckInput};
+use crate::tools::driver::StateExport;
+use crate::tools::state::LagKind;
+
+impl StateRepairer<'_> {
+    /// After a rollback, brings the state to what the cluster is now. Returns whether it is in step.
+    pub async fn repair_forward(&self, earlier: Option<&StateExport>) -> Result<bool, RepairError> {
+        let (input, locks) = self.lift_dead_locks(self.read().await?, None, true).await?;
+        let mode =
+            if locks == Locks::Held { RepairMode::Locked } else { RepairMode::ExceptBreakGlass };
+        Ok(self.reconcile(input, mode, earlier).await?.0 && locks != Locks::Held)
+    }
+
+    /// Whether the releases that the run does not address are in step too. An acknowledgement covers
+    /// the whole stack, so they are checked if any of them may have changed.
+    async fn are_neighbours_in_step(&self, Check { ledger, state, assessment }: &Check) -> bool {
+        let resources = state.iter().flat_map(|it| &it.state.resources);
+        let own: HashSet<_> = resources.map(|resource| resource.id.key()).collect();
+        let is_all_own = ledger.lagging().all(|known| own.contains(&known.tracking.object.key()));
+        if self.tool.release().is_none() || (is_all_own && !ledger.is_in_doubt()) {
+            return true;
+        }
+        let Ok(mut all) = self.all_releases(ledger).await else { return false };
+        let found = self.checker.assess(ledger, Some(&mut all.state), Trust::All).await;
+        let is_own = |fix: &Finding| assessment.fixes.iter().any(|it| it.object == fix.object);
+        found.is_ok_and(|it| it.findings.is_empty() && it.fixes.iter().all(is_own))
+    }
+
+    /// Returns whether the state is in step in the end, and that state.
+    pub async fn reconcile(
+        &self,
+        input: CheckInput,
+        mode: RepairMode,
+        earlier: Option<&StateExport>,
+    ) -> Result<(bool, Option<StateExport>), RepairError> {
+        let mut check = match mode {
+            RepairMode::Locked => self.assess(input).await?,
+            _ => self.assess_with_claims(input).await?,
+        };
+        if check.state.is_some() && !matches!(mode, RepairMode::Locked | RepairMode::ReportOnly) {
+            check = Box::pin(self.repair_in_rounds(check, mode, earlier)).await?;
+        }
+        let Assessment { findings, fixes, .. } = &check.assessment;
+        let fixed: Vec<_> = findings.iter().chain(fixes).filter(|it| it.is_break_glass()).collect();
+        let is_blocked = !fixed.is_empty() && mode != RepairMode::RevertBreakGlass;
+        if is_blocked || (check.state.is_some() && !findings.is_empty()) {
+            self.reporter.status(&check);
+            if let Some(first) = fixed.first().filter(|_| is_blocked) {
+                self.reporter.say(&format!(
+                    "{} was changed under break-glass, and a deploy may undo that fix. Put it in \
+                     the source, or decide against it, and then run with --revert-break-glass.",
+                    first.object
+                ));
+            } else if mode == RepairMode::ReportOnly {
+                self.reporter.say("A run with --repair corrects the state.");
+            } else if mode == RepairMode::Locked {
+                self.explain_stuck_releases(&check);
+            }
+            return Ok((false, check.state));
+        }
+
+        // With no state there is nothing to correct, but nobody has seen these yet.
+        for finding in findings.iter().filter(|finding| finding.kind == LagKind::Drifted) {
+            self.reporter.say(&format!("{} was changed outside a deploy.", finding.object));
+        }
+        let is_news = check.ledger.settled_through() > check.ledger.summary.acknowledged;
+        if check.terminating().is_none() && (is_news || !check.assessment.claims.is_empty()) {
+            self.host.ensure_uninterrupted()?;
+            if Box::pin(self.are_neighbours_in_step(&check)).await {
+                check
+                    .acknowledge(async |action| {
+                        self.host.submit(action).await.map_err(RepairError::Submit)
+                    })
+                    .await?;
+            } else {
+                self.reporter.say(&format!(
+                    "Another release of stack {0} lags, or could not be checked. It is left alone, \
+                     and nothing is acknowledged. To see it: driftgate status --stack {0}",
+                    self.checker.stack.name
+                ));
+            }
+        }
+        self.reporter.status(&check);
+        Ok((true, check.state))
+    }
+}
