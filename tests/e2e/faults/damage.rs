@@ -10,15 +10,15 @@ use crate::world::{Stage, World};
 const SEGMENT: &str = "segment-0000000002";
 
 #[derive(Clone, Copy, PartialEq)]
-enum Harm {
+enum Damage {
     Garbled,
     Future,
     Missing,
 }
 
-impl Harm {
+impl Damage {
     /// What a report of it must say.
-    fn symptom(self) -> &'static str {
+    fn expected_text(self) -> &'static str {
         match self {
             Self::Garbled => "sha256",
             Self::Future => "format 2",
@@ -32,14 +32,14 @@ fn read(stage: &Stage, part: &str) -> Response {
 }
 
 /// Acts as the server, whom the admission policy lets by. Returns the part as it is left.
-fn inflict(stage: &Stage, part: &str, harm: Harm) -> Value {
+fn damage_part(stage: &Stage, part: &str, damage: Damage) -> Value {
     let (server, mut stored) = (stage.world.gate.account().api(), read(stage, part).ok());
     // A segment is immutable, so it can only be replaced.
     server.delete(&format!("{LEDGERS}/{}.{part}", stage.name)).ok();
-    let (key, from, to) = match harm {
-        Harm::Garbled => ("records", "", "{\"torn"),
-        Harm::Future => ("header", "\"format\":1", "\"format\":2"),
-        Harm::Missing => return read(stage, part).body,
+    let (key, from, to) = match damage {
+        Damage::Garbled => ("records", "", "{\"torn"),
+        Damage::Future => ("header", "\"format\":1", "\"format\":2"),
+        Damage::Missing => return read(stage, part).body,
     };
     stored["data"][key] = stored["data"][key].as_str().unwrap().replacen(from, to, 1).into();
     stored["metadata"]["resourceVersion"].take();
@@ -54,7 +54,7 @@ fn with_history<'a>(world: &'a World, name: &str) -> Stage<'a> {
     stage
 }
 
-fn assert_named(stage: &Stage, part: &str, harm: Harm) {
+fn assert_named(stage: &Stage, part: &str, damage: Damage) {
     for command in ["verify", "log"] {
         let (reader, closed) = std::io::pipe().unwrap();
         drop(reader);
@@ -65,7 +65,7 @@ fn assert_named(stage: &Stage, part: &str, harm: Harm) {
 
         let error = stage.world.driftgate(&[command, "--stack", &stage.name]).fails();
         assert_mentions(&error, &[&format!("{}.{part}", stage.name)]);
-        assert_mentions(&error, &[harm.symptom()]);
+        assert_mentions(&error, &[damage.expected_text()]);
     }
 }
 
@@ -99,18 +99,19 @@ fn verify_counts_what_an_intact_ledger_holds() {
 
 #[test]
 fn a_bad_segment_is_named_and_left_alone_and_the_ledger_goes_on() {
-    let world = World::breakable();
+    let world = World::exclusive();
     let cases = [
-        (with_history(&world, "segment-garbled"), Harm::Garbled),
-        (with_history(&world, "segment-future"), Harm::Future),
-        (with_history(&world, "segment-lost"), Harm::Missing),
+        (with_history(&world, "segment-garbled"), Damage::Garbled),
+        (with_history(&world, "segment-future"), Damage::Future),
+        (with_history(&world, "segment-lost"), Damage::Missing),
     ];
     let bystander = world.stack("segment-bystander", &json!({}));
 
-    let left = world.while_down(|| cases.each_ref().map(|(s, harm)| inflict(s, SEGMENT, *harm)));
+    let left =
+        world.while_down(|| cases.each_ref().map(|(s, damage)| damage_part(s, SEGMENT, *damage)));
 
-    for ((stage, harm), left) in cases.iter().zip(left) {
-        assert_named(stage, SEGMENT, *harm);
+    for ((stage, damage), left) in cases.iter().zip(left) {
+        assert_named(stage, SEGMENT, *damage);
         assert_mentions(&stage.await_condition("LedgerIntact", "Damaged"), &[SEGMENT]);
         stage.edit(&world.alice, &level("settings", "by hand")).refused();
         stage.deploy(&level("settings", "debug"));
@@ -130,19 +131,23 @@ fn a_bad_segment_is_named_and_left_alone_and_the_ledger_goes_on() {
 
 #[test]
 fn a_head_that_cannot_be_read_is_named_and_left_alone_and_holds_up_only_its_own_stack() {
-    let world = World::breakable();
+    let world = World::exclusive();
     let cases = [
-        (world.stack("head-garbled", &json!({})), Harm::Garbled),
-        (world.stack("head-future", &json!({})), Harm::Future),
+        (world.stack("head-garbled", &json!({})), Damage::Garbled),
+        (world.stack("head-future", &json!({})), Damage::Future),
     ];
     let bystander = world.stack("head-bystander", &json!({}));
 
-    let left = world.while_down(|| cases.each_ref().map(|(s, harm)| inflict(s, "head", *harm)));
+    let left =
+        world.while_down(|| cases.each_ref().map(|(s, damage)| damage_part(s, "head", *damage)));
 
     assert_unharmed(&bystander);
-    for ((stage, harm), left) in cases.iter().zip(left) {
-        assert_named(stage, "head", *harm);
-        assert_mentions(&stage.await_condition("Ready", "LedgerUnavailable"), &[harm.symptom()]);
+    for ((stage, damage), left) in cases.iter().zip(left) {
+        assert_named(stage, "head", *damage);
+        assert_mentions(
+            &stage.await_condition("Ready", "LedgerUnavailable"),
+            &[damage.expected_text()],
+        );
         let held = stage.try_deploy(&level("settings", "info"));
         assert_eq!(held.status, 503, "{held}");
         assert_eq!(read(stage, "head").body, left);
@@ -151,12 +156,12 @@ fn a_head_that_cannot_be_read_is_named_and_left_alone_and_holds_up_only_its_own_
 
 #[test]
 fn a_missing_head_is_named_and_a_new_one_goes_on_from_the_segments_after_a_gap() {
-    let world = World::breakable();
+    let world = World::exclusive();
     let stage = with_history(&world, "head-lost");
 
     let segments = world.while_down(|| {
-        inflict(&stage, "head", Harm::Missing);
-        assert_named(&stage, "head", Harm::Missing);
+        damage_part(&stage, "head", Damage::Missing);
+        assert_named(&stage, "head", Damage::Missing);
         let status = world.driftgate(&["status", "--stack", &stage.name]);
         assert_mentions(&status.fails(), &["head-lost.head is missing"]);
         stage.parts("segment")

@@ -10,7 +10,7 @@ use crate::world::World;
 
 #[test]
 fn following_prints_each_entry_once_across_seals_and_a_restart() {
-    let world = World::breakable();
+    let world = World::exclusive();
     let stage = world.stack("followed", &json!({}));
     stage.deploy(&level("settings", "info"));
     let output = world.cluster.scratch_dir().unwrap().join("followed.jsonl");

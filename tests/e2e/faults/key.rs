@@ -25,7 +25,7 @@ fn stored_key(world: &World) -> Value {
 
 #[test]
 fn a_running_replica_puts_a_deleted_key_back() {
-    let world = World::breakable();
+    let world = World::exclusive();
     let stage = world.stack("key-restored", &json!({}));
     stage.deploy(&secret("database", &json!({"password": "first"})));
 
@@ -39,7 +39,7 @@ fn a_running_replica_puts_a_deleted_key_back() {
 
 #[test]
 fn a_key_that_is_lost_with_every_replica_down_costs_a_gap_and_no_more() {
-    let world = World::breakable();
+    let world = World::exclusive();
     let stage = world.stack("key-lost", &json!({}));
     stage.deploy(&level("settings", "info"));
     stage.deploy(&level("untouched", "info"));

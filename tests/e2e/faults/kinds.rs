@@ -51,7 +51,7 @@ fn a_write_in_another_api_version_than_the_watched_one_is_committed() {
 
 #[test]
 fn a_kind_that_appears_is_watched_and_its_objects_go_with_its_definition() {
-    let world = World::breakable();
+    let world = World::exclusive();
     let (stage, platform) = (world.stack("passing-kind", &json!({})), world.platform());
     let definition = deploy_new_kind(&stage, "Comet");
 
@@ -66,7 +66,7 @@ fn a_kind_that_appears_is_watched_and_its_objects_go_with_its_definition() {
 
 #[test]
 fn a_kind_that_vanished_while_nobody_watched_took_its_objects_with_it() {
-    let world = World::breakable();
+    let world = World::exclusive();
     let (stage, platform) = (world.stack("vanished-kind", &json!({})), world.platform());
     let definition = deploy_new_kind(&stage, "Dodo");
 
@@ -83,7 +83,7 @@ fn a_kind_that_vanished_while_nobody_watched_took_its_objects_with_it() {
 
 #[test]
 fn a_kind_that_is_no_longer_served_is_reported_and_its_objects_are_not_deleted() {
-    let world = World::breakable();
+    let world = World::exclusive();
     let stage = world.stack("unserved-kind", &json!({}));
     let definition = deploy_new_kind(&stage, "Hermit");
     let serve = |served: bool| {
@@ -101,7 +101,7 @@ fn a_kind_that_is_no_longer_served_is_reported_and_its_objects_are_not_deleted()
 
 #[test]
 fn a_kind_that_the_server_may_not_list_is_reported_and_its_objects_are_not_deleted() {
-    let world = World::breakable();
+    let world = World::exclusive();
     let stage = world.stack("forbidden-kind", &json!({"kinds": ["ConfigMap", "Vault"]}));
     stage.deploy(&level("settings", "info"));
     deploy_new_kind(&stage, "Vault");

@@ -20,7 +20,7 @@ fn assert_asks_for_a_retry(answer: &Response, status: u16) {
 fn ledger_writes_finish_while_the_deployers_priority_level_is_saturated() {
     const WRITERS: usize = 30;
     const FLOW_CONTROL: &str = "/apis/flowcontrol.apiserver.k8s.io/v1";
-    let world = World::breakable();
+    let world = World::exclusive();
     let (stage, admin) = (world.stack("saturated", &json!({})), world.cluster.admin().api());
     let tiny = json!({"metadata": {"name": "tiny"}, "spec": {"type": "Limited", "limited": {
         "nominalConcurrencyShares": 1,
@@ -67,9 +67,7 @@ fn ledger_writes_finish_while_the_deployers_priority_level_is_saturated() {
 
 #[test]
 fn a_runaway_stack_is_told_to_wait_and_a_quiet_one_goes_on() {
-    let world = World::breakable();
-    world.replica().terminate().unwrap();
-    let thrifty = world.gate.start_replica(&["--write-budget=256KiB"]).unwrap();
+    let world = World::exclusive_with(1, &["--write-budget=256KiB"]);
     let (loud, quiet) = (world.stack("loud", &json!({})), world.stack("quiet", &json!({})));
     quiet.deploy(&level("settings", "info"));
 
@@ -86,12 +84,11 @@ fn a_runaway_stack_is_told_to_wait_and_a_quiet_one_goes_on() {
     loud.edit(&world.alice, &level("busy", "by hand")).refused();
     quiet.deploy(&level("settings", "debug"));
     assert_eq!(quiet.committed().len(), 2);
-    thrifty.terminate().unwrap();
 }
 
 #[test]
 fn a_write_that_cannot_be_recorded_waits_in_enforce_mode_and_passes_in_warn_mode() {
-    let world = World::breakable();
+    let world = World::exclusive();
     let strict = world.stack("unwritable-enforce", &json!({}));
     let lenient = world.stack("unwritable-warn", &json!({"mode": "warn"}));
     for stage in [&strict, &lenient] {

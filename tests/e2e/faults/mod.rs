@@ -1,12 +1,10 @@
 //! Nothing silent, nothing lost, and the cluster stays up, whatever fails.
 
-mod blind;
 mod damage;
 mod follow;
 mod format;
 mod key;
 mod kinds;
-mod lapses;
 mod limits;
 mod outage;
 mod quota;
@@ -15,5 +13,7 @@ mod registration;
 mod replicas;
 mod retention;
 mod siblings;
+mod stale_rules;
 mod steps;
 mod switch;
+mod unwatched;

@@ -59,7 +59,7 @@ fn assert_owned_writes_wait(stage: &Stage, web: &Value) {
 
 #[test]
 fn with_every_replica_down_only_owned_writes_wait() {
-    let world = World::breakable();
+    let world = World::exclusive();
     let stage = world.stack("down", &json!({}));
     let web = stage.deploy(&deployment("web", "web:1"));
 
@@ -74,7 +74,7 @@ fn with_every_replica_down_only_owned_writes_wait() {
 
 #[test]
 fn with_every_replica_hung_only_owned_writes_wait() {
-    let world = World::breakable();
+    let world = World::exclusive();
     let stage = world.stack("hung", &json!({}));
     let web = stage.deploy(&deployment("web", "web:1"));
 
@@ -92,7 +92,7 @@ fn with_every_replica_hung_only_owned_writes_wait() {
 
 #[test]
 fn stacks_that_fail_open_let_writes_pass_and_observe_them_afterwards() {
-    let world = World::breakable();
+    let world = World::exclusive();
     let stages = [
         world.stack("open-ignore", &json!({"failurePolicy": "Ignore"})),
         world.stack("open-warn", &json!({"mode": "warn"})),

@@ -18,7 +18,7 @@ fn problems(world: &World) -> Vec<Value> {
 
 #[test]
 fn a_full_quota_is_named_bounds_the_head_and_is_recovered_from() {
-    let world = World::start(1, &["--settle-after=3s"]);
+    let world = World::start(1, &["--settle-after=5s"]);
     let admin = world.cluster.admin().api();
     let (busy, quiet) = (world.stack("busy", &json!({})), world.stack("quiet", &json!({})));
     quiet.deploy(&level("settings", "info"));

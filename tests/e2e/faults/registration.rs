@@ -29,7 +29,7 @@ fn gaps(stage: &Stage) -> usize {
 
 #[test]
 fn each_edit_of_a_webhook_is_undone_and_leaves_a_gap() {
-    let world = World::breakable();
+    let world = World::exclusive();
     let stage = world.stack("edited", &json!({}));
     let itself =
         json!({"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": ["edited"]});
@@ -56,7 +56,7 @@ fn each_edit_of_a_webhook_is_undone_and_leaves_a_gap() {
 
 #[test]
 fn a_selector_that_the_platform_injects_is_kept_and_is_no_gap() {
-    let world = World::breakable();
+    let world = World::exclusive();
     let stage = world.stack("injected", &json!({}));
     let term =
         json!({"key": "kubernetes.azure.com/managedby", "operator": "NotIn", "values": ["aks"]});
@@ -81,7 +81,7 @@ fn a_selector_that_the_platform_injects_is_kept_and_is_no_gap() {
 
 #[test]
 fn deleted_configurations_are_never_recreated_and_changes_are_still_observed() {
-    let world = World::breakable();
+    let world = World::exclusive();
     let (stage, admin) = (world.stack("uninstalled", &json!({})), world.cluster.admin().api());
     stage.deploy(&level("edited", "info"));
     let deleted = stage.deploy(&level("deleted", "info"));
@@ -110,23 +110,23 @@ fn deleted_configurations_are_never_recreated_and_changes_are_still_observed() {
 
 #[test]
 fn a_pattern_passes_over_the_namespaces_that_it_knows_and_takes_in_a_new_one_at_once() {
-    let world = World::start(1, &[]);
-    let (other, known) = (world.stage("other"), world.stage("team-old"));
-    let stage = world.stack("teams", &json!({"namespaces": ["team-*"]}));
+    let world = World::exclusive();
+    let (other, known) = (world.stage("other"), world.stage("crew-old"));
+    let stage = world.stack("crews", &json!({"namespaces": ["crew-*"]}));
     for path in CONFIGURATIONS {
         let term = &registered(&stage, path).unwrap()["namespaceSelector"]["matchExpressions"][0];
         let is_passed_over = |name: &str| term["values"].as_array().unwrap().contains(&name.into());
         assert_eq!(term["operator"], "NotIn");
         assert!(
-            is_passed_over("other") && is_passed_over("kube-system") && !is_passed_over("team-old")
+            is_passed_over("other") && is_passed_over("kube-system") && !is_passed_over("crew-old")
         );
     }
 
-    for within in [known, world.stage("team-new")] {
+    for within in [known, world.stage("crew-new")] {
         within.deploy(&level("settings", "info"));
-        assert_mentions(&within.by_hand("delete configmap/settings").refused(), &["stack teams"]);
+        assert_mentions(&within.by_hand("delete configmap/settings").refused(), &["stack crews"]);
     }
-    stage.declare(&json!({"namespaces": ["team-*", "oth*"]}));
+    stage.declare(&json!({"namespaces": ["crew-*", "oth*"]}));
     other.deploy(&level("settings", "info"));
-    assert_mentions(&other.by_hand("delete configmap/settings").refused(), &["stack teams"]);
+    assert_mentions(&other.by_hand("delete configmap/settings").refused(), &["stack crews"]);
 }

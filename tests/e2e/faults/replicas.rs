@@ -1,22 +1,18 @@
 //! Three replicas, one ledger, and one watcher at a time.
 
-use std::sync::{Arc, Barrier, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Barrier};
 use std::thread;
 
 use serde_json::{Value, json};
 use testbed::{Replica, eventually};
 
 use super::registration::registered;
-use super::steps::{CONFIGURATIONS, TRUST_PLATFORM};
+use super::steps::CONFIGURATIONS;
 use crate::objects::merged;
 use crate::steps::level;
-use crate::world::{Stage, World};
+use crate::world::{SHORT_SERVER_LEASE, Stage, TRUST_PLATFORM, World};
 
-fn three_replicas() -> MutexGuard<'static, World> {
-    const ARGS: [&str; 3] = ["--lease-duration=5s", "--log-level=debug", TRUST_PLATFORM];
-    static WORLD: LazyLock<Mutex<World>> = LazyLock::new(|| World::start(3, &ARGS).into());
-    WORLD.lock().unwrap_or_else(PoisonError::into_inner)
-}
+const FLAGS: [&str; 3] = [SHORT_SERVER_LEASE, "--log-level=debug", TRUST_PLATFORM];
 
 fn has_logged(replica: &Replica, fits: impl Fn(&Value) -> bool) -> bool {
     replica.logs().unwrap().iter().any(fits)
@@ -78,7 +74,7 @@ fn validations(replica: &Replica, prefix: &str) -> usize {
 #[test]
 fn two_hundred_parallel_writes_through_three_replicas_lose_no_entry_and_meet_no_conflict() {
     const WRITERS: usize = 200;
-    let world = three_replicas();
+    let world = World::exclusive_with(3, &FLAGS);
     let stage = world.stack("parallel", &json!({}));
     split_into_lanes(&stage);
     let names: Vec<_> = (0..WRITERS).map(|writer| format!("writer-{writer:03}")).collect();
@@ -108,7 +104,7 @@ fn two_hundred_parallel_writes_through_three_replicas_lose_no_entry_and_meet_no_
 
 #[test]
 fn a_leader_that_wakes_after_it_was_replaced_records_nothing_twice() {
-    let world = three_replicas();
+    let world = World::exclusive_with(3, &FLAGS);
     let (stage, platform) = (world.stack("fenced", &json!({})), world.platform());
     let names = ["before-takeover", "after-takeover", "after-waking"];
     for name in names {

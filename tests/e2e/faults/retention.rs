@@ -16,7 +16,7 @@ fn checkpoint(stage: &Stage) -> Vec<Value> {
 
 #[test]
 fn a_ledger_that_nobody_acknowledges_stays_small_and_forgets_neither_lag_nor_ownership() {
-    let world = World::breakable();
+    let world = World::exclusive();
     // With no stamp, and the tool's one field taken, only the ledger knows whose object it is.
     let stage = world.stack("unheeded", &json!({"retention": {"entries": 10}, "stamp": false}));
     stage.deploy(&level("early", "info"));
@@ -46,7 +46,7 @@ fn a_ledger_that_nobody_acknowledges_stays_small_and_forgets_neither_lag_nor_own
 
 #[test]
 fn a_deleted_stacks_ledger_is_kept_while_its_objects_exist_and_then_expires() {
-    let world = World::breakable();
+    let world = World::exclusive();
     let admin = world.cluster.admin().api();
     let (kept, empty) = (world.stack("outlived", &json!({})), world.stack("emptied", &json!({})));
     kept.fill_until(|| !kept.parts("segment").is_empty());

@@ -1,6 +1,4 @@
-//! A cluster that may be broken, ways to break it, and ways to see what came of it.
-
-use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+//! Ways to break an install, and ways to see what came of it.
 
 use serde_json::{Value, json};
 use testbed::{Identity, Outcome, Patch, Response, eventually};
@@ -14,8 +12,6 @@ pub const CONFIGURATIONS: [&str; 2] = [
     "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/driftgate",
     "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/driftgate",
 ];
-/// A replica with this flag never hears of the writes of [`World::platform`].
-pub const TRUST_PLATFORM: &str = "--system-user=platform";
 
 pub fn is_gap(entry: &Value) -> bool {
     entry["operation"] == "gap"
@@ -31,31 +27,6 @@ pub fn brief(entry: &Value) -> String {
 }
 
 impl World {
-    /// The cluster for tests that break the install. They take turns, and each finds it mended,
-    /// with one replica running.
-    pub fn breakable() -> MutexGuard<'static, Self> {
-        const ARGS: [&str; 4] = [
-            "--lease-duration=5s",
-            "--settle-after=3s",
-            "--keep-deleted-ledgers=2s",
-            TRUST_PLATFORM,
-        ];
-        static WORLD: LazyLock<Mutex<World>> = LazyLock::new(|| World::start(1, &ARGS).into());
-        let world = WORLD.lock().unwrap_or_else(PoisonError::into_inner);
-        world.reinstall();
-        world.driftgate(&["enable"]).ok();
-        world.gate.replicas().iter().skip(1).for_each(|extra| extra.kill());
-        if !world.replica().admin().get("/readyz").succeeded() {
-            world.replica().restart().unwrap();
-        }
-        world
-    }
-
-    pub fn reinstall(&self) {
-        let apply = ["apply", "--server-side", "--force-conflicts", "--filename=-"];
-        self.cluster.admin().kubectl_with_stdin(&apply, &self.driftgate(&["manifests"]).ok()).ok();
-    }
-
     /// An agent of the cloud provider.
     pub fn platform(&self) -> Identity {
         self.cluster.user("platform", &[]).unwrap()

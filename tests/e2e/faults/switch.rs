@@ -22,7 +22,7 @@ fn edit_once_let_through(stage: &Stage) {
 
 #[test]
 fn one_stack_is_disabled_and_still_observed_while_another_stays_guarded() {
-    let world = World::breakable();
+    let world = World::exclusive();
     let (off, on) = (guarded(&world, "switched-off"), guarded(&world, "left-on"));
 
     let answer = world.driftgate(&["disable", "--stack", &off.name]).ok();
@@ -42,7 +42,7 @@ fn one_stack_is_disabled_and_still_observed_while_another_stays_guarded() {
 
 #[test]
 fn all_stacks_are_disabled_with_no_replica_and_one_that_starts_leaves_them_so() {
-    let world = World::breakable();
+    let world = World::exclusive();
     let stages = [guarded(&world, "emergency-a"), guarded(&world, "emergency-b")];
 
     world.while_down(|| {

@@ -8,7 +8,7 @@ use testbed::eventually;
 
 use crate::objects::{config_map, custom, deployment, merged, secret, service};
 use crate::steps::{DEPLOY, GENERATION, annotation, settings};
-use crate::world::{Stage, World};
+use crate::world::{SHORT_SERVER_LEASE, Stage, World};
 
 fn deploy_numbers(stage: &Stage) -> Vec<Value> {
     stage.committed().iter().map(|entry| entry["deploy"].clone()).collect()
@@ -176,7 +176,7 @@ fn a_config_map_replaced_under_its_own_name_shows_as_one_deploy() {
 
 #[test]
 fn a_change_after_a_quiet_spell_starts_the_next_deploy_even_across_a_restart() {
-    let world = World::exclusive();
+    let world = World::exclusive_with(1, &[SHORT_SERVER_LEASE, "--quiet-spell=1s"]);
     let stage = world.stack("numbered", &json!({}));
     let keep_quiet = || thread::sleep(Duration::from_millis(1500));
     let deploy = |level| annotation(&stage.deploy(&settings(level)), DEPLOY).unwrap().to_owned();

@@ -5,7 +5,7 @@ use std::thread;
 use serde_json::{Map, Value, json};
 use testbed::{Patch, eventually};
 
-use super::neighbour;
+use super::mock_webhook;
 use crate::objects::{config_map, merged, service};
 use crate::steps::{GENERATION, annotation, assert_mentions, headline, settings, text};
 use crate::world::{Stage, World};
@@ -38,17 +38,27 @@ fn outcomes(stage: &Stage) -> Vec<String> {
     entries.map(|entry| format!("{}: {}", text(&entry["outcome"]), headline(&entry))).collect()
 }
 
-#[test]
-fn ten_thousand_no_ops_write_nothing() {
-    let stage = World::shared().stack("idle", &json!({}));
+fn assert_no_ops_write_nothing(stack: &str, count: usize) {
+    let stage = World::shared().stack(stack, &json!({}));
     let deployed = stage.deploy(&settings("info"));
     let (history, records) = (stage.log(), stage.ledger_records());
 
-    in_parallel(10_000 / WRITERS, |_, _| assert_eq!(stage.deploy(&settings("info")), deployed));
+    in_parallel(count / WRITERS, |_, _| assert_eq!(stage.deploy(&settings("info")), deployed));
 
-    assert!(stage.webhook_calls("settings") >= 10_000, "the no-ops went round the gate");
+    assert!(stage.webhook_calls("settings") >= count, "the no-ops went round the gate");
     assert_eq!(stage.log(), history);
     assert_eq!(stage.ledger_records(), records);
+}
+
+#[test]
+fn four_hundred_no_ops_write_nothing() {
+    assert_no_ops_write_nothing("idle", 400);
+}
+
+#[test]
+#[ignore = "full tier: long"]
+fn ten_thousand_no_ops_write_nothing() {
+    assert_no_ops_write_nothing("idle-for-long", 10_000);
 }
 
 #[test]
@@ -91,7 +101,8 @@ fn retention_drops_old_entries_and_keeps_what_they_said_about_ownership() {
 
 #[test]
 fn one_value_of_nearly_a_mebibyte_is_guarded_and_recorded_briefly() {
-    let stage = World::shared().stack("huge-value", &json!({}));
+    let world = World::for_huge_objects();
+    let stage = world.stack("huge-value", &json!({}));
     let huge = |letter: &str| settings(&letter.repeat(MIB - 1024));
 
     stage.deploy(&huge("a"));
@@ -106,7 +117,8 @@ fn one_value_of_nearly_a_mebibyte_is_guarded_and_recorded_briefly() {
 
 #[test]
 fn an_object_too_large_for_managed_fields_is_guarded_and_its_entry_truncated() {
-    let stage = World::shared().stack("huge-map", &json!({}));
+    let world = World::for_huge_objects();
+    let stage = world.stack("huge-map", &json!({}));
     let huge = |value: &str| {
         let data: Map<_, _> = (0..4000).map(|key| (format!("{key:0230}"), value.into())).collect();
         config_map("huge", &data.into())
@@ -151,7 +163,7 @@ fn writes_that_another_webhook_denies_are_never_committed() {
     let frozen =
         |object: &Value| merged(object, &json!({"metadata": {"labels": {"frozen": "yes"}}}));
     let stored = stage.deploy(&frozen(&settings("info")));
-    neighbour::validating(&stage, deny_if_frozen);
+    mock_webhook::validating(&stage, deny_if_frozen);
     let (deployer, path) = (stage.world.deployer.api(), stage.path(&stored));
     let new = frozen(&config_map("new", &json!({"level": "info"})));
 

@@ -1,17 +1,18 @@
 //! The verdict, the stamp and the record, case by case.
 
 mod allow;
+mod bypasses;
 mod charts;
 mod controllers;
-mod dead_ends;
 mod deletes;
 mod deploys;
+mod false_refusals;
 mod hand_edits;
 mod https;
 mod ledger;
 mod log;
+mod mock_webhook;
 mod modes;
-mod neighbour;
 mod operators;
 mod other_webhooks;
 mod ownership;
@@ -19,7 +20,6 @@ mod protection;
 mod redaction;
 mod refusals;
 mod reviews;
-mod side_doors;
 mod stacks;
 mod stamp;
 mod tampering;

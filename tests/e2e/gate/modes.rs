@@ -7,7 +7,7 @@ use crate::steps::{DEPLOY, GENERATION, annotation, assert_mentions, settings};
 use crate::world::{Stage, World};
 
 /// Edits, scales and deletes a Deployment by hand, and returns what kubectl said each time.
-fn meddle(stage: &Stage) -> [String; 3] {
+fn change_by_hand(stage: &Stage) -> [String; 3] {
     let web = stage.deploy(&deployment("web", "web:1"));
     let run = |line| {
         let outcome = stage.by_hand(line);
@@ -39,7 +39,7 @@ fn meddle(stage: &Stage) -> [String; 3] {
 fn warn_lets_hand_edits_through_with_a_warning_and_records_them() {
     let stage = World::shared().stack("warned", &json!({"mode": "warn"}));
 
-    let said = meddle(&stage);
+    let said = change_by_hand(&stage);
 
     for (warning, offence) in
         said.iter().zip(["containers[name=web].image", "spec.replicas", "deleting"])
@@ -53,7 +53,7 @@ fn warn_lets_hand_edits_through_with_a_warning_and_records_them() {
 fn audit_lets_hand_edits_through_in_silence_and_records_them() {
     let stage = World::shared().stack("audited", &json!({"mode": "audit"}));
 
-    assert_eq!(meddle(&stage), ["", "", ""]);
+    assert_eq!(change_by_hand(&stage), ["", "", ""]);
 }
 
 #[test]

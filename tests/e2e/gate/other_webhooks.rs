@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::neighbour;
+use super::mock_webhook;
 use crate::steps::{GENERATION, annotation, settings};
 use crate::world::{Stage, World};
 
@@ -10,7 +10,7 @@ use crate::world::{Stage, World};
 fn inject(object: &Value) -> Value {
     match object["data"].get("level") {
         Some(level) => {
-            neighbour::patching(&json!({"op": "add", "path": "/data/injected", "value": level}))
+            mock_webhook::patching(&json!({"op": "add", "path": "/data/injected", "value": level}))
         }
         None => json!({}),
     }
@@ -19,7 +19,7 @@ fn inject(object: &Value) -> Value {
 /// Replaces all annotations with its own, the stamp included.
 fn overwrite_annotations(_: &Value) -> Value {
     let own = json!({"example.com/checked": "true"});
-    neighbour::patching(&json!({"op": "add", "path": "/metadata/annotations", "value": own}))
+    mock_webhook::patching(&json!({"op": "add", "path": "/metadata/annotations", "value": own}))
 }
 
 fn assert_each_change_counts_once(stage: &Stage) {
@@ -56,7 +56,7 @@ fn assert_the_injection_is_recorded(stage: &Stage) {
 #[test]
 fn a_webhook_that_runs_before_the_gate_is_part_of_the_deploy() {
     let stage = World::shared().stack("injector-before", &json!({}));
-    neighbour::mutating(&stage, "a-injector", inject);
+    mock_webhook::mutating(&stage, "a-injector", inject);
 
     assert_each_change_counts_once(&stage);
     assert_the_injection_is_recorded(&stage);
@@ -65,7 +65,7 @@ fn a_webhook_that_runs_before_the_gate_is_part_of_the_deploy() {
 #[test]
 fn a_webhook_that_runs_after_the_gate_is_part_of_the_deploy() {
     let stage = World::shared().stack("injector-after", &json!({}));
-    neighbour::mutating(&stage, "z-injector", inject);
+    mock_webhook::mutating(&stage, "z-injector", inject);
 
     assert_each_change_counts_once(&stage);
     assert_the_injection_is_recorded(&stage);
@@ -74,7 +74,7 @@ fn a_webhook_that_runs_after_the_gate_is_part_of_the_deploy() {
 #[test]
 fn a_webhook_that_drops_the_stamp_before_the_gate_does_not_disturb_the_count() {
     let stage = World::shared().stack("overwriter-before", &json!({}));
-    neighbour::mutating(&stage, "a-overwriter", overwrite_annotations);
+    mock_webhook::mutating(&stage, "a-overwriter", overwrite_annotations);
 
     assert_each_change_counts_once(&stage);
 }
@@ -82,7 +82,7 @@ fn a_webhook_that_drops_the_stamp_before_the_gate_does_not_disturb_the_count() {
 #[test]
 fn a_webhook_that_always_drops_the_stamp_after_the_gate_neither_blocks_nor_frees_the_object() {
     let stage = World::shared().stack("overwriter-after", &json!({}));
-    neighbour::mutating(&stage, "z-overwriter", overwrite_annotations);
+    mock_webhook::mutating(&stage, "z-overwriter", overwrite_annotations);
 
     stage.deploy(&settings("info"));
     let updated = stage.deploy(&settings("debug"));
@@ -98,8 +98,8 @@ fn a_webhook_that_always_drops_the_stamp_after_the_gate_neither_blocks_nor_frees
 fn a_permitted_write_is_judged_as_a_later_webhook_leaves_it() {
     let rule = json!({"subjects": [{"kind": "User", "name": "alice"}], "fields": ["data.level"]});
     let stage = World::shared().stack("injector-mends", &json!({"allow": [rule]}));
-    neighbour::mutating(&stage, "z-injector-mends", |_| {
-        neighbour::patching(&json!({"op": "add", "path": "/data/injected", "value": "always"}))
+    mock_webhook::mutating(&stage, "z-injector-mends", |_| {
+        mock_webhook::patching(&json!({"op": "add", "path": "/data/injected", "value": "always"}))
     });
     let deployed = stage.deploy(&settings("info"));
 

@@ -14,7 +14,7 @@ use crate::world::{Stage, World};
 const MARKER: &str = "swordfish-42";
 
 /// An object for each place that holds secrets: Secret data, an env value, and a `redact` path.
-fn secretive(version: u32) -> [Value; 3] {
+fn objects_with_secrets(version: u32) -> [Value; 3] {
     let value = format!("{MARKER}-{version}");
     let mut web = deployment("web", "web:1");
     web["spec"]["template"]["spec"]["containers"][0]["env"] =
@@ -50,14 +50,14 @@ fn assert_nothing_leaked(stage: &Stage, messages: &str) {
 
 #[test]
 fn deploys_and_refusals_leak_no_secret() {
-    let stage = World::shared().stack("secretive", &json!({"redact": ["data.plan"]}));
+    let stage = World::shared().stack("objects_with_secrets", &json!({"redact": ["data.plan"]}));
 
-    for object in [secretive(1), secretive(2)].concat() {
+    for object in [objects_with_secrets(1), objects_with_secrets(2)].concat() {
         stage.deploy(&object);
     }
-    let refusals =
-        secretive(3).map(|object| stage.patch_as(&stage.world.alice, &object, &object).refused());
-    for object in secretive(2) {
+    let refusals = objects_with_secrets(3)
+        .map(|object| stage.patch_as(&stage.world.alice, &object, &object).refused());
+    for object in objects_with_secrets(2) {
         stage.destroy(&object);
     }
 
@@ -71,29 +71,30 @@ fn deploys_and_refusals_leak_no_secret() {
 
 #[test]
 fn hand_edits_that_pass_leak_no_secret_through_the_last_applied_configuration() {
-    let stage =
-        World::shared().stack("secretive-warn", &json!({"mode": "warn", "redact": ["data.plan"]}));
+    let stage = World::shared()
+        .stack("objects_with_secrets-warn", &json!({"mode": "warn", "redact": ["data.plan"]}));
     let mut warnings = String::new();
 
-    for (deployed, edited) in secretive(1).iter().zip(&secretive(2)) {
+    for (deployed, edited) in objects_with_secrets(1).iter().zip(&objects_with_secrets(2)) {
         stage.deploy(deployed);
         let applied = stage.kubectl_file(&stage.world.alice, "apply", edited);
         applied.ok();
         warnings += &applied.stderr;
     }
 
-    assert_mentions(&warnings, &["stack secretive-warn"]);
+    assert_mentions(&warnings, &["stack objects_with_secrets-warn"]);
     assert_mentions(&stage.ledger_records(), &["last-applied-configuration"]);
     assert_nothing_leaked(&stage, &warnings);
 }
 
 #[test]
 fn an_observed_change_leaks_no_secret() {
-    let stage = World::shared().stack("secretive-observed", &json!({"redact": ["data.plan"]}));
+    let stage =
+        World::shared().stack("objects_with_secrets-observed", &json!({"redact": ["data.plan"]}));
     let platform =
         stage.world.cluster.admin().api().impersonating("eks:addon-manager", &["system:masters"]);
 
-    for (deployed, edited) in secretive(1).iter().zip(&secretive(2)) {
+    for (deployed, edited) in objects_with_secrets(1).iter().zip(&objects_with_secrets(2)) {
         let target = format!("{}/{}", text(&deployed["kind"]), text(&deployed["metadata"]["name"]));
         stage.deploy(deployed);
         stage.wait_for_entry(&format!("create {target} via deploy"));
@@ -121,7 +122,7 @@ fn digests_show_that_a_secret_changed_and_that_it_changed_back() {
 }
 
 /// A custom resource with a secret of each kind, in a parent of their own.
-fn strongroom(version: u32) -> Value {
+fn custom_with_secrets(version: u32) -> Value {
     let value = format!("{MARKER}-{version}");
     let part = json!({
         "name": "main",
@@ -142,14 +143,14 @@ fn strongroom(version: u32) -> Value {
 fn secrets_of_any_kind_stay_hidden_as_they_come_change_and_go() {
     let world = World::shared();
     world.define("Strongroom", "Namespaced");
-    let stage = world.stack("secretive-kinds", &json!({}));
-    let empty = merged(&strongroom(0), &json!({"spec": {"parts": []}}));
+    let stage = world.stack("objects_with_secrets-kinds", &json!({}));
+    let empty = merged(&custom_with_secrets(0), &json!({"spec": {"parts": []}}));
     let note = json!({"metadata": {"annotations": {"note": MARKER}}});
 
-    for object in [&empty, &strongroom(1), &strongroom(2)] {
+    for object in [&empty, &custom_with_secrets(1), &custom_with_secrets(2)] {
         stage.deploy(object);
     }
-    let refusal = stage.patch_as(&world.alice, &empty, &strongroom(3)).refused();
+    let refusal = stage.patch_as(&world.alice, &empty, &custom_with_secrets(3)).refused();
     stage.deploy(&empty);
     stage.deploy(&merged(&secret("noted", &json!({})), &note));
 
@@ -163,7 +164,7 @@ fn a_stack_can_hide_every_value_from_the_log_the_status_and_a_rollback() {
     let world = World::shared();
     let spec =
         json!({"redact": ["*"], "rollback": {}, "tool": "custom", "fieldManagers": ["helm"]});
-    let stage = world.stack("secretive-all", &spec);
+    let stage = world.stack("objects_with_secrets-all", &spec);
     let web = |version: u32| {
         let labels = json!({"metadata": {"labels": {"team": format!("{MARKER}-{version}")}}});
         merged(&deployment("web", &format!("{MARKER}:{version}")), &labels)

@@ -11,7 +11,7 @@ use super::{authorities, in_the_repository};
 use crate::steps::{assert_mentions, settings};
 use crate::world::{Stage, World};
 
-/// Deploys without a pause while `meanwhile` runs, and asserts that every write passes and is recorded.
+/// Keeps deploying while `meanwhile` runs, and asserts that every write passes and is recorded.
 fn under_load(stage: &Stage<'_>, meanwhile: impl FnOnce() + Send) {
     let mut count = 0;
     thread::scope(|scope| {
@@ -19,7 +19,7 @@ fn under_load(stage: &Stage<'_>, meanwhile: impl FnOnce() + Send) {
         while !other.is_finished() {
             count += 1;
             stage.deploy(&settings(&count.to_string()));
-            thread::sleep(Duration::from_millis(20));
+            thread::sleep(Duration::from_millis(100));
         }
     });
     let entries = stage.log();
@@ -127,7 +127,7 @@ fn files_are_read_again_as_they_change_and_bad_ones_are_passed_over() {
 
 #[test]
 fn with_a_client_ca_only_a_caller_with_a_certificate_is_served() {
-    let world = World::start(0, &[]);
+    let world = World::exclusive_with(0, &[]);
     let dir = world.cluster.scratch_dir().unwrap();
     let client = crate::gate::Certificate::new();
     fs::write(dir.join("ca.crt"), client.pem()).unwrap();

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use testbed::eventually;
 
 use crate::steps::{assert_mentions, items, settings, text};
-use crate::world::World;
+use crate::world::{SHORT_SERVER_LEASE, World};
 
 /// Waits for the checks that are not `ok` to be just these, and returns the report.
 #[track_caller]
@@ -30,10 +30,10 @@ fn it_proves_a_sound_gate_and_names_each_fault_with_its_fix() {
     let admin =
         |line: &str| world.cluster.admin().kubectl(&line.split(' ').collect::<Vec<_>>()).ok();
     await_diagnosis(&world, &["problem canary", "problem watcher", "warning stacks"]);
-    world.gate.start_replica(&["--lease-duration=3s", "--certificate-lifetime=10d"]).unwrap();
+    world.gate.start_replica(&[SHORT_SERVER_LEASE, "--certificate-lifetime=10d"]).unwrap();
     await_diagnosis(&world, &["warning certificate", "warning stacks"]);
     world.replica().terminate().unwrap();
-    world.gate.start_replica(&["--lease-duration=3s"]).unwrap();
+    world.gate.start_replica(&[SHORT_SERVER_LEASE]).unwrap();
     let replica = world.gate.replicas().remove(1);
 
     let account = json!({"namespace": "shop", "name": "undo"});

@@ -5,14 +5,14 @@ use testbed::eventually;
 
 use super::assert_only_the_ledger_is_left;
 use crate::steps::{assert_mentions, settings};
-use crate::world::World;
+use crate::world::{SHORT_SERVER_LEASE, World};
 
 const LEFT: &str = "get deployments,services,serviceaccounts,roles,rolebindings,clusterroles,clusterrolebindings,crds,\
     validatingadmissionpolicies,validatingadmissionpolicybindings,flowschemas,prioritylevelconfigurations,\
     priorityclasses,poddisruptionbudgets,secrets,leases --all-namespaces -o name";
 
 fn uninstall_and_come_back(is_up: bool) {
-    let world = World::start(1, &[]);
+    let world = World::start(1, &[SHORT_SERVER_LEASE]);
     let stage = world.stack("shop", &json!({"rollback": {}}));
     stage.deploy(&settings("info"));
     stage.deploy(&settings("debug"));
@@ -44,7 +44,7 @@ fn uninstall_and_come_back(is_up: bool) {
 
     world.replica().kill();
     let gate = testbed::Gate::install(&world.cluster, env!("CARGO_BIN_EXE_driftgate")).unwrap();
-    gate.start_replica(&["--lease-duration=3s"]).unwrap();
+    gate.start_replica(&[SHORT_SERVER_LEASE]).unwrap();
     assert_mentions(
         &told,
         &["configmap driftgate-stacks -o jsonpath='{.data.stacks}' | kubectl apply -f -"],

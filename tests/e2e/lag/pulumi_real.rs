@@ -1,4 +1,4 @@
-//! Real Pulumi, stopped or edited behind its back. Only `cargo xtask test --pulumi` runs these.
+//! Real Pulumi, stopped or edited behind its back. These are in the full tier.
 
 use serde_json::{Value, json};
 
@@ -28,7 +28,7 @@ fn up(stage: &Stage, pulumi: &Pulumi, want: &Value) -> Value {
 
 /// Asserts the findings, imports the corrected state, and returns the report from before.
 #[track_caller]
-fn mend(stage: &Stage, pulumi: &Pulumi, findings: &[&str], flags: &[&str]) -> Value {
+fn repair_and_import(stage: &Stage, pulumi: &Pulumi, findings: &[&str], flags: &[&str]) -> Value {
     let state = pulumi.export(&["--show-secrets"]);
     let report = assert_findings(stage, &state, findings);
     pulumi.import(&repair(stage, &state, flags));
@@ -40,7 +40,7 @@ fn live_container(stage: &Stage) -> Value {
 }
 
 #[test]
-#[ignore = "needs Pulumi on PATH"]
+#[ignore = "full tier: needs Pulumi on PATH"]
 fn after_ctrl_c_the_next_plain_run_puts_the_old_image_back() {
     let stage = stack("pulumi-real-ctrl-c", "enforce");
     let (pulumi, program) = (Pulumi::init(&stage), web(&json!({"token": "example-token"})));
@@ -53,7 +53,7 @@ fn after_ctrl_c_the_next_plain_run_puts_the_old_image_back() {
 
     // The secret hides all of `containers` in a plain export, and the ledger still knows.
     assert_findings(&stage, &pulumi.export(&[]), &["behind Deployment/web"]);
-    let report = mend(&stage, &pulumi, &["behind Deployment/web"], &[]);
+    let report = repair_and_import(&stage, &pulumi, &["behind Deployment/web"], &[]);
     let change = json!({"path": IMAGE, "before": "web:1", "after": "web:2"});
     assert_eq!(report["findings"][0]["changes"], json!([change]));
     assert!(!pulumi.export(&[]).contains("example-token"));
@@ -63,7 +63,7 @@ fn after_ctrl_c_the_next_plain_run_puts_the_old_image_back() {
 }
 
 #[test]
-#[ignore = "needs Pulumi on PATH"]
+#[ignore = "full tier: needs Pulumi on PATH"]
 fn after_a_kill_the_next_plain_run_undoes_what_was_changed_or_added() {
     let stage = stack("pulumi-real-kill", "enforce");
     let (pulumi, program) = (Pulumi::init(&stage), web(&json!({})));
@@ -73,14 +73,14 @@ fn after_a_kill_the_next_plain_run_undoes_what_was_changed_or_added() {
     for change in [json!({"image": "web:2"}), json!({"env": {"DEBUG": "1"}})] {
         pulumi.interrupt(&web(&change), "KILL", || live_container(&stage) != before);
         pulumi.run(&["cancel", "--yes"]).ok();
-        mend(&stage, &pulumi, &["behind Deployment/web"], &[]);
+        repair_and_import(&stage, &pulumi, &["behind Deployment/web"], &[]);
         up(&stage, &pulumi, &program);
         assert_eq!(live_container(&stage), before);
     }
 }
 
 #[test]
-#[ignore = "needs Pulumi on PATH"]
+#[ignore = "full tier: needs Pulumi on PATH"]
 fn a_killed_create_is_adopted_and_not_made_again() {
     let stage = stack("pulumi-real-create", "enforce");
     let (pulumi, program) = (Pulumi::init(&stage), json!({"worker": "worker:1"}));
@@ -93,7 +93,7 @@ fn a_killed_create_is_adopted_and_not_made_again() {
     pulumi.run(&["cancel", "--yes"]).ok();
     let created = names();
 
-    mend(&stage, &pulumi, &[&format!("orphan Deployment/{}", created[0])], &[]);
+    repair_and_import(&stage, &pulumi, &[&format!("orphan Deployment/{}", created[0])], &[]);
 
     pulumi.run(&["preview", "--expect-no-changes", "--diff"]).ok();
     up(&stage, &pulumi, &json!({"worker": "worker:2"}));
@@ -103,7 +103,7 @@ fn a_killed_create_is_adopted_and_not_made_again() {
 }
 
 #[test]
-#[ignore = "needs Pulumi on PATH"]
+#[ignore = "full tier: needs Pulumi on PATH"]
 fn a_charts_ghosts_go_with_its_component() {
     let stage = stack("pulumi-real-ghosts", "enforce");
     let (pulumi, program) = (Pulumi::init(&stage), json!({"chart": fixture("chart")}));
@@ -115,7 +115,7 @@ fn a_charts_ghosts_go_with_its_component() {
     }
 
     let ghosts = objects.each_ref().map(|object| format!("ghost {object}"));
-    mend(&stage, &pulumi, &ghosts.each_ref().map(String::as_str), &[]);
+    repair_and_import(&stage, &pulumi, &ghosts.each_ref().map(String::as_str), &[]);
 
     let state = pulumi.export(&[]);
     assert!(!state.contains("Chart") && state.contains("ConfigMap::client"), "{state}");
@@ -124,7 +124,7 @@ fn a_charts_ghosts_go_with_its_component() {
 }
 
 #[test]
-#[ignore = "needs Pulumi on PATH"]
+#[ignore = "full tier: needs Pulumi on PATH"]
 fn a_scale_and_additions_by_hand_are_undone_with_no_conflict() {
     let stage = stack("pulumi-real-scale", "warn");
     let (pulumi, program) = (Pulumi::init(&stage), web(&json!({})));
@@ -134,7 +134,7 @@ fn a_scale_and_additions_by_hand_are_undone_with_no_conflict() {
     stage.by_hand("label Deployment/web team=night").ok();
     stage.by_hand("set env Deployment/web DEBUG=1").ok();
 
-    mend(&stage, &pulumi, &["drifted Deployment/web"], &["--release-fields"]);
+    repair_and_import(&stage, &pulumi, &["drifted Deployment/web"], &["--release-fields"]);
     up(&stage, &pulumi, &program);
 
     let after = get(&stage, "Deployment/web");
@@ -142,7 +142,7 @@ fn a_scale_and_additions_by_hand_are_undone_with_no_conflict() {
 }
 
 #[test]
-#[ignore = "needs Pulumi on PATH"]
+#[ignore = "full tier: needs Pulumi on PATH"]
 fn replaced_config_is_no_lag_and_names_the_workload_that_did_not_roll() {
     let stage = stack("pulumi-real-config", "enforce");
     let pulumi = Pulumi::init(&stage);

@@ -15,9 +15,9 @@ use crate::world::Stage;
 const SECRETS: [&str; 2] = ["example-password", "ZXhhbXBsZS1wYXNzd29y"];
 
 /// A tool and its plugins, which all die at once when it is dropped, as on a lost CI runner.
-struct Doomed(Child);
+struct ProcessGroup(Child);
 
-impl Drop for Doomed {
+impl Drop for ProcessGroup {
     fn drop(&mut self) {
         let kill = format!("kill -s KILL -- -{}", self.0.id());
         let _ = Command::new("/bin/sh").args(["-c", &kill]).status();
@@ -29,7 +29,7 @@ impl Drop for Doomed {
 #[track_caller]
 pub fn kill_after(stage: &Stage, count: usize, tool: &mut Command) {
     let wanted = stage.committed().len() + count;
-    let _tool = Doomed(tool.process_group(0).stdout(Stdio::null()).spawn().unwrap());
+    let _tool = ProcessGroup(tool.process_group(0).stdout(Stdio::null()).spawn().unwrap());
     eventually("the tool to write", || (stage.committed().len() >= wanted).then_some(()));
 }
 

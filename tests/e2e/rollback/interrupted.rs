@@ -8,11 +8,12 @@ use serde_json::{Value, json};
 use testbed::eventually;
 
 use super::{
-    assert_finished, assert_is_back, brief, deploy_all, image, operate, outcome, roll_back, stack,
+    assert_finished, assert_is_back, brief, deploy_all, image, outcome, patch_as_operator,
+    roll_back, stack,
 };
 use crate::objects::deployment;
 use crate::steps::{level, settings};
-use crate::world::Stage;
+use crate::world::{RUN_LEASE, Stage};
 
 /// Starts the rollback of a deploy that updated `web` and `early`, and replaced `settings`. Returns
 /// once it waits for an operator's finalizer on `settings`, with the objects as they were before.
@@ -21,19 +22,23 @@ fn stall(stage: &Stage<'_>) -> (Child, Vec<Value>) {
     let before = deploy_all(stage, &[&web, &settings("1"), &early]);
     stage.destroy(&settings("1"));
     deploy_all(stage, &[&deployment("web", "web:2"), &settings("2"), &level("early", "2")]);
-    operate(stage, &settings("2"), &json!({"metadata": {"finalizers": ["example.com/hold"]}}));
+    patch_as_operator(
+        stage,
+        &settings("2"),
+        &json!({"metadata": {"finalizers": ["example.com/hold"]}}),
+    );
 
     let mut command = stage.world.deployer.command(env!("CARGO_BIN_EXE_driftgate"));
     command.args(["rollback", "--stack", &stage.name, "--deploy", "2", "--yes", "-o", "json"]);
-    let rollback = command.args(["--lease-duration", "9s"]).stdout(Stdio::piped()).spawn().unwrap();
+    let rollback = command.arg(RUN_LEASE).stdout(Stdio::piped()).spawn().unwrap();
     let is_deleting = |live: &Value| live["metadata"]["deletionTimestamp"].is_string();
     stage.wait_until(&settings("2"), "the rollback to delete it", is_deleting);
     assert_is_back(stage, &before[2]);
     (rollback, before)
 }
 
-fn let_go(stage: &Stage<'_>) {
-    operate(stage, &settings("2"), &json!({"metadata": {"finalizers": null}}));
+fn remove_finalizers(stage: &Stage<'_>) {
+    patch_as_operator(stage, &settings("2"), &json!({"metadata": {"finalizers": null}}));
 }
 
 #[test]
@@ -42,7 +47,7 @@ fn a_rollback_that_was_killed_between_a_delete_and_its_create_is_run_again() {
     let (mut rollback, before) = stall(&stage);
     rollback.kill().unwrap();
     rollback.wait().unwrap();
-    let_go(&stage);
+    remove_finalizers(&stage);
 
     let done = ["restore ConfigMap/settings", "revert Deployment/web"];
     assert_eq!(brief(&outcome(&stage, 2, "", 0)["done"]), done);
@@ -64,7 +69,7 @@ fn ctrl_c_ends_a_rollback_with_a_report_and_frees_the_stack_for_the_rest() {
     assert_eq!(report["outcome"]["interrupted"], true);
     assert_eq!(brief(&report["outcome"]["done"]), ["revert ConfigMap/early"]);
     assert_eq!(image(&stage.live(&before[0])), "web:2");
-    let_go(&stage);
+    remove_finalizers(&stage);
 
     let again = roll_back(&stage, 2, "--yes");
     assert!(!(again.ok() + &again.stderr).contains("Waiting"), "{again}");
@@ -78,7 +83,7 @@ fn what_someone_changes_after_the_plan_was_made_is_not_overwritten() {
     let stage = stack("again-overtaken", &json!({"mode": "warn"}));
     let (rollback, before) = stall(&stage);
     stage.by_hand("set image deployment/web web=web:fixed").ok();
-    let_go(&stage);
+    remove_finalizers(&stage);
 
     let ended = rollback.wait_with_output().unwrap();
     let report: Value = serde_json::from_slice(&ended.stdout).unwrap();

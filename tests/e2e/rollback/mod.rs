@@ -1,12 +1,12 @@
 //! Rolling a deploy back in the cluster. The tests write as a tool would; `unattended` has real tools.
 
 mod command;
-mod images;
+mod dead_runs;
 mod interrupted;
-mod rebirth;
-mod rescue;
-mod sparing;
-mod undoing;
+mod left_alone;
+mod recreation;
+mod reverts;
+mod snapshots;
 
 use serde_json::{Value, json};
 use testbed::{Outcome, Patch};
@@ -16,7 +16,7 @@ use crate::requests::ask;
 use crate::steps::{items, text};
 use crate::world::{Stage, World};
 
-/// A stack that keeps before-images.
+/// A stack that keeps snapshots.
 fn stack(name: &str, overrides: &Value) -> Stage<'static> {
     World::shared().stack(name, &merged(&json!({"rollback": {}}), overrides))
 }
@@ -89,7 +89,7 @@ fn exists(stage: &Stage<'_>, object: &Value) -> bool {
 }
 
 /// A merge patch from an operator.
-fn operate(stage: &Stage<'_>, object: &Value, patch: &Value) {
+fn patch_as_operator(stage: &Stage<'_>, object: &Value, patch: &Value) {
     let path = format!("{}?fieldManager=operator", stage.path(object));
     stage.operator().api().patch(&path, Patch::Merge, patch).ok();
 }

@@ -1,6 +1,6 @@
 //! `driftgate run` around shell scripts, which stand in for a tool and do as a test tells them.
 
-mod holding;
+mod locking;
 mod outcome;
 mod secrets;
 mod signals;
@@ -23,19 +23,19 @@ const DRIFTGATE: &str = env!("CARGO_BIN_EXE_driftgate");
 
 /// Notes each signal in the file `signals`, and runs until there is a file `finish`. A trap runs
 /// at once only during `wait`.
-const PATIENT: &str = r#"
+const WAIT_FOR_FINISH: &str = r#"
 for name in HUP INT TERM USR1; do trap "echo $name >> signals" $name; done
 echo $$ > pid.new && mv pid.new pid
 until [ -e finish ]; do sleep 0.05 & wait $!; done
 exit 0"#;
 
 /// A stack, and the folder that its runs work in. That comes first on their `PATH`.
-struct Desk {
+struct Workdir {
     stage: Stage<'static>,
     dir: PathBuf,
 }
 
-impl Desk {
+impl Workdir {
     /// The stack's tool is `custom` unless `overrides` say otherwise.
     fn new(name: &str, overrides: &Value) -> Self {
         let mut spec = json!({"tool": "custom"});
@@ -80,7 +80,7 @@ impl Desk {
         Running { child: command.stderr(File::create(&log).unwrap()).spawn().unwrap(), log }
     }
 
-    /// Starts a run of a script that ends in [`PATIENT`], and waits until it has got that far.
+    /// Starts a run of a script that ends in [`WAIT_FOR_FINISH`], and waits until it has got that far.
     fn start(&self, command: &mut Command) -> Running {
         for name in ["pid", "finish", "signals"] {
             drop(fs::remove_file(self.dir.join(name)));

@@ -1,4 +1,4 @@
-//! Real Pulumi. It is not installed on demand, so only `cargo xtask test --pulumi` runs these.
+//! Real Pulumi. It is not installed on demand, so these are in the full tier.
 
 use serde_json::{Value, json};
 
@@ -21,7 +21,7 @@ fn config_in_use(stage: &Stage) -> String {
 }
 
 #[test]
-#[ignore = "needs Pulumi on PATH"]
+#[ignore = "full tier: needs Pulumi on PATH"]
 fn a_stack_is_recorded_from_preview_to_destroy() {
     let stage = stack("pulumi-real");
     let (pulumi, mut ledger) = (Pulumi::init(&stage), Ledger::of(&stage));
@@ -61,7 +61,7 @@ fn a_stack_is_recorded_from_preview_to_destroy() {
 }
 
 #[test]
-#[ignore = "needs Pulumi on PATH"]
+#[ignore = "full tier: needs Pulumi on PATH"]
 fn a_fixed_name_a_patch_and_a_helm_release_are_recorded_too() {
     let stage = stack("pulumi-real-kinds");
     let (pulumi, mut ledger) = (Pulumi::init(&stage), Ledger::of(&stage));
@@ -104,7 +104,7 @@ fn a_fixed_name_a_patch_and_a_helm_release_are_recorded_too() {
 }
 
 #[test]
-#[ignore = "needs Pulumi on PATH"]
+#[ignore = "full tier: needs Pulumi on PATH"]
 fn a_preview_shows_someone_who_is_no_deployer_that_they_would_be_refused() {
     let stage = stack("pulumi-real-refusal");
     let (pulumi, mut ledger) = (Pulumi::init(&stage), Ledger::of(&stage));

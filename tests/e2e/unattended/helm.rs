@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use testbed::eventually;
 
 use super::helm_release::{Release, on_call, unlock, web};
-use super::kills::{Deployer, assert_converges_after_every_kill};
+use super::kills::{ALL_KILLS, Deployer, assert_converges_after_kills};
 use super::{Victim, run};
 use crate::objects::{config_map, merged, secret};
 use crate::steps::{assert_mentions, headline, items, level, settings};
@@ -197,7 +197,14 @@ fn a_rollback_leaves_what_was_fixed_by_hand_meanwhile() {
 }
 
 #[test]
+fn one_run_converges_after_each_of_a_few_kills() {
+    let stage = World::shared().stack("run-helm-few-kills", &json!({}));
+    assert_converges_after_kills(&stage, &Release::new(&stage), 3);
+}
+
+#[test]
+#[ignore = "full tier: long"]
 fn one_run_converges_after_a_kill_at_any_point() {
     let stage = World::shared().stack("run-helm-kills", &json!({}));
-    assert_converges_after_every_kill(&stage, &Release::new(&stage));
+    assert_converges_after_kills(&stage, &Release::new(&stage), ALL_KILLS);
 }

@@ -11,6 +11,7 @@ use super::kills::Deployer;
 use super::{Running, run};
 use crate::objects::deployment;
 use crate::steps::{items, text};
+use crate::tools::drivers::NO_CLIENT_VALIDATION;
 use crate::world::Stage;
 
 /// A release of a chart that holds whatever objects it is given.
@@ -109,7 +110,7 @@ impl Deployer for Release<'_> {
 
     fn command(&self) -> Command {
         let mut command = self.helm(&format!("upgrade --install {}", self.name));
-        command.arg(&self.chart).args(self.flags);
+        command.arg(&self.chart).arg(NO_CLIENT_VALIDATION).args(self.flags);
         command
     }
 

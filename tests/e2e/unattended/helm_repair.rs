@@ -137,7 +137,7 @@ fn an_upgrade_that_an_earlier_run_left_is_recorded_and_not_undone() {
     assert_eq!(helm.names("persistentvolumeclaims"), "persistentvolumeclaim/data\n");
 }
 
-fn assert_no_harm(name: &str, program: Program, seed: u64) {
+fn assert_no_harm(name: &str, program: Program, seed: u64, histories: usize) {
     let stage = World::shared().stack(name, &on_call());
     let helm = Release::new(&stage).with(program, &["--history-max=0"]);
     let other = Release::new(&stage).named("other");
@@ -145,15 +145,22 @@ fn assert_no_harm(name: &str, program: Program, seed: u64) {
         other.write(&[config_map("other", &json!({"version": version.to_string()}))]);
         Outcome::of(&mut other.command(), "").ok();
     };
-    assert_repairs_do_no_harm(&stage, &helm, &neighbour, (seed, 4));
+    assert_repairs_do_no_harm(&stage, &helm, &neighbour, (seed, histories));
 }
 
 #[test]
+fn no_repair_does_harm_in_two_seeded_histories() {
+    assert_no_harm("helm-few-histories", Program::Helm, 1, 2);
+}
+
+#[test]
+#[ignore = "full tier: long"]
 fn no_repair_of_a_server_side_release_does_harm_in_seeded_histories() {
-    assert_no_harm("helm-histories", Program::Helm, 1);
+    assert_no_harm("helm-histories", Program::Helm, 1, 4);
 }
 
 #[test]
+#[ignore = "full tier: long"]
 fn no_repair_of_a_helm_3_release_does_harm_in_seeded_histories() {
-    assert_no_harm("helm3-histories", Program::Helm3, 2);
+    assert_no_harm("helm3-histories", Program::Helm3, 2, 4);
 }

@@ -86,9 +86,10 @@ pub fn finish_jobs(stage: &Stage) -> usize {
 
 /// Lets every Job of the namespace finish and expire.
 pub fn expire_jobs(stage: &Stage) {
+    let jobs = format!("/apis/batch/v1/namespaces/{}/jobs", stage.name);
     eventually("the Jobs to expire", || {
         finish_jobs(stage);
-        stage.by_hand("get jobs -o name").ok().is_empty().then_some(())
+        items(&stage.world.cluster.admin().api().get(&jobs).ok()["items"]).is_empty().then_some(())
     });
 }
 

@@ -16,7 +16,8 @@ use crate::objects::{config_map, deployment, merged, secret, service};
 use crate::steps::{items, text};
 use crate::world::Stage;
 
-const KILLS: usize = 20;
+/// Enough for a kill after every count of changes.
+pub const ALL_KILLS: usize = 20;
 const CHANGES: usize = 12;
 const SEED: u64 = 1;
 const KINDS: [(&str, &str); 4] = [
@@ -71,20 +72,22 @@ struct Point {
 /// Every count of changes is among them, and each victim has half.
 fn points() -> Vec<Point> {
     let mut random = fastrand::Rng::with_seed(SEED);
-    let mut victims = [Victim::Tool, Victim::Run].repeat(KILLS / 2);
+    let mut victims = [Victim::Tool, Victim::Run].repeat(ALL_KILLS / 2);
     random.shuffle(&mut victims);
     let points = victims.into_iter().zip((1..CHANGES).cycle());
     let pause = |random: &mut fastrand::Rng| Duration::from_millis(random.u64(..20));
     points.map(|(victim, after)| Point { victim, after, pause: pause(&mut random) }).collect()
 }
 
-/// The whole test, on a stack that is declared and empty.
-pub fn assert_converges_after_every_kill(stage: &Stage, tool: &impl Deployer) {
+/// The whole test, on a stack that is declared and empty. It makes at least `kills` kills, and goes
+/// on until both victims have been killed and a quarter of that many kills left a deploy half done.
+pub fn assert_converges_after_kills(stage: &Stage, tool: &impl Deployer, kills: usize) {
     let _kubelet = stage.world.cluster.kubelet(&stage.name);
     tool.write(&objects(0));
     run(stage, &[], &tool.command()).ok();
 
     let (mut round, mut halfway) = (0, 0);
+    let mut victims = Vec::new();
     for mut point in points() {
         loop {
             round += 1;
@@ -106,11 +109,16 @@ pub fn assert_converges_after_every_kill(stage: &Stage, tool: &impl Deployer) {
                 break;
             }
             // The tool was quicker than the kill, which therefore does not count.
-            assert!(round < 2 * KILLS, "too few kills found the tool running");
+            assert!(round < 2 * ALL_KILLS, "too few kills found the tool running");
             point = Point { after: point.after.div_ceil(2), pause: Duration::ZERO, ..point };
         }
+        victims.push(point.victim);
+        let has_both = victims.contains(&Victim::Tool) && victims.contains(&Victim::Run);
+        if victims.len() >= kills && has_both && halfway >= kills.div_ceil(4) {
+            break;
+        }
     }
-    assert!(halfway >= KILLS / 4, "only {halfway} kills left the deploy half done");
+    assert!(halfway >= kills.div_ceil(4), "only {halfway} kills left the deploy half done");
 }
 
 /// Says whether the kill cut the tool short, and what the run printed.

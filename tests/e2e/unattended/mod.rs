@@ -33,10 +33,7 @@ use std::time::Duration;
 
 use testbed::{Outcome, eventually, wait_for};
 
-use crate::world::Stage;
-
-/// For a run that may be killed, and is then waited out. A loaded machine must still renew it.
-const LEASE: &str = "10s";
+use crate::world::{RUN_LEASE, Stage};
 
 /// `driftgate run FLAGS -- TOOL` as the deployer, in the tool's directory and environment.
 fn run_command(stage: &Stage, flags: &[&str], tool: &Command) -> Command {
@@ -77,7 +74,7 @@ impl Running {
     fn start(stage: &Stage, flags: &[&str], tool: &Command) -> Self {
         let log = stage.world.cluster.scratch_dir().unwrap().join("run.log");
         let file = File::create(&log).unwrap();
-        let mut command = run_command(stage, &[&["--lease-duration", LEASE], flags].concat(), tool);
+        let mut command = run_command(stage, &[&[RUN_LEASE], flags].concat(), tool);
         let child = command.stdout(file.try_clone().unwrap()).stderr(file).spawn().unwrap();
         let args = tool.get_args().flat_map(|arg| [arg.as_encoded_bytes(), b"\0"].concat());
         Self { child, args: args.collect(), log }

@@ -71,15 +71,15 @@ fn succeed(mut command: Command) -> String {
 }
 
 /// A tool outside any run. It is killed when dropped.
-struct Beside(Child);
+struct OutsideRun(Child);
 
-impl Beside {
+impl OutsideRun {
     fn start(mut command: Command) -> Self {
         Self(command.stdout(Stdio::null()).spawn().unwrap())
     }
 }
 
-impl Drop for Beside {
+impl Drop for OutsideRun {
     fn drop(&mut self) {
         let _ = self.0.kill();
         let _ = self.0.wait();
@@ -87,12 +87,12 @@ impl Drop for Beside {
 }
 
 /// A run of a script that stands around `tool`. It does `then` once it is told to go on.
-struct Wrapped {
+struct WrappedRun {
     running: Running,
     dir: PathBuf,
 }
 
-impl Wrapped {
+impl WrappedRun {
     fn start(stage: &Stage, flags: &[&str], tool: &Command, then: &str) -> Self {
         let dir = stage.world.cluster.scratch_dir().unwrap();
         let program = Path::new(tool.get_program());
@@ -168,7 +168,7 @@ fn a_later_rollback_of_a_run_is_confined_to_its_release_too() {
     for preview in [&own, &updated] {
         succeed(upgrade(preview, "1", &[]));
     }
-    let wrapped = Wrapped::start(&stack, &[], &upgrade(&own, "2", &[]), "TOOL");
+    let wrapped = WrappedRun::start(&stack, &[], &upgrade(&own, "2", &[]), "TOOL");
     succeed(upgrade(&updated, "2", &[]));
     let (status, told) = wrapped.go_on().wait();
     assert!(status.success(), "{told}");
@@ -185,21 +185,21 @@ fn a_wrapper_that_fails_before_its_tool_leaves_anothers_upgrade_alone() {
     run(&stage, &[], &upgrade(&stage, "1", &[])).ok();
     let (own, flags) = (upgrade(&stage, "own", &[]), ["--repair", ROLL_BACK]);
 
-    let wrapped = Wrapped::start(&stage, &flags, &own, "exit 3");
+    let wrapped = WrappedRun::start(&stage, &flags, &own, "exit 3");
     succeed(upgrade(&stage, "2", &[]));
     assert_mentions(&wrapped.fails(), &["did not see its tool at work"]);
     assert_eq!(level(&stage).unwrap(), "2");
 
     // This time its Helm does start, and fails before it makes a revision.
     let mistyped = upgrade(&stage, "own", &["--values", "missing.yaml"]);
-    let wrapped = Wrapped::start(&stage, &flags, &mistyped, "TOOL");
+    let wrapped = WrappedRun::start(&stage, &flags, &mistyped, "TOOL");
     succeed(upgrade(&stage, "other", &[]));
     assert_mentions(&wrapped.fails(), &["Nothing is rolled back"]);
     assert_eq!(level(&stage).unwrap(), "other");
 
     // And now it gives up at the other's lock.
-    let wrapped = Wrapped::start(&stage, &flags, &own, "TOOL");
-    let _other = Beside::start(upgrade(&stage, "3", &["--wait"]));
+    let wrapped = WrappedRun::start(&stage, &flags, &own, "TOOL");
+    let _other = OutsideRun::start(upgrade(&stage, "3", &["--wait"]));
     await_level(&stage, "3");
     assert_mentions(&wrapped.fails(), &["The state is locked", "Nothing is rolled back"]);
     assert_eq!(level(&stage).unwrap(), "3");
@@ -222,6 +222,7 @@ fn apply(tofu: &Tofu, resources: &Value) {
 }
 
 #[test]
+#[ignore = "full tier: runs Terraform or OpenTofu many times"]
 fn where_states_share_a_stack_only_what_the_runs_own_state_names_is_rolled_back() {
     let (stack, [own, updated, opened]) = previews("own-state", "terraform");
     let [tofu, updater, opener] = [&own, &updated, &opened].map(|it| Tofu::init(it, &kubernetes()));
@@ -272,6 +273,7 @@ fn where_states_share_a_stack_only_what_the_runs_own_state_names_is_rolled_back(
 }
 
 #[test]
+#[ignore = "full tier: runs Terraform or OpenTofu many times"]
 fn a_wrapped_tool_that_is_killed_is_unlocked_only_if_it_had_the_lock() {
     let stage = World::shared().stack("had-the-lock", &json!({"tool": "terraform"}));
     let tofu = Tofu::init_in_cluster(&stage, &kubernetes());
@@ -286,14 +288,14 @@ fn a_wrapped_tool_that_is_killed_is_unlocked_only_if_it_had_the_lock() {
         succeed(kill)
     };
 
-    let running = Wrapped::start(&stage, &["--repair"], &tool, script).go_on();
+    let running = WrappedRun::start(&stage, &["--repair"], &tool, script).go_on();
     stage.wait_for_entry("create Deployment/web via deploy");
     kill();
     assert_mentions(&running.wait().1, &["Lifted the lock"]);
 
     tofu.write(&program(&stage, "2", true));
-    let wrapped = Wrapped::start(&stage, &["--repair"], &tool, script);
-    let _other = Beside::start(tofu.apply_command());
+    let wrapped = WrappedRun::start(&stage, &["--repair"], &tool, script);
+    let _other = OutsideRun::start(tofu.apply_command());
     await_level(&stage, "2");
     let running = wrapped.go_on();
     eventually("it to wait", || running.output().contains("Acquiring state lock").then_some(()));
@@ -320,8 +322,8 @@ fn a_run_that_is_refused_spends_no_deploy_number() {
 }
 
 #[test]
-fn the_before_images_of_an_uninstalled_release_go_in_time_and_its_neighbours_stay() {
-    let world = World::breakable();
+fn the_snapshots_of_an_uninstalled_release_go_in_time_and_its_neighbours_stay() {
+    let world = World::exclusive();
     let (gone, stays) = (world.stage("removed-app-1"), world.stage("removed-app-2"));
     let stack =
         world.stack("removed-app", &json!({"namespaces": ["removed-app-*"], "rollback": {}}));
@@ -335,7 +337,7 @@ fn the_before_images_of_an_uninstalled_release_go_in_time_and_its_neighbours_sta
     let path = "/api/v1/namespaces/driftgate-system/secrets";
     let path = format!("{path}?labelSelector=driftgate.dev/images%3Dremoved-app");
     let deploy = |secret: &Value| secret["metadata"]["labels"]["driftgate.dev/deploy"].clone();
-    eventually("only the neighbour's images to be left", || {
+    eventually("only the neighbour's snapshots to be left", || {
         let stored = world.cluster.admin().api().get(&path).ok();
         (items(&stored["items"]).iter().map(deploy).collect::<Vec<_>>() == ["3"]).then_some(())
     });

@@ -48,6 +48,7 @@ fn an_update_whose_runner_dies_is_put_back_and_its_creates_are_made_once() {
 }
 
 #[test]
+#[ignore = "full tier: runs Terraform or OpenTofu many times"]
 fn one_interrupt_lets_the_tool_save_its_state_and_free_its_lock() {
     let stage = stack("run-tofu-interrupted", &json!({}));
     let tofu = Tofu::init_in_cluster(&stage, &kubernetes());
@@ -99,6 +100,7 @@ fn objects_that_a_killed_apply_deleted_leave_the_state_and_nothing_else_does() {
 }
 
 #[test]
+#[ignore = "full tier: runs Terraform or OpenTofu many times"]
 fn a_fix_under_break_glass_is_undone_only_when_that_is_asked_for() {
     let on_call = json!({"subjects": [{"kind": "User", "name": "alice"}]});
     let stage = stack("run-tofu-glass", &json!({"breakGlass": on_call}));
@@ -144,6 +146,7 @@ fn a_fix_under_break_glass_is_undone_only_when_that_is_asked_for() {
 }
 
 #[test]
+#[ignore = "full tier: runs Terraform or OpenTofu many times"]
 fn a_replaced_config_map_is_one_deploy_even_after_a_kill_between_its_steps() {
     let stage = stack("run-tofu-replaced", &json!({}));
     let tofu = Tofu::init_in_cluster(&stage, &kubernetes());
@@ -195,6 +198,7 @@ fn a_replaced_config_map_is_one_deploy_even_after_a_kill_between_its_steps() {
 }
 
 #[test]
+#[ignore = "full tier: runs Terraform or OpenTofu many times"]
 fn a_killed_create_under_a_generated_name_makes_one_object() {
     let stage = stack("run-tofu-generated", &json!({}));
     let tofu = Tofu::init(&stage, &kubernetes());

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use super::kills::{Deployer, assert_converges_after_every_kill};
+use super::kills::{ALL_KILLS, Deployer, assert_converges_after_kills};
 use super::opentofu_steps::{kubernetes, stack, typed_deployment};
 use crate::objects::merged;
 use crate::steps::text;
@@ -50,8 +50,9 @@ impl Deployer for Typed<'_> {
 }
 
 #[test]
+#[ignore = "full tier: long"]
 fn one_repair_converges_after_each_of_twenty_kills() {
     let stage = stack("run-tofu-kills", &json!({}));
     let tofu = Tofu::init_in_cluster(&stage, &kubernetes());
-    assert_converges_after_every_kill(&stage, &Typed { stage: &stage, tofu });
+    assert_converges_after_kills(&stage, &Typed { stage: &stage, tofu }, ALL_KILLS);
 }

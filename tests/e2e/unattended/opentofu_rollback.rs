@@ -69,6 +69,7 @@ fn a_rollout_that_never_gets_ready_is_rolled_back_in_cluster_and_state() {
 }
 
 #[test]
+#[ignore = "full tier: runs Terraform or OpenTofu many times"]
 fn a_deploy_from_another_machine_is_rolled_back_with_the_state_that_it_started_from() {
     let stage = stack("run-tofu-earlier", &json!({"rollback": {}}));
     let tofu = Tofu::init(&stage, &kubernetes());
@@ -92,6 +93,7 @@ fn a_deploy_from_another_machine_is_rolled_back_with_the_state_that_it_started_f
 }
 
 #[test]
+#[ignore = "full tier: runs Terraform or OpenTofu many times"]
 fn the_deploy_of_a_runner_that_dies_is_rolled_back_by_the_server() {
     let account = json!({"namespace": "run-tofu-rescue", "name": "undo"});
     let stage = stack("run-tofu-rescue", &json!({"rollback": {"serviceAccount": account}}));
@@ -111,6 +113,7 @@ fn the_deploy_of_a_runner_that_dies_is_rolled_back_by_the_server() {
 }
 
 #[test]
+#[ignore = "full tier: runs Terraform or OpenTofu many times"]
 fn a_rollback_keeps_what_was_fixed_while_the_deploy_hung() {
     let on_call = json!({"subjects": [{"kind": "User", "name": "alice"}]});
     let stage = stack("run-tofu-overtaken", &json!({"rollback": {}, "breakGlass": on_call}));

@@ -24,6 +24,7 @@ fn web(stage: &Stage, image: &str, waits: bool) -> Value {
 }
 
 #[test]
+#[ignore = "full tier: runs Terraform or OpenTofu many times"]
 fn a_lock_that_is_not_the_dead_runs_is_left_alone() {
     let stage = stack("run-tofu-lock", &json!({}));
     let tofu = Tofu::init_in_cluster(&stage, &kubernetes());
@@ -56,6 +57,7 @@ fn a_lock_that_is_not_the_dead_runs_is_left_alone() {
 }
 
 #[test]
+#[ignore = "full tier: runs Terraform or OpenTofu many times"]
 fn the_directory_variables_and_state_of_the_command_are_those_of_the_repair() {
     let stage = stack("run-tofu-flags", &json!({}));
     let tofu = Tofu::init(&stage, &kubernetes());
@@ -89,6 +91,7 @@ fn the_directory_variables_and_state_of_the_command_are_those_of_the_repair() {
 }
 
 #[test]
+#[ignore = "full tier: runs Terraform or OpenTofu many times"]
 fn a_saved_plan_lends_its_variables_to_the_repair_that_makes_it_stale() {
     let stage = stack("run-tofu-saved", &json!({}));
     let tofu = Tofu::init(&stage, &kubernetes());

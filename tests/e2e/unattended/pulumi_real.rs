@@ -1,4 +1,4 @@
-//! Real Pulumi under `run --repair`. Only `cargo xtask test --pulumi` runs these.
+//! Real Pulumi under `run --repair`. These are in the full tier.
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -8,7 +8,7 @@ use std::{fs, thread};
 use serde_json::{Value, json};
 use testbed::{Outcome, wait_for};
 
-use super::kills::{Deployer, assert_converges_after_every_kill};
+use super::kills::{ALL_KILLS, Deployer, assert_converges_after_kills};
 use super::{Running, Victim, run};
 use crate::lag::pulumi_steps::{assert_findings, container, get};
 use crate::objects::merged;
@@ -123,14 +123,14 @@ impl Deployer for Shop<'_> {
 }
 
 #[test]
-#[ignore = "needs Pulumi on PATH"]
+#[ignore = "full tier: needs Pulumi on PATH"]
 fn one_repair_converges_after_each_of_twenty_kills() {
     let stage = stack("pulumi-kills", &json!({}));
-    assert_converges_after_every_kill(&stage, &Shop::new(&stage));
+    assert_converges_after_kills(&stage, &Shop::new(&stage), ALL_KILLS);
 }
 
 #[test]
-#[ignore = "needs Pulumi on PATH"]
+#[ignore = "full tier: needs Pulumi on PATH"]
 fn an_interrupted_update_needs_no_person() {
     let stage = stack("pulumi-run-update", &json!({}));
     let (shop, program) = (Shop::new(&stage), web(&json!({})));
@@ -152,7 +152,7 @@ fn an_interrupted_update_needs_no_person() {
 }
 
 #[test]
-#[ignore = "needs Pulumi on PATH"]
+#[ignore = "full tier: needs Pulumi on PATH"]
 fn a_killed_first_deploy_leaves_one_object() {
     let stage = stack("pulumi-run-create", &json!({}));
     let (shop, program) = (Shop::new(&stage), json!({"worker": "worker:1"}));
@@ -175,7 +175,7 @@ fn a_killed_first_deploy_leaves_one_object() {
 }
 
 #[test]
-#[ignore = "needs Pulumi on PATH"]
+#[ignore = "full tier: needs Pulumi on PATH"]
 fn ghosts_stop_a_run_and_go_with_their_component_under_repair() {
     let stage = stack("pulumi-run-ghosts", &json!({}));
     let (shop, program) = (Shop::new(&stage), json!({"chart": fixture("chart")}));
@@ -192,7 +192,7 @@ fn ghosts_stop_a_run_and_go_with_their_component_under_repair() {
 }
 
 #[test]
-#[ignore = "needs Pulumi on PATH"]
+#[ignore = "full tier: needs Pulumi on PATH"]
 fn a_break_glass_fix_is_undone_only_on_request_and_with_no_conflict() {
     let grant = json!({"breakGlass": {"subjects": [{"kind": "User", "name": "alice"}]}});
     let stage = stack("pulumi-run-break-glass", &grant);
@@ -222,7 +222,7 @@ fn a_break_glass_fix_is_undone_only_on_request_and_with_no_conflict() {
 }
 
 #[test]
-#[ignore = "needs Pulumi on PATH"]
+#[ignore = "full tier: needs Pulumi on PATH"]
 fn both_kinds_of_replacement_show_as_one_deploy() {
     let stage = stack("pulumi-run-config", &json!({}));
     let shop = Shop::new(&stage);
@@ -241,7 +241,7 @@ fn both_kinds_of_replacement_show_as_one_deploy() {
 }
 
 #[test]
-#[ignore = "needs Pulumi on PATH"]
+#[ignore = "full tier: needs Pulumi on PATH"]
 fn another_providers_pending_operation_is_never_erased() {
     let stage = stack("pulumi-run-pending", &json!({"rollback": {}}));
     let shop = Shop::new(&stage);
@@ -267,7 +267,7 @@ fn another_providers_pending_operation_is_never_erased() {
 }
 
 #[test]
-#[ignore = "needs Pulumi on PATH"]
+#[ignore = "full tier: needs Pulumi on PATH"]
 fn a_kill_in_the_middle_of_saving_a_checkpoint_needs_no_person() {
     let stage = stack("pulumi-sidecar", &json!({}));
     let shop = Shop::new(&stage);

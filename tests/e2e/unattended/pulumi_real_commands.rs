@@ -13,7 +13,7 @@ use crate::objects::merged;
 use crate::steps::{assert_mentions, items};
 
 #[test]
-#[ignore = "needs Pulumi on PATH"]
+#[ignore = "full tier: needs Pulumi on PATH"]
 fn options_in_the_environment_put_no_secret_in_a_backup() {
     let stage = stack("pulumi-options", &json!({"rollback": {}}));
     let shop = Shop::new(&stage);
@@ -37,7 +37,7 @@ fn options_in_the_environment_put_no_secret_in_a_backup() {
 }
 
 #[test]
-#[ignore = "needs Pulumi on PATH"]
+#[ignore = "full tier: needs Pulumi on PATH"]
 fn a_create_cancelled_in_flight_is_named_with_the_commands_own_config() {
     let stage = stack("pulumi-in-flight", &json!({}));
     let shop = Shop::new(&stage);
@@ -61,7 +61,7 @@ fn a_create_cancelled_in_flight_is_named_with_the_commands_own_config() {
 }
 
 #[test]
-#[ignore = "needs Pulumi on PATH"]
+#[ignore = "full tier: needs Pulumi on PATH"]
 fn destroying_and_removing_the_stack_leaves_it_current() {
     for (name, flags) in [("pulumi-remove", &[][..]), ("pulumi-remove-named", &["--repair"])] {
         let stage = stack(name, &json!({"rollback": {}}));
@@ -85,7 +85,7 @@ fn destroying_and_removing_the_stack_leaves_it_current() {
 }
 
 #[test]
-#[ignore = "needs Pulumi on PATH"]
+#[ignore = "full tier: needs Pulumi on PATH"]
 fn a_job_that_has_expired_is_not_run_again() {
     let stage = stack("pulumi-expiry", &json!({}));
     let shop = Shop::new(&stage);

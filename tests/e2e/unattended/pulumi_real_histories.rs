@@ -6,7 +6,7 @@ use super::histories::assert_repairs_do_no_harm;
 use super::pulumi_real::{Shop, stack};
 
 #[test]
-#[ignore = "needs Pulumi on PATH"]
+#[ignore = "full tier: needs Pulumi on PATH"]
 fn over_random_histories_a_repair_changes_no_object_and_the_next_up_gives_the_source() {
     let grant = json!({"breakGlass": {"subjects": [{"kind": "User", "name": "alice"}]}});
     let stage = stack("pulumi-histories", &grant);

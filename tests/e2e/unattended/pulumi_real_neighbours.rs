@@ -19,7 +19,7 @@ fn assert_no_harmful_advice(output: &str) {
 }
 
 #[test]
-#[ignore = "needs Pulumi on PATH"]
+#[ignore = "full tier: needs Pulumi on PATH"]
 fn a_wrapper_that_fails_early_leaves_a_live_pulumis_lock() {
     let stage = stack("pulumi-live-lock", &json!({}));
     let shop = Shop::new(&stage);
@@ -42,7 +42,7 @@ fn a_wrapper_that_fails_early_leaves_a_live_pulumis_lock() {
 }
 
 #[test]
-#[ignore = "needs Pulumi on PATH"]
+#[ignore = "full tier: needs Pulumi on PATH"]
 fn what_has_been_moved_to_another_stack_is_left_to_it() {
     let stage = stack("pulumi-moved", &json!({}));
     let (shop, program) = (Shop::new(&stage), json!({"worker": "worker:1"}));
@@ -62,7 +62,7 @@ fn what_has_been_moved_to_another_stack_is_left_to_it() {
 }
 
 #[test]
-#[ignore = "needs Pulumi on PATH"]
+#[ignore = "full tier: needs Pulumi on PATH"]
 fn an_undeclared_neighbour_with_the_same_program_keeps_its_objects() {
     let stage = stack("pulumi-neighbour", &json!({}));
     // Each has a backend of its own.

@@ -53,7 +53,7 @@ fn deploy_plainly(shop: &Shop<'_>, program: &Value, flags: &[&str]) {
 }
 
 #[test]
-#[ignore = "needs Pulumi on PATH"]
+#[ignore = "full tier: needs Pulumi on PATH"]
 fn after_a_killed_upgrade_the_next_up_gives_the_source_even_if_that_went_back() {
     let stage = stack("pulumi-release-upgrade", &json!({}));
     let shop = Shop::new(&stage);
@@ -74,7 +74,7 @@ fn after_a_killed_upgrade_the_next_up_gives_the_source_even_if_that_went_back() 
 }
 
 #[test]
-#[ignore = "needs Pulumi on PATH"]
+#[ignore = "full tier: needs Pulumi on PATH"]
 fn after_a_killed_install_the_next_up_upgrades_the_same_release() {
     let stage = stack("pulumi-release-install", &json!({}));
     let shop = Shop::new(&stage);

@@ -1,4 +1,4 @@
-//! Real Pulumi, rolled back. Only `cargo xtask test --pulumi` runs these.
+//! Real Pulumi, rolled back. These are in the full tier.
 
 use std::fs;
 use std::process::Command;
@@ -39,7 +39,7 @@ fn assert_deploys_again(shop: &Shop, old: &Value) {
 }
 
 #[test]
-#[ignore = "needs Pulumi on PATH"]
+#[ignore = "full tier: needs Pulumi on PATH"]
 fn a_failed_rollout_is_undone_and_another_providers_resource_is_remembered() {
     let stage = stack("pulumi-undo-rollout", &json!({"rollback": {}}));
     let shop = Shop::new(&stage);
@@ -60,7 +60,7 @@ fn a_failed_rollout_is_undone_and_another_providers_resource_is_remembered() {
 }
 
 #[test]
-#[ignore = "needs Pulumi on PATH"]
+#[ignore = "full tier: needs Pulumi on PATH"]
 fn a_finished_deploy_that_fails_its_smoke_test_gets_its_deletes_back() {
     let stage = stack("pulumi-undo-deletes", &json!({"rollback": {}}));
     let shop = Shop::new(&stage);
@@ -84,7 +84,7 @@ fn a_finished_deploy_that_fails_its_smoke_test_gets_its_deletes_back() {
 }
 
 #[test]
-#[ignore = "needs Pulumi on PATH"]
+#[ignore = "full tier: needs Pulumi on PATH"]
 fn a_later_rollback_repairs_the_state_from_the_encrypted_copy() {
     let stage = stack("pulumi-undo-later", &json!({"rollback": {}}));
     let shop = Shop::new(&stage);
@@ -115,7 +115,7 @@ fn a_later_rollback_repairs_the_state_from_the_encrypted_copy() {
 }
 
 #[test]
-#[ignore = "needs Pulumi on PATH"]
+#[ignore = "full tier: needs Pulumi on PATH"]
 fn the_server_undoes_a_dead_runners_deploy_and_another_machine_carries_on() {
     let account = json!({"namespace": "pulumi-undo-dead", "name": "undo"});
     let stage = stack("pulumi-undo-dead", &json!({"rollback": {"serviceAccount": account}}));

@@ -89,16 +89,19 @@ fn assert_holds(name: &str, (program, provider): (Program, &str), render: Render
 }
 
 #[test]
+#[ignore = "full tier: long"]
 fn no_repair_of_opentofus_resources_does_harm() {
     assert_holds("run-tofu-histories", (Program::Tofu, "kubernetes"), resources, 1);
 }
 
 #[test]
+#[ignore = "full tier: long"]
 fn no_repair_of_terraforms_resources_does_harm() {
     assert_holds("run-tf-histories", (Program::Terraform, "kubernetes"), resources, 2);
 }
 
 #[test]
+#[ignore = "full tier: long"]
 fn no_repair_of_a_release_in_terraform_does_harm() {
     assert_holds("run-tf-release-histories", (Program::Terraform, "helm"), one_release, 3);
 }

@@ -56,6 +56,7 @@ fn an_object_that_is_applied_as_kubectl_is_guarded_or_said_not_to_be() {
 }
 
 #[test]
+#[ignore = "full tier: runs Terraform or OpenTofu many times"]
 fn a_killed_apply_and_a_fix_by_hand_are_set_right_on_either_side() {
     let on_call = json!({"subjects": [{"kind": "User", "name": "alice"}]});
     let stage = stack("run-tofu-kubectl-lag", &json!({"breakGlass": on_call}));

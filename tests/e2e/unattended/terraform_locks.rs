@@ -70,12 +70,14 @@ fn a_wrapper_that_fails_before_its_tool_starts_lifts_no_lock() {
 }
 
 #[test]
+#[ignore = "full tier: runs Terraform or OpenTofu many times"]
 fn a_tool_that_fails_on_a_lock_does_not_make_it_the_runs() {
     let says = "Error acquiring the state lock";
     assert_the_colleague_keeps_the_lock("run-tf-refused", Program::Terraform, "$TOOL", says);
 }
 
 #[test]
+#[ignore = "full tier: runs Terraform or OpenTofu many times"]
 fn a_tool_that_is_killed_as_it_waits_for_a_lock_does_not_make_it_the_runs() {
     let script = "$TOOL -lock-timeout=10m >log & until grep Acquiring log; do sleep 0.1; done
         kill -s KILL $!; exit 1";
@@ -83,6 +85,7 @@ fn a_tool_that_is_killed_as_it_waits_for_a_lock_does_not_make_it_the_runs() {
 }
 
 #[test]
+#[ignore = "full tier: runs Terraform or OpenTofu many times"]
 fn terraform_gets_its_variables_wherever_a_module_source_needs_them() {
     let stage = stack("run-tf-const", &json!({}));
     let terraform = Tofu::in_cluster(Program::Terraform, &stage, &kubernetes());

@@ -25,6 +25,7 @@ fn hook(object: &Value, event: &str) -> Value {
 }
 
 #[test]
+#[ignore = "full tier: runs Terraform or OpenTofu many times"]
 fn a_killed_upgrade_is_undone_by_the_old_source_and_a_killed_install_is_finished() {
     let stage = stack("run-tofu-release", &json!({}));
     let tofu = Tofu::init(&stage, &helm());
@@ -48,6 +49,7 @@ fn a_killed_upgrade_is_undone_by_the_old_source_and_a_killed_install_is_finished
 }
 
 #[test]
+#[ignore = "full tier: runs Terraform or OpenTofu many times"]
 fn an_upgrade_that_ended_before_its_apply_was_killed_is_undone_by_the_old_source() {
     let stage = stack("run-tf-release-unsaved", &json!({}));
     let terraform = Tofu::in_cluster(Program::Terraform, &stage, &helm());
@@ -84,6 +86,7 @@ fn a_first_install_that_failed_before_its_first_object_does_not_keep_the_name() 
 }
 
 #[test]
+#[ignore = "full tier: runs Terraform or OpenTofu many times"]
 fn a_release_whose_uninstall_was_killed_can_be_kept() {
     let stage = stack("run-tofu-uninstalling", &json!({}));
     let tofu = Tofu::init(&stage, &helm());

@@ -58,6 +58,7 @@ fn a_create_that_timed_out_does_not_block_the_next_apply() {
 }
 
 #[test]
+#[ignore = "full tier: runs Terraform or OpenTofu many times"]
 fn the_script_for_a_create_that_timed_out_keeps_its_taint() {
     let stage = stack("lag-tf-identity", &json!({}));
     let terraform = Tofu::local(Program::Terraform, &stage, &kubernetes());
@@ -75,6 +76,7 @@ fn the_script_for_a_create_that_timed_out_keeps_its_taint() {
 }
 
 #[test]
+#[ignore = "full tier: runs Terraform or OpenTofu many times"]
 fn a_state_that_the_backend_would_not_take_is_pushed() {
     let stage = stack("run-tf-errored", &json!({}));
     let terraform = Tofu::in_cluster(Program::Terraform, &stage, &kubernetes());
@@ -105,6 +107,7 @@ fn a_state_that_the_backend_would_not_take_is_pushed() {
 }
 
 #[test]
+#[ignore = "full tier: runs Terraform or OpenTofu many times"]
 fn a_destroy_succeeds_and_leaves_the_stack_current() {
     let stage = stack("run-tofu-destroy", &json!({}));
     let tofu = Tofu::init_in_cluster(&stage, &json!({"kubernetes": {}, "helm": {}}));

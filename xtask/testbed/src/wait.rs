@@ -6,14 +6,14 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 
 /// Long enough for a loaded CI runner. Only a failing test waits it out.
-pub(crate) const PATIENCE: Duration = Duration::from_mins(1);
+pub(crate) const TIMEOUT: Duration = Duration::from_mins(1);
 
-const LONGEST_PAUSE: Duration = Duration::from_millis(200);
+const MAX_PAUSE: Duration = Duration::from_millis(200);
 
 /// Polls until `probe` gives a value, and panics after a minute without one.
 #[track_caller]
 pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
-    crate::or_fail(wait_for(what, PATIENCE, || Ok(probe())))
+    crate::or_fail(wait_for(what, TIMEOUT, || Ok(probe())))
 }
 
 /// Polls until `probe` gives a value. An error from `probe` ends the wait at once.
@@ -32,6 +32,6 @@ pub fn wait_for<T>(
             bail!("gave up after {limit:?} of waiting for {what}");
         }
         thread::sleep(pause);
-        pause = (pause * 2).min(LONGEST_PAUSE);
+        pause = (pause * 2).min(MAX_PAUSE);
     }
 }

@@ -11,6 +11,9 @@ use testbed::{Outcome, Program};
 use super::fixture;
 use crate::world::Stage;
 
+/// Without this, Helm spends most of an upgrade's CPU on parsing the cluster's schema.
+pub const NO_CLIENT_VALIDATION: &str = "--disable-openapi-validation";
+
 const CHART_KINDS: &str = "configmaps,secrets,serviceaccounts,services,deployments";
 
 pub struct Helm<'a> {
@@ -48,7 +51,10 @@ impl<'a> Helm<'a> {
 
     pub fn upgrade_command(&self) -> Command {
         let mut command = self.stage.world.deployer.command(Program::Helm.path().unwrap());
-        command.args(["upgrade", "--install", self.release]).arg(&self.chart);
+        command
+            .args(["upgrade", "--install", self.release])
+            .arg(&self.chart)
+            .arg(NO_CLIENT_VALIDATION);
         command
             .arg("--values")
             .arg(&self.values)

@@ -6,7 +6,7 @@ mod tofu;
 
 use std::path::{Path, PathBuf};
 
-pub use self::helm::Helm;
+pub use self::helm::{Helm, NO_CLIENT_VALIDATION};
 pub use self::pulumi::Pulumi;
 pub use self::tofu::Tofu;
 

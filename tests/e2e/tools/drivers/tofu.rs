@@ -16,19 +16,19 @@ pub struct Tofu<'a> {
 }
 
 /// OpenTofu, unless `DRIFTGATE_TERRAFORM` asks for its scenarios to be run with Terraform.
-fn usual() -> Program {
+fn default_program() -> Program {
     if env::var_os("DRIFTGATE_TERRAFORM").is_some() { Program::Terraform } else { Program::Tofu }
 }
 
 impl<'a> Tofu<'a> {
     /// `providers` maps the name of each provider to its configuration.
     pub fn init(stage: &'a Stage<'a>, providers: &Value) -> Self {
-        Self::local(usual(), stage, providers)
+        Self::local(default_program(), stage, providers)
     }
 
     /// With the `kubernetes` backend, whose lock outlasts a kill.
     pub fn init_in_cluster(stage: &'a Stage<'a>, providers: &Value) -> Self {
-        Self::in_cluster(usual(), stage, providers)
+        Self::in_cluster(default_program(), stage, providers)
     }
 
     pub fn local(program: Program, stage: &'a Stage<'a>, providers: &Value) -> Self {
@@ -54,7 +54,18 @@ impl<'a> Tofu<'a> {
         let tofu = Self { stage, program, dir: stage.world.cluster.scratch_dir().unwrap() };
         fs::write(tofu.dir.join("providers.tf.json"), settings.to_string()).unwrap();
         tofu.run(&["init"]).ok();
+        tofu.drop_provider_checksums();
         tofu
+    }
+
+    /// With checksums in the lock file, every command hashes each provider's whole binary. The
+    /// providers come from the testbed's own cache, so that proves nothing here.
+    fn drop_provider_checksums(&self) {
+        let path = self.dir.join(".terraform.lock.hcl");
+        let Ok(locked) = fs::read_to_string(&path) else { return };
+        let kept = locked.lines().filter(|line| !line.trim_start().starts_with("\"h1:"));
+        fs::write(path, kept.collect::<Vec<_>>().join("\n").replace("hashes = [\n  ]", ""))
+            .unwrap();
     }
 
     /// Writes the program. `resources` are keyed by type, then by name.

@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use super::{ControlPlane, Identity};
-use crate::wait::{PATIENCE, wait_for};
+use crate::wait::{TIMEOUT, wait_for};
 
 /// Longer than any soak test.
 const TOKEN_SECONDS: u32 = 30 * 24 * 60 * 60;
@@ -62,7 +62,7 @@ impl ControlPlane {
         let reviews = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
         let review =
             json!({"spec": {"resourceAttributes": {"verb": "*", "group": "*", "resource": "*"}}});
-        wait_for(&format!("{} to get its rights", identity.name()), PATIENCE, || {
+        wait_for(&format!("{} to get its rights", identity.name()), TIMEOUT, || {
             let answer = identity.api().post(reviews, &review).check()?;
             Ok((answer["status"]["allowed"] == Value::Bool(true)).then_some(()))
         })?;

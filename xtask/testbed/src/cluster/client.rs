@@ -10,7 +10,7 @@ use ureq::{Agent, Body, http};
 
 use super::Response;
 use super::identity::Credential;
-use crate::wait::PATIENCE;
+use crate::wait::TIMEOUT;
 
 const JSON: &str = "application/json";
 
@@ -151,7 +151,7 @@ fn config(tls: TlsConfig) -> Config {
         .allow_non_standard_methods(true)
         .max_idle_connections(IDLE_CONNECTIONS)
         .max_idle_connections_per_host(IDLE_CONNECTIONS)
-        .timeout_per_read(Some(PATIENCE))
+        .timeout_per_read(Some(TIMEOUT))
         .build()
 }
 

@@ -13,30 +13,44 @@ use super::{Client, Identity};
 use crate::host::{Port, Process, Sandbox};
 use crate::{Program, lock};
 
+/// These save CPU in the servers and tools, and change nothing that the cluster sees.
+const SAVE_CPU: [(&str, &str); 4] = [
+    // Go collects garbage less often, until a process nears the limit.
+    ("GOGC", "400"),
+    ("GOMEMLIMIT", "768MiB"),
+    // Tests run side by side, so a Go program's idle threads would only spin on a busy core.
+    ("GOMAXPROCS", "1"),
+    // Terraform starts each provider several times a command, and would make new keys for the
+    // private socket between them every time.
+    ("TF_DISABLE_PLUGIN_TLS", "1"),
+];
+
+type Variables = &'static [(&'static str, &'static str)];
+
 /// A cluster with no nodes: Pods stay Pending until a [`Kubelet`](super::Kubelet) says otherwise.
 pub struct ControlPlane {
     _controller_manager: Process,
     api_server: Mutex<Process>,
     _etcd: Process,
     admin: Identity,
-    site: Site,
+    environment: Environment,
 }
 
 impl ControlPlane {
-    /// With an etcd that never waits for the disk.
+    /// For tests: etcd never waits for the disk, and programs are set to use little CPU.
     pub fn start() -> Result<Self> {
-        Self::start_with(&["--unsafe-no-fsync"])
+        Self::start_with(&["--unsafe-no-fsync"], &SAVE_CPU)
     }
 
-    /// With an etcd that syncs each write, as a real one does.
+    /// For measurements: etcd syncs each write, and programs keep their defaults.
     pub fn start_durable() -> Result<Self> {
-        Self::start_with(&[])
+        Self::start_with(&[], &[])
     }
 
-    fn start_with(etcd_flags: &[&str]) -> Result<Self> {
+    fn start_with(etcd_flags: &[&str], variables: Variables) -> Result<Self> {
         let mut retries = 0..3;
         loop {
-            match Self::try_start(etcd_flags) {
+            match Self::try_start(etcd_flags, variables) {
                 // Only other testbeds honour a claim on a port.
                 Err(error) if is_port_clash(&error) && retries.next().is_some() => {}
                 started => return started,
@@ -44,17 +58,17 @@ impl ControlPlane {
         }
     }
 
-    fn try_start(etcd_flags: &[&str]) -> Result<Self> {
-        let site = Site::new()?;
-        let admin = site.certified("admin", &["system:masters"])?;
-        let etcd = site.start_etcd(etcd_flags)?;
-        let api_server = site.start_api_server(&admin)?;
+    fn try_start(etcd_flags: &[&str], variables: Variables) -> Result<Self> {
+        let environment = Environment::new(variables)?;
+        let admin = environment.certified("admin", &["system:masters"])?;
+        let etcd = environment.start_etcd(etcd_flags)?;
+        let api_server = environment.start_api_server(&admin)?;
         Ok(Self {
-            _controller_manager: site.start_controller_manager(&admin)?,
+            _controller_manager: environment.start_controller_manager(&admin)?,
             api_server: Mutex::new(api_server),
             _etcd: etcd,
             admin,
-            site,
+            environment,
         })
     }
 
@@ -64,12 +78,12 @@ impl ControlPlane {
     }
 
     pub fn url(&self) -> String {
-        self.site.url()
+        self.environment.url()
     }
 
     /// A client for etcd's `/metrics`.
     pub fn etcd(&self) -> Client {
-        Client::plain(format!("http://{}", self.site.etcd.address))
+        Client::plain(format!("http://{}", self.environment.etcd.address))
     }
 
     pub fn api_server_pid(&self) -> u32 {
@@ -78,7 +92,7 @@ impl ControlPlane {
 
     /// Holds the servers' logs, and goes when the control plane does.
     pub fn dir(&self) -> &Path {
-        self.site.sandbox.dir()
+        self.environment.sandbox.dir()
     }
 
     /// A new, empty directory inside [`Self::dir`].
@@ -95,16 +109,16 @@ impl ControlPlane {
     pub fn restart_api_server(&self) -> Result<()> {
         let mut api_server = lock(&self.api_server);
         api_server.kill();
-        *api_server = self.site.start_api_server(&self.admin)?;
+        *api_server = self.environment.start_api_server(&self.admin)?;
         Ok(())
     }
 
     pub(super) fn certified(&self, name: &str, groups: &[&str]) -> Result<Identity> {
-        self.site.certified(name, groups)
+        self.environment.certified(name, groups)
     }
 
     pub(super) fn bearer(&self, name: &str, token: &str) -> Result<Identity> {
-        self.site.identity(name, &Credential::Token(token.to_owned()))
+        self.environment.identity(name, &Credential::Token(token.to_owned()))
     }
 }
 
@@ -113,7 +127,7 @@ fn is_port_clash(error: &anyhow::Error) -> bool {
 }
 
 /// The directory, keys and ports that outlast any one server.
-struct Site {
+struct Environment {
     sandbox: Arc<Sandbox>,
     authority: Authority,
     etcd: Port,
@@ -121,9 +135,9 @@ struct Site {
     api: Port,
 }
 
-impl Site {
-    fn new() -> Result<Self> {
-        let sandbox = Arc::new(Sandbox::new_in(&env::temp_dir())?);
+impl Environment {
+    fn new(variables: Variables) -> Result<Self> {
+        let sandbox = Arc::new(Sandbox::new_in(&env::temp_dir())?.with_variables(variables));
         let authority = Authority::new()?;
         let serving = authority.server()?;
         let tokens = new_key()?;
@@ -165,9 +179,10 @@ impl Site {
                 "--data-dir=etcd",
                 "--logger=zap",
                 "--log-level=warn",
-                // A lone member still waits for an election before it serves.
-                "--heartbeat-interval=20",
-                "--election-timeout=200",
+                // A lone member still waits for an election before it serves. Shorter times would
+                // keep an idle etcd busy.
+                "--heartbeat-interval=100",
+                "--election-timeout=500",
                 &format!("--listen-client-urls={url}"),
                 &format!("--advertise-client-urls={url}"),
                 &format!("--listen-peer-urls={peer}"),

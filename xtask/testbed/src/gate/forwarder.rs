@@ -72,6 +72,11 @@ impl Forwarder {
     pub(super) fn add(&self, backend: Arc<Backend>) {
         lock(&self.routes.backends).push(backend);
     }
+
+    pub(super) fn remove_all(&self) {
+        lock(&self.routes.backends).clear();
+        self.drop_connections();
+    }
 }
 
 impl Drop for Forwarder {

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 pub use self::forwarder::Forwarder;
 pub use self::replica::Replica;
-use crate::wait::{PATIENCE, wait_for};
+use crate::wait::{TIMEOUT, wait_for};
 use crate::{Client, ControlPlane, Identity, Outcome, Patch, lock, or_fail};
 
 const NAMESPACE: &str = "driftgate-system";
@@ -41,7 +41,7 @@ impl Gate {
     /// For a driftgate that is in the cluster already, as the chart puts it there.
     pub fn installed(cluster: &ControlPlane, binary: impl AsRef<Path>) -> Result<Self> {
         let (admin, binary) = (cluster.admin().clone(), path::absolute(binary)?);
-        wait_for("driftgate's CRDs", PATIENCE, || Ok(crds_are_served(admin.api())?.then_some(())))?;
+        wait_for("driftgate's CRDs", TIMEOUT, || Ok(crds_are_served(admin.api())?.then_some(())))?;
         Ok(Self {
             replicas: Mutex::default(),
             front: Forwarder::start()?,
@@ -96,6 +96,16 @@ impl Gate {
         lock(&self.replicas).clone()
     }
 
+    /// Stops every replica and forgets it. One that still runs gives up its Lease first.
+    pub fn remove_replicas(&self) {
+        self.front.remove_all();
+        for replica in std::mem::take(&mut *lock(&self.replicas)) {
+            if replica.resume().and_then(|()| replica.terminate()).is_err() {
+                replica.kill();
+            }
+        }
+    }
+
     pub fn front(&self) -> &Forwarder {
         &self.front
     }
@@ -117,7 +127,7 @@ impl Gate {
 
         let api = self.admin.api();
         let mut live = api.apply(&format!("{path}?force=true"), "testbed", &stack).check()?;
-        wait_for(&format!("stack {name} to be Ready"), PATIENCE, || {
+        wait_for(&format!("stack {name} to be Ready"), TIMEOUT, || {
             live = api.get(&path).check()?;
             let current =
                 |ready: &&Value| ready["observedGeneration"] == live["metadata"]["generation"];

@@ -7,7 +7,7 @@ use std::process::{Child, Command, ExitStatus};
 use anyhow::{Context, Result, anyhow, bail};
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::wait::{PATIENCE, wait_for};
+use crate::wait::{TIMEOUT, wait_for};
 
 /// Killed when dropped.
 pub struct Process {
@@ -34,7 +34,7 @@ impl Process {
 
     /// Waits for `ready`, but no longer than the process lives.
     pub fn wait_until(&mut self, mut ready: impl FnMut() -> bool) -> Result<()> {
-        let waited = wait_for("readiness", PATIENCE * 2, || {
+        let waited = wait_for("readiness", TIMEOUT * 2, || {
             if let Some(status) = self.child.try_wait()? {
                 bail!("it ended with {status}");
             }
@@ -56,7 +56,7 @@ impl Process {
 
     pub fn wait(&mut self) -> Result<ExitStatus> {
         let what = format!("{} to exit", self.name);
-        wait_for(&what, PATIENCE, || Ok(self.child.try_wait()?))
+        wait_for(&what, TIMEOUT, || Ok(self.child.try_wait()?))
     }
 
     pub fn kill(&mut self) {

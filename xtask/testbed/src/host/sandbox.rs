@@ -30,6 +30,7 @@ const INHERITED: [&str; 4] = ["PATH", "RUST_LOG", "RUST_BACKTRACE", "LLVM_PROFIL
 pub(crate) struct Sandbox {
     dir: PathBuf,
     group: i32,
+    variables: &'static [(&'static str, &'static str)],
     reaper: Child,
     sweeper: Child,
 }
@@ -47,7 +48,14 @@ impl Sandbox {
             .stdin(reaper.stdout.take().context("the reaper has no pipe")?)
             .stdout(Stdio::null())
             .spawn()?;
-        Ok(Self { dir: dir.keep(), group: reaper.id().cast_signed(), reaper, sweeper })
+        let group = reaper.id().cast_signed();
+        Ok(Self { dir: dir.keep(), group, variables: &[], reaper, sweeper })
+    }
+
+    /// Gives every isolated command these variables.
+    pub fn with_variables(mut self, variables: &'static [(&'static str, &'static str)]) -> Self {
+        self.variables = variables;
+        self
     }
 
     pub fn dir(&self) -> &Path {
@@ -67,6 +75,7 @@ impl Sandbox {
         let inherited = INHERITED.iter().filter_map(|name| Some((name, env::var_os(name)?)));
         let mut command = self.command(program);
         command.env_clear().envs(inherited).env("HOME", &self.dir).env("TMPDIR", &self.dir);
+        command.envs(self.variables.iter().copied());
         command
     }
 }

@@ -12,7 +12,7 @@ use ring::digest::{SHA256, digest};
 use ureq::{Agent, Proxy};
 
 use super::cache::progress;
-use crate::wait::PATIENCE;
+use crate::wait::TIMEOUT;
 
 const PROGRESS_STEP: u64 = 16 << 20;
 
@@ -38,8 +38,8 @@ pub(super) fn agent(proxy: Option<Proxy>) -> Agent {
     Agent::config_builder()
         .tls_config(crate::tls::builder().build())
         .proxy(proxy)
-        .timeout_connect(Some(PATIENCE))
-        .timeout_per_read(Some(PATIENCE))
+        .timeout_connect(Some(TIMEOUT))
+        .timeout_per_read(Some(TIMEOUT))
         .build()
         .new_agent()
 }

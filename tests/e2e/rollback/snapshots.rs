@@ -1,4 +1,4 @@
-//! Which before-images are stored, for how long, and who gets them.
+//! Which snapshots are stored, for how long, and who gets them.
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::{Value, json};
@@ -29,7 +29,7 @@ fn only_a_deploys_first_change_is_kept_for_three_deploys_and_as_long_as_the_stac
     deploy_all(&stage, &[&settings("2")]);
     assert_mentions(
         &roll_back(&stage, 2, "--yes").fails(),
-        &["keeps no before-images", "rollback: {}"],
+        &["keeps no snapshots", "rollback: {}"],
     );
 
     stage.declare(&json!({"rollback": {}}));
@@ -64,7 +64,7 @@ fn only_a_deploys_first_change_is_kept_for_three_deploys_and_as_long_as_the_stac
 }
 
 #[test]
-fn a_deployer_gets_its_own_stacks_images_sealed_and_no_others() {
+fn a_deployer_gets_its_own_stacks_snapshots_encrypted_and_no_others() {
     let world = World::shared();
     let account =
         |name| json!([{"kind": "ServiceAccount", "namespace": "images-own", "name": name}]);

@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 use testbed::{Patch, eventually};
 
-use super::steps::{TRUST_PLATFORM, brief, is_gap};
+use super::steps::{brief, is_gap};
 use crate::objects::{deployment, merged};
 use crate::steps::level;
-use crate::world::{Stage, World};
+use crate::world::{Stage, TRUST_PLATFORM, World};
 
 /// Deploys `objects` to a stack that fails open, and waits until all is settled.
 fn deployed<'a>(world: &'a World, name: &str, objects: &[Value]) -> Stage<'a> {
@@ -28,7 +28,7 @@ fn after_the_gap(stage: &Stage) -> Vec<String> {
 
 #[test]
 fn a_restart_records_a_gap_and_the_net_effect_of_what_it_missed() {
-    let world = World::breakable();
+    let world = World::exclusive();
     let objects = ["edited", "deleted", "reverted", "untouched"].map(|name| level(name, "info"));
     let stage = deployed(&world, "net-effect", &objects);
 
@@ -55,7 +55,7 @@ fn a_restart_records_a_gap_and_the_net_effect_of_what_it_missed() {
 
 #[test]
 fn an_owned_name_that_is_restored_under_a_new_uid_is_owned_and_a_namesake_is_not() {
-    let world = World::breakable();
+    let world = World::exclusive();
     let objects = ["restored", "namesake"].map(|name| level(name, "info"));
     let stage = deployed(&world, "backup", &objects);
     let stamp = stage.live(&objects[0])["metadata"]["annotations"].take();
@@ -78,7 +78,7 @@ fn an_owned_name_that_is_restored_under_a_new_uid_is_owned_and_a_namesake_is_not
 
 #[test]
 fn what_an_autoscaler_or_an_operator_did_meanwhile_is_no_entry() {
-    let world = World::breakable();
+    let world = World::exclusive();
     let names = ["scaled", "annotated", "witness"];
     let objects = names.map(|name| deployment(name, "web:1"));
     let stage = deployed(&world, "bystanders", &objects);

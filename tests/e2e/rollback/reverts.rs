@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 use testbed::Patch;
 
 use super::{
-    assert_finished, assert_is_back, brief, deploy_all, end_deploy, exists, image, operate,
-    outcome, reading, roll_back, stack,
+    assert_finished, assert_is_back, brief, deploy_all, end_deploy, exists, image, outcome,
+    patch_as_operator, reading, roll_back, stack,
 };
 use crate::objects::{config_map, deployment, merged, secret, service};
 use crate::steps::{annotation, assert_mentions, has_manager, level, settings};
@@ -131,13 +131,17 @@ fn what_operators_and_autoscalers_have_written_since_is_kept() {
     let stage = stack("undo-others", &json!({}));
     let web = deployment("web", "web:1");
     stage.deploy(&web);
-    operate(&stage, &web, &json!({"metadata": {"annotations": {"gone": "x", "moved": "1"}}}));
+    patch_as_operator(
+        &stage,
+        &web,
+        &json!({"metadata": {"annotations": {"gone": "x", "moved": "1"}}}),
+    );
     end_deploy(&stage);
     stage.deploy(&merged(&deployment("web", "web:2"), &json!({"spec": {"replicas": 2}})));
 
     let annotations = json!({"gone": null, "moved": "2"});
     let metadata = json!({"annotations": annotations, "finalizers": ["example.com/keep"]});
-    operate(&stage, &web, &json!({"metadata": metadata}));
+    patch_as_operator(&stage, &web, &json!({"metadata": metadata}));
     let autoscaler = stage.world.cluster.admin().api().impersonating(
         "system:serviceaccount:kube-system:horizontal-pod-autoscaler",
         &["system:masters"],

@@ -1,18 +1,19 @@
 //! The server's own rollback, when a run dies.
 
+use std::fs::{self, File};
 use std::io::{BufRead as _, BufReader};
 use std::process::Stdio;
 
 use serde_json::{Value, json};
 use testbed::{Patch, eventually};
 
-use super::{assert_is_back, deploy_all, exists, image, operate, roll_back};
+use super::{assert_is_back, deploy_all, exists, image, patch_as_operator, roll_back};
 use crate::objects::deployment;
 use crate::steps::{assert_mentions, items, level, settings, text};
-use crate::world::{Stage, World};
+use crate::world::{RUN_LEASE, Stage, World};
 
 /// A stack that the server may be allowed to roll back, as the account `undo` in its namespace.
-fn rescued<'a>(world: &'a World, name: &str) -> Stage<'a> {
+fn stack_with_rollback_account<'a>(world: &'a World, name: &str) -> Stage<'a> {
     let rollback = json!({"serviceAccount": {"namespace": name, "name": "undo"}});
     let spec = json!({"tool": "custom", "fieldManagers": ["helm"], "rollback": rollback});
     let stage = world.stack(name, &spec);
@@ -27,12 +28,16 @@ fn die_after(stage: &Stage<'_>, objects: &[&Value]) {
 
 fn die_after_doing(stage: &Stage<'_>, deploy: impl FnOnce()) {
     let mut command = stage.world.deployer.command(env!("CARGO_BIN_EXE_driftgate"));
-    command.args(["run", "--stack", &stage.name, "--lease-duration", "6s", "--"]);
+    command.args(["run", "--stack", &stage.name, RUN_LEASE, "--"]);
     command.args(["sh", "-c", "echo started; exec sleep 600"]);
-    let mut run = command.stdout(Stdio::piped()).spawn().unwrap();
+    let log = stage.world.cluster.scratch_dir().unwrap().join("run.log");
+    let output = || fs::read_to_string(&log).unwrap();
+    command.stdout(Stdio::piped()).stderr(File::create(&log).unwrap());
+    let mut run = command.spawn().unwrap();
     let mut lines = BufReader::new(run.stdout.take().unwrap()).lines();
-    assert!(lines.any(|line| line.unwrap() == "started"));
+    assert!(lines.any(|line| line.unwrap() == "started"), "the tool never started:\n{}", output());
     deploy();
+    assert!(run.try_wait().unwrap().is_none(), "the run ended by itself:\n{}", output());
     run.kill().unwrap();
     run.wait().unwrap();
 }
@@ -48,7 +53,7 @@ fn await_event(stage: &Stage<'_>, reason: &str) -> String {
 
 #[test]
 fn the_server_rolls_a_dead_run_back_as_the_one_account_that_it_may_impersonate() {
-    let stage = rescued(World::shared(), "rescue");
+    let stage = stack_with_rollback_account(World::shared(), "rescue");
     let (world, server) = (stage.world, stage.world.gate.account().api());
     stage.let_the_server_impersonate("undo");
     let before = deploy_all(&stage, &[&settings("1"), &deployment("web", "web:1")]);
@@ -76,12 +81,12 @@ fn the_server_rolls_a_dead_run_back_as_the_one_account_that_it_may_impersonate()
 
 #[test]
 fn the_next_leader_finishes_the_rollback_of_one_that_died_between_a_delete_and_its_create() {
-    let world = World::breakable();
-    let stage = rescued(&world, "rescue-twice");
+    let world = World::exclusive();
+    let stage = stack_with_rollback_account(&world, "rescue-twice");
     stage.let_the_server_impersonate("undo");
     let before = deploy_all(&stage, &[&settings("1"), &deployment("web", "web:1")]);
     let hold = |finalizers| {
-        operate(&stage, &settings("2"), &json!({"metadata": {"finalizers": finalizers}}));
+        patch_as_operator(&stage, &settings("2"), &json!({"metadata": {"finalizers": finalizers}}));
     };
     die_after_doing(&stage, || {
         stage.destroy(&settings("1"));
@@ -105,7 +110,7 @@ fn the_next_leader_finishes_the_rollback_of_one_that_died_between_a_delete_and_i
 
 #[test]
 fn without_that_right_the_server_can_write_no_object_and_says_so() {
-    let stage = rescued(World::shared(), "no-rescue");
+    let stage = stack_with_rollback_account(World::shared(), "no-rescue");
     let before = deploy_all(&stage, &[&deployment("web", "web:1")]);
     let (server, path) = (stage.world.gate.account().api(), stage.path(&before[0]));
     let answers = [

@@ -9,7 +9,7 @@ use crate::world::{Stage, World};
 const VALIDATING: &str =
     "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/driftgate";
 
-/// Takes a verb on a resource from the server, until the cluster is next mended.
+/// Takes a verb on a resource from the server, until the manifests are next applied.
 fn revoke(world: &World, resource: &str, verb: &str) {
     world.rewrite("/apis/rbac.authorization.k8s.io/v1/clusterroles/driftgate", |role| {
         for rule in role["rules"].as_array_mut().unwrap() {
@@ -26,7 +26,7 @@ fn revoke(world: &World, resource: &str, verb: &str) {
 
 #[test]
 fn the_last_valid_spec_stays_in_force_when_an_edit_makes_it_invalid_and_across_a_restart() {
-    let world = World::breakable();
+    let world = World::exclusive();
     let stage = world.stack("botched", &json!({}));
     stage.deploy(&settings("info"));
     let invalid = json!({"spec": {"mode": "audit", "namespaces": ["botched", "driftgate-system"]}});
@@ -49,7 +49,7 @@ fn the_last_valid_spec_stays_in_force_when_an_edit_makes_it_invalid_and_across_a
 
 #[test]
 fn a_replica_that_cannot_read_a_stack_holds_up_no_write_in_audit_or_warn_mode() {
-    let world = World::breakable();
+    let world = World::exclusive();
     let stages = ["enforce", "warn", "audit"].map(|mode| {
         let stage = world.stack(&format!("unread-{mode}"), &json!({"mode": mode}));
         stage.deploy(&settings("info"));
@@ -90,7 +90,7 @@ fn create_bare_account(stage: &Stage) -> Response {
 
 #[test]
 fn a_write_whose_pin_does_not_come_waits_or_is_warned_and_never_passes_in_silence() {
-    let world = World::breakable();
+    let world = World::exclusive();
     let closed = world.stack("unpinned", &json!({"stamp": false}));
     let open = world.stack("unpinned-open", &json!({"stamp": false, "failurePolicy": "Ignore"}));
     revoke(&world, "validatingwebhookconfigurations", "update");

@@ -1,9 +1,17 @@
-//! The stage for a scenario: a cluster with the gate in it, and a stack of the test's own.
+//! What a test runs on: a cluster with driftgate in it, and a stack of the test's own.
 
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+mod pool;
+
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 use testbed::{ControlPlane, Gate, Identity, Outcome, Replica, eventually};
+
+pub use self::pool::{SHORT_SERVER_LEASE, TRUST_PLATFORM};
+
+/// The Lease of a run that a test kills and then waits out. A live run gives up when it cannot
+/// renew for two thirds of this, which must not happen on a loaded machine.
+pub const RUN_LEASE: &str = "--lease-duration=10s";
 
 /// The cluster-scoped kinds among those that tests deploy.
 const CLUSTER_SCOPED: [&str; 6] = [
@@ -25,30 +33,13 @@ pub struct World {
 }
 
 impl World {
-    /// The cluster that tests share, each in its own namespace. None may disturb its server.
-    pub fn shared() -> &'static Self {
-        static SHARED: LazyLock<World> =
-            LazyLock::new(|| World::start(1, &["--settle-after", "5s", "--log-level", "debug"]));
-        &SHARED
-    }
-
-    /// The cluster for tests that stop its one replica. They take turns, and each finds it running.
-    pub fn exclusive() -> MutexGuard<'static, Self> {
-        const ARGS: [&str; 4] = ["--lease-duration", "3s", "--quiet-spell", "1s"];
-        static EXCLUSIVE: LazyLock<Mutex<World>> = LazyLock::new(|| World::start(1, &ARGS).into());
-        let world = EXCLUSIVE.lock().unwrap_or_else(PoisonError::into_inner);
-        if !world.replica().admin().get("/readyz").succeeded() {
-            world.replica().restart().unwrap();
-        }
-        world
-    }
-
     /// The first replica.
     pub fn replica(&self) -> Arc<Replica> {
         self.gate.replicas().remove(0)
     }
 
-    /// A cluster for one test alone, with this many replicas, each given `args`.
+    /// A new cluster, with this many replicas, each of which is given `args`. It is costly, and only
+    /// for a test that can neither use [`Self::exclusive`] nor leave it fit for the next.
     pub fn start(replicas: usize, args: &[&str]) -> Self {
         let cluster = ControlPlane::start().unwrap();
         let gate = Gate::install(&cluster, env!("CARGO_BIN_EXE_driftgate")).unwrap();
@@ -62,6 +53,13 @@ impl World {
         let alice = cluster.user("alice", &[]).unwrap();
         let deployer = cluster.service_account("ci", "deploy").unwrap();
         Self { gate, alice, deployer, cluster }
+    }
+
+    /// Applies the manifests again, over whatever was changed in them.
+    pub fn reinstall(&self) {
+        let apply =
+            ["apply", "--server-side", "--force-conflicts", "--validate=false", "--filename=-"];
+        self.cluster.admin().kubectl_with_stdin(&apply, &self.driftgate(&["manifests"]).ok()).ok();
     }
 
     /// Creates the namespace `name`, for a stack of the same name that is not declared yet.

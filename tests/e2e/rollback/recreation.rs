@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 use testbed::eventually;
 
-use super::sparing::claim;
+use super::left_alone::claim;
 use super::{
-    assert_finished, assert_is_back, brief, deploy_all, end_deploy, operate, outcome, roll_back,
-    stack,
+    assert_finished, assert_is_back, brief, deploy_all, end_deploy, outcome, patch_as_operator,
+    roll_back, stack,
 };
 use crate::objects::{custom, definition, merged, namespace, service};
 use crate::steps::{assert_mentions, level};
@@ -103,7 +103,7 @@ fn a_namespace_and_a_crd_come_back_before_what_is_in_them() {
     eventually("the kind to be served", || {
         stage.world.deployer.api().apply(&stage.path(&bird), name, &bird).check().ok()
     });
-    operate(&stage, &bird, &json!({"spec": {"filled": "in"}}));
+    patch_as_operator(&stage, &bird, &json!({"spec": {"filled": "in"}}));
     deploy_all(&stage, &[&level("inside", "1")]);
     for object in [&bird, &kind, &space] {
         stage.destroy(object);
@@ -119,5 +119,5 @@ fn a_namespace_and_a_crd_come_back_before_what_is_in_them() {
     assert_eq!(brief(&outcome["done"]), done);
     assert_eq!(brief(&outcome["skipped"]), ["no-image ConfigMap/inside"]);
     assert_eq!(stage.live(&bird)["spec"], json!({"size": 1, "filled": "in"}));
-    operate(&stage, &bird, &json!({"spec": {"filled": "again"}}));
+    patch_as_operator(&stage, &bird, &json!({"spec": {"filled": "again"}}));
 }
