@@ -30,7 +30,12 @@ pub fn root() -> &'static Path {
 
 /// Builds a package's program unoptimised, and returns where cargo put it.
 pub fn build_debug(package: &str) -> Result<PathBuf> {
-    build(package, command().arg("build"))
+    build(package, command().args(["build", "--package", package, "--bin", package]))
+}
+
+/// As [`build_debug`], but with the features that the tests were built with, which reuses their build.
+pub fn build_with_tests(package: &str) -> Result<PathBuf> {
+    build(package, command().args(["build", "--workspace", "--all-targets"]))
 }
 
 /// The same as the Dockerfile does, for this machine.
@@ -39,15 +44,23 @@ pub fn build_static(package: &str) -> Result<PathBuf> {
     build(
         package,
         command()
-            .args(["build", "--release", "--target", &target])
+            .args([
+                "build",
+                "--release",
+                "--target",
+                &target,
+                "--package",
+                package,
+                "--bin",
+                package,
+            ])
             .env("RUSTFLAGS", "-C target-feature=+crt-static"),
     )
 }
 
 fn build(package: &str, command: &mut Command) -> Result<PathBuf> {
     let output = command
-        .args(["--locked", "--package", package, "--bin", package])
-        .arg("--message-format=json-render-diagnostics")
+        .args(["--locked", "--message-format=json-render-diagnostics"])
         .stderr(Stdio::inherit())
         .output()
         .context("failed to start cargo")?;
@@ -55,6 +68,9 @@ fn build(package: &str, command: &mut Command) -> Result<PathBuf> {
     serde_json::Deserializer::from_slice(&output.stdout)
         .into_iter::<Value>()
         .map_while(Result::ok)
+        .filter(|message| {
+            message["target"]["name"] == package && message["profile"]["test"] == false
+        })
         .find_map(|message| message["executable"].as_str().map(PathBuf::from))
         .context("cargo reported no executable")
 }

@@ -9,7 +9,6 @@ use anyhow::{Context, Result, ensure};
 use serde_json::json;
 use testbed::{ControlPlane, Gate, Identity, Outcome, Program, wait_for};
 
-use crate::cargo;
 use crate::narrate::{heading, indented, prompt};
 
 const DEMO_DIR: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/demo");
@@ -23,10 +22,7 @@ const HAND_EDITS: [&[&str]; 3] = [
     &["-n", "shop", "delete", "deployment/web"],
 ];
 
-pub fn run(keep: bool) -> Result<()> {
-    heading("Building driftgate");
-    let binary = cargo::build_debug("driftgate")?;
-
+pub fn run(binary: &Path, keep: bool) -> Result<()> {
     heading("Starting a throwaway control plane");
     let (kubectl, helm) = (Program::Kubectl.path()?, Program::Helm.path()?);
     let cluster = ControlPlane::start()?;
@@ -39,7 +35,7 @@ pub fn run(keep: bool) -> Result<()> {
     ));
 
     heading("Installing the gate, and declaring the stack \"shop\"");
-    let gate = Gate::install(&cluster, &binary)?;
+    let gate = Gate::install(&cluster, binary)?;
     gate.start_replica(&["--quiet-spell", &format!("{}s", QUIET_SPELL.as_secs())])?;
     gate.declare(&json!({
         "metadata": {"name": "shop"},
@@ -76,37 +72,37 @@ pub fn run(keep: bool) -> Result<()> {
         let entries = gate.log("shop", &[]);
         Ok(entries.iter().all(|entry| entry["outcome"] != "pending").then_some(()))
     })?;
-    show("alice", &alice, &binary, &["log", "--stack", "shop"]).check()?;
+    show("alice", &alice, binary, &["log", "--stack", "shop"]).check()?;
 
     heading("The next deploy is killed while it waits for its rollout");
     drop(kubelet);
     kill_an_upgrade(&ci, &helm)?;
     let kubelet = cluster.kubelet("shop");
     let status = ["status", "--stack", "shop"];
-    let lagging = show("ci", &ci, &binary, &status);
+    let lagging = show("ci", &ci, binary, &status);
     ensure!(lagging.code == Some(2), "status should have found lag: {lagging}");
 
     heading("driftgate says how to repair it");
     let repair = ["repair", "--stack", "shop"];
-    show("ci", &ci, &binary, &repair).check()?;
+    show("ci", &ci, binary, &repair).check()?;
     let advice = gate.cli(&ci, &[&repair[..], &["-o", "json"]].concat()).json();
     for command in
         advice["commands"].as_array().into_iter().flatten().filter_map(|line| line.as_str())
     {
         let args =
             command.strip_prefix("driftgate ").context("the repair should be driftgate's")?;
-        show("ci", &ci, &binary, &args.split(' ').collect::<Vec<_>>()).check()?;
+        show("ci", &ci, binary, &args.split(' ').collect::<Vec<_>>()).check()?;
     }
-    show("ci", &ci, &binary, &[&status[..], &["--ack"]].concat()).check()?;
+    show("ci", &ci, binary, &[&status[..], &["--ack"]].concat()).check()?;
 
     heading("A rollout never gets ready, and rolls itself back");
     drop(kubelet);
-    fail_a_rollout(&ci, &binary, &kubectl, &helm)?;
+    fail_a_rollout(&ci, binary, &kubectl, &helm)?;
     let _kubelet = cluster.kubelet("shop");
 
     if keep {
         heading("It is yours until Ctrl-C. In another terminal:");
-        indented(&things_to_try(&alice, &ci, cluster.admin(), [&binary, &kubectl, &helm]));
+        indented(&things_to_try(&alice, &ci, cluster.admin(), [binary, &kubectl, &helm]));
         // Ctrl-C needs no handler: the testbed cleans up however this process ends.
         loop {
             thread::park();

@@ -13,6 +13,8 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
+use crate::test::Tier;
+
 /// Development tasks for driftgate.
 ///
 /// Programs are taken from KUBEBUILDER_ASSETS or PATH. Missing ones are installed into
@@ -23,6 +25,9 @@ use clap::Parser;
 enum Task {
     /// Check format and lints, then run the unit, property and end-to-end tests
     Test {
+        /// Also run the demo, the soak, the benchmark's checks, the long tests and real Pulumi
+        #[arg(long)]
+        full: bool,
         /// Also run the tests that drive real Pulumi. PATH must hold pulumi,
         /// pulumi-resource-kubernetes, and a python3 with the pulumi-kubernetes package
         #[arg(long)]
@@ -68,9 +73,14 @@ fn run(task: Task) -> anyhow::Result<()> {
         Task::Bench { args } => {
             bench::run(&cargo::build_static("bench")?, &cargo::build_static("driftgate")?, &args)
         }
-        Task::Test { pulumi } => test::run(pulumi),
+        Task::Test { full: true, .. } => test::run(Tier::Full),
+        Task::Test { pulumi: true, .. } => test::run(Tier::QuickAndPulumi),
+        Task::Test { .. } => test::run(Tier::Quick),
         Task::Package => package::run(),
-        Task::Demo { keep } => demo::run(keep),
+        Task::Demo { keep } => {
+            narrate::heading("Building driftgate");
+            demo::run(&cargo::build_debug("driftgate")?, keep)
+        }
         Task::Soak { writes, seed, binary } => {
             soak::run(&binary.map_or_else(|| cargo::build_static("driftgate"), Ok)?, writes, seed)
         }

@@ -1,30 +1,63 @@
-//! `cargo xtask test`: every check, the quickest to fail first.
+//! `cargo xtask test`: every check of a tier, with those that fail soonest first.
 
+use std::num::NonZero;
+use std::path::PathBuf;
 use std::process::Command;
+use std::{env, iter, thread};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use testbed::{Outcome, Program};
 
 use crate::narrate::{heading, indented};
-use crate::{bench, cargo, soak};
+use crate::{bench, cargo, demo, soak};
 
-pub fn run(with_pulumi: bool) -> Result<()> {
-    if with_pulumi {
+/// An end-to-end test spends most of its time waiting for a controller or for a Lease to expire.
+const THREADS_PER_CORE: usize = 4;
+
+/// Each thread may hold a control plane, which takes about half a gibibyte.
+const MAX_THREADS: usize = 12;
+
+/// Every test is built for the whole workspace. Selecting one package would change the features of
+/// its dependencies, and so build them again.
+const TEST: [&str; 3] = ["test", "--locked", "--workspace"];
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Tier {
+    Quick,
+    QuickAndPulumi,
+    Full,
+}
+
+pub fn run(tier: Tier) -> Result<()> {
+    if tier != Tier::Quick {
         heading("Pulumi");
         find_pulumi()?;
     }
+    run_quick_tier()?;
+    match tier {
+        Tier::Quick => Ok(()),
+        Tier::QuickAndPulumi => {
+            heading("Tests with real Pulumi");
+            run_ignored(&["pulumi_real"])
+        }
+        Tier::Full => run_rest_of_full_tier(),
+    }
+}
 
+fn run_quick_tier() -> Result<()> {
     heading("Format");
     cargo::run(&["fmt", "--all", "--check"])?;
+
+    // On a new machine the programs have to be downloaded, which leaves the cores free for clippy.
+    let programs = thread::spawn(find_programs);
 
     heading("Lints");
     cargo::run(&["clippy", "--locked", "--workspace", "--all-targets", "--", "-D", "warnings"])?;
 
     heading("Programs");
-    for program in Program::ALL {
-        indented(&program.path()?.to_string_lossy());
+    for path in programs.join().map_err(|_| anyhow!("failed to look for the programs"))?? {
+        indented(&path.to_string_lossy());
     }
-    indented(&testbed::provider_dir()?.to_string_lossy());
 
     heading("Python");
     let mut ruff = Command::new(Program::Ruff.path()?);
@@ -40,31 +73,49 @@ pub fn run(with_pulumi: bool) -> Result<()> {
     cargo::deny(&Program::CargoDeny.path()?)?;
 
     heading("Tests");
-    let test = ["test", "--locked", "--workspace"];
-    cargo::run(&test)?;
+    let cores = thread::available_parallelism().map_or(1, NonZero::get);
+    let threads = format!("--test-threads={}", MAX_THREADS.min(cores * THREADS_PER_CORE));
+    cargo::run(&[&TEST[..], &["--", &threads]].concat())
+}
 
-    let driftgate = cargo::build_debug("driftgate")?;
+fn run_rest_of_full_tier() -> Result<()> {
+    let driftgate = cargo::build_with_tests("driftgate")?;
+    demo::run(&driftgate, false)?;
     soak::run(&driftgate, 500, 1)?;
 
     heading("The benchmark's checks, at a size whose figures mean nothing");
-    bench::run(&cargo::build_debug("bench")?, &driftgate, &["--rounds=1", "--shrink=200"])?;
+    bench::run(&cargo::build_with_tests("bench")?, &driftgate, &["--rounds=1", "--shrink=200"])?;
 
-    if with_pulumi {
-        heading("Tests with real Pulumi");
-        cargo::run(&[&test[..], &["--test", "e2e", "--", "--ignored", "pulumi_real"]].concat())?;
-    }
-    Ok(())
+    heading("Long tests, and tests with real Pulumi");
+    run_ignored(&[])
+}
+
+/// These tests keep a core busy each, so they get the default of one thread for each core.
+fn run_ignored(filters: &[&str]) -> Result<()> {
+    cargo::run(&[&TEST[..], &["--lib", "--test", "e2e", "--", "--ignored"], filters].concat())
+}
+
+/// Installs those that are missing.
+fn find_programs() -> Result<Vec<PathBuf>> {
+    let programs = Program::ALL.into_iter().map(Program::path);
+    programs.chain(iter::once_with(testbed::provider_dir)).collect()
 }
 
 /// Fails at once, rather than after every other check has passed.
 fn find_pulumi() -> Result<()> {
+    let needs = |what| format!("--full and --pulumi need {what} on PATH; see docs/developing.md");
+
     let mut pulumi = Command::new("pulumi");
     pulumi.arg("version").env("PULUMI_SKIP_UPDATE_CHECK", "true");
-    let version = Outcome::of(&mut pulumi, "").check().context("--pulumi needs pulumi on PATH")?;
-    indented(&version);
+    indented(&Outcome::of(&mut pulumi, "").check().with_context(|| needs("pulumi"))?);
+
+    let provider = "pulumi-resource-kubernetes";
+    env::split_paths(&env::var_os("PATH").unwrap_or_default())
+        .find(|dir| dir.join(provider).is_file())
+        .with_context(|| needs(provider))?;
 
     Outcome::of(Command::new("python3").args(["-c", "import pulumi_kubernetes"]), "")
         .check()
-        .context("--pulumi needs a python3 on PATH that has the package pulumi-kubernetes")?;
+        .with_context(|| needs("a python3 that has the package pulumi-kubernetes"))?;
     Ok(())
 }

@@ -6,7 +6,7 @@ use crate::samples::Samples;
 
 const LABELS: f64 = 175.0;
 const PANEL: f64 = 235.0;
-const LONGEST_BAR: f64 = 180.0;
+const MAX_BAR_WIDTH: f64 = 180.0;
 const TOP: f64 = 52.0;
 const ROW: f64 = 28.0;
 
@@ -35,7 +35,7 @@ pub fn draw(names: &[&str], own: &str, panels: &[Panel<'_>]) -> Result<String, f
     for (Panel { title, better, bars }, left) in panels.iter().zip(lefts) {
         writeln!(svg, "<text x='{left}' y='20' font-weight='bold'>{title}</text>")?;
         writeln!(svg, "<text x='{left}' y='38' fill='#59636e'>{better} is better</text>")?;
-        let scale = LONGEST_BAR / bars.iter().map(|bar| bar.most()).fold(f64::EPSILON, f64::max);
+        let scale = MAX_BAR_WIDTH / bars.iter().map(|bar| bar.most()).fold(f64::EPSILON, f64::max);
         for ((bar, name), y) in bars.iter().zip(names).zip(rows.clone()) {
             if bar.is_empty() {
                 continue;

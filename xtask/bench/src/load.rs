@@ -15,7 +15,7 @@ use crate::samples::Samples;
 pub const DEPLOYER: &str = "ci";
 pub const MANAGER: &str = "pulumi-kubernetes-0a1b2c3d";
 pub const WRITERS: u32 = 32;
-pub const PATIENCE: Duration = Duration::from_mins(2);
+pub const TIMEOUT: Duration = Duration::from_mins(2);
 
 /// One writer's work in one namespace. Each write sets `data.serial` to the next number.
 pub struct Load {
@@ -71,7 +71,7 @@ impl Load {
     /// Waits until the API server refuses a hand edit, or passes one.
     pub fn until_refusing(&self, person: &Identity, refuses: bool) -> Result<()> {
         let what = format!("refusals in {} to be {refuses}", self.namespace);
-        wait_for(&what, PATIENCE, || {
+        wait_for(&what, TIMEOUT, || {
             let edit = self.edit(person, true);
             Ok(if refuses { edit.was_refused() } else { edit.succeeded() }.then_some(()))
         })
@@ -81,7 +81,7 @@ impl Load {
     pub fn audit(&self, gate: &Gate, serials: Range<u32>) -> Result<()> {
         let what = format!("the ledger of {} to hold writes {serials:?}", self.namespace);
         let mut missing = Vec::new();
-        let held = wait_for(&what, PATIENCE, || {
+        let held = wait_for(&what, TIMEOUT, || {
             let log = gate.log(&self.namespace, &[]);
             let landed =
                 log.iter().filter(|it| it["via"] == "deploy" && it["outcome"] == "committed");

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use testbed::{ControlPlane, Gate, Replica, wait_for};
 
-use super::PATIENCE;
+use super::TIMEOUT;
 
 const LEASE: &str =
     "/apis/coordination.k8s.io/v1/namespaces/driftgate-system/leases/driftgate-watcher";
@@ -37,7 +37,7 @@ impl Fault {
         gate: &Gate,
         rng: &mut fastrand::Rng,
     ) -> Result<()> {
-        let (holder, leader) = wait_for("a leader", PATIENCE, || find_leader(cluster, gate))?;
+        let (holder, leader) = wait_for("a leader", TIMEOUT, || find_leader(cluster, gate))?;
         let mut victims = gate.replicas();
         match self {
             Self::RestartApiServer => return cluster.restart_api_server(),
@@ -56,7 +56,7 @@ impl Fault {
             victim.restart()?;
         }
         if self != Self::KillFollower {
-            wait_for("another leader", PATIENCE, || {
+            wait_for("another leader", TIMEOUT, || {
                 Ok(lease_holder(cluster).filter(|next| *next != holder).map(drop))
             })?;
         }

@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use serde_json::json;
 use testbed::{Client, ControlPlane, Patch, Response, wait_for};
 
-use super::{CONFIG_MAPS, DEPLOYER, NAME, PATIENCE, PLATFORM};
+use super::{CONFIG_MAPS, DEPLOYER, NAME, PLATFORM, TIMEOUT};
 
 const WRITERS: usize = 8;
 const HOT_OBJECTS: usize = 3;
@@ -155,6 +155,6 @@ impl Load {
     fn read(&self, name: &str) -> Response {
         let get = || self.deployer.get(&format!("{CONFIG_MAPS}/{name}"));
         let answered = || Ok(Some(get()).filter(|answer| matches!(answer.status, 200 | 404)));
-        wait_for("the API server", PATIENCE, answered).unwrap_or_else(|_| get())
+        wait_for("the API server", TIMEOUT, answered).unwrap_or_else(|_| get())
     }
 }

@@ -33,7 +33,7 @@ const PLATFORM: &str = "platform";
 
 const REPLICAS: usize = 3;
 const WRITES_PER_FAULT: usize = 800;
-const PATIENCE: Duration = Duration::from_mins(3);
+const TIMEOUT: Duration = Duration::from_mins(3);
 
 pub fn run(binary: &Path, writes: usize, seed: u64) -> Result<()> {
     heading(&format!("Soak: {writes} writes through {REPLICAS} replicas, seed {seed}"));
@@ -119,7 +119,7 @@ fn disturb(
         thread::scope(|scope| {
             scope.spawn(|| load.send(first..end, &mut writers));
             let is_due = || Ok((load.progress() >= moment).then_some(()));
-            wait_for("the writers to get on", PATIENCE, is_due)?;
+            wait_for("the writers to get on", TIMEOUT, is_due)?;
             indented(&format!("write {:>6}: {}", load.progress(), fault.label()));
             fault.inject(cluster, gate, &mut rng)
         })?;
@@ -135,7 +135,7 @@ fn final_audit(gate: &Gate, oracle: &Oracle, sent: &[load::Sent]) -> Result<Audi
     loop {
         let entries: Vec<Value> = gate.log(NAME, &["--all"]);
         let audit = Audit::new(&oracle.landed, sent, &entries).context("failed to read the log")?;
-        let limit = if audit.pending > 0 { PATIENCE } else { PATIENCE / 6 };
+        let limit = if audit.pending > 0 { TIMEOUT } else { TIMEOUT / 6 };
         if audit.is_clean() || start.elapsed() > limit {
             return Ok(audit);
         }

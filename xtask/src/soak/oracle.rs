@@ -13,7 +13,7 @@ use serde_json::Value;
 use testbed::{Client, wait_for};
 
 use super::load::Sent;
-use super::{CONFIG_MAPS, PATIENCE};
+use super::{CONFIG_MAPS, TIMEOUT};
 
 /// One change to one object.
 #[derive(Clone, Debug)]
@@ -113,7 +113,7 @@ impl Oracle {
     }
 
     fn list(&self, query: &str) -> Result<Value> {
-        wait_for("the oracle's list", PATIENCE, || {
+        wait_for("the oracle's list", TIMEOUT, || {
             let answer = self.api.get(&format!("{CONFIG_MAPS}{query}"));
             ensure!(answer.status != 410, "the oracle fell behind etcd's compaction");
             Ok(answer.succeeded().then_some(answer.body))

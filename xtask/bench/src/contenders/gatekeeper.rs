@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use testbed::{ControlPlane, Port, Process, wait_for};
 
 use super::{Contender, Duty, GATEKEEPER, kubectl, webhooks};
-use crate::load::{DEPLOYER, PATIENCE};
+use crate::load::{DEPLOYER, TIMEOUT};
 
 const RULE: &str = r#"package owned
 violation[{"msg": "the object is owned by a stack"}] {
@@ -60,7 +60,7 @@ pub fn gatekeeper(
 
     // The constraint's kind is served only once Gatekeeper has read the template.
     for rule in rules() {
-        wait_for(&format!("Gatekeeper to take {}", rule["kind"]), PATIENCE, || {
+        wait_for(&format!("Gatekeeper to take {}", rule["kind"]), TIMEOUT, || {
             Ok(kubectl(admin, "create", std::slice::from_ref(&rule)).ok())
         })?;
     }

@@ -11,7 +11,7 @@ use testbed::wait_for;
 use super::Rig;
 use crate::{
     Options,
-    load::{self, Load, MANAGER, PATIENCE},
+    load::{self, Load, MANAGER, TIMEOUT},
     meters,
     report::{self, Report, Target},
     samples::Samples,
@@ -82,7 +82,7 @@ impl Grown {
         replica.terminate()?;
         let started = Instant::now();
         replica.restart()?;
-        wait_for("the watcher to compare every object", PATIENCE, || {
+        wait_for("the watcher to compare every object", TIMEOUT, || {
             let watching = meters::metric(replica.admin(), &["stack_condition", "Watching"])?;
             Ok((watching > 0.0).then_some(()))
         })?;

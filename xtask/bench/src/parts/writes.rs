@@ -10,7 +10,7 @@ use crate::{
     Options,
     chart::{self, Panel},
     contenders::{self, Contender, DRIFTGATE, Duty, FLOOR, GATEKEEPER, Switch, UNSTAMPED},
-    load::{self, Load, MANAGER, PATIENCE, WRITERS},
+    load::{self, Load, MANAGER, TIMEOUT, WRITERS},
     meters,
     report::{
         self, Report,
@@ -99,7 +99,7 @@ impl Lane<'_> {
         match &self.contender.duty {
             Duty::Nothing => self.load.until_refusing(&rig.person, false)?,
             Duty::Refuse => self.load.until_refusing(&rig.person, true)?,
-            Duty::Answer(calls) => wait_for("both webhooks to be called", PATIENCE, || {
+            Duty::Answer(calls) => wait_for("both webhooks to be called", TIMEOUT, || {
                 let before = calls.in_both_phases();
                 self.load.write(0)?;
                 Ok((calls.in_both_phases() > before).then_some(()))

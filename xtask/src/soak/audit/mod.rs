@@ -16,7 +16,7 @@ use super::oracle::Landed;
 
 /// A gap lasts until the comparison that follows its entry, and the log does not time that.
 const COMPARISON: SignedDuration = SignedDuration::from_secs(5);
-const MOST_SHOWN: usize = 10;
+const MAX_SHOWN: usize = 10;
 
 #[derive(Debug, Default)]
 pub struct Audit {
@@ -205,7 +205,7 @@ impl fmt::Display for Audit {
             ("falsely aborted", &self.falsely_aborted),
         ] {
             writeln!(f, "{label:<20}{}", found.len())?;
-            found.iter().take(MOST_SHOWN).try_for_each(|one| writeln!(f, "  {one}"))?;
+            found.iter().take(MAX_SHOWN).try_for_each(|one| writeln!(f, "  {one}"))?;
         }
         Ok(())
     }
