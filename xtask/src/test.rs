@@ -14,8 +14,11 @@ use crate::{bench, cargo, demo, soak};
 /// An end-to-end test spends most of its time waiting for a controller or for a Lease to expire.
 const THREADS_PER_CORE: usize = 4;
 
-/// Each thread may hold a control plane, which takes about half a gibibyte.
+/// Each thread may hold a control plane, which takes up to a gibibyte.
 const MAX_THREADS: usize = 12;
+
+/// Matches the tests that need a whole core to meet the webhook's timeout or the ledger's.
+const HEAVY: &str = "::heavy_";
 
 /// Every test is built for the whole workspace. Selecting one package would change the features of
 /// its dependencies, and so build them again.
@@ -75,7 +78,10 @@ fn run_quick_tier() -> Result<()> {
     heading("Tests");
     let cores = thread::available_parallelism().map_or(1, NonZero::get);
     let threads = format!("--test-threads={}", MAX_THREADS.min(cores * THREADS_PER_CORE));
-    cargo::run(&[&TEST[..], &["--", &threads]].concat())
+    cargo::run(&[&TEST[..], &["--", "--skip", HEAVY, &threads]].concat())?;
+
+    heading("Heavy tests, one at a time");
+    cargo::run(&[&TEST[..], &["--lib", "--test", "e2e", "--", HEAVY, "--test-threads=1"]].concat())
 }
 
 fn run_rest_of_full_tier() -> Result<()> {

@@ -72,7 +72,7 @@ fn validations(replica: &Replica, prefix: &str) -> usize {
 }
 
 #[test]
-fn two_hundred_parallel_writes_through_three_replicas_lose_no_entry_and_meet_no_conflict() {
+fn heavy_two_hundred_parallel_writes_through_three_replicas_lose_no_entry_and_meet_no_conflict() {
     const WRITERS: usize = 200;
     let world = World::exclusive_with(3, &FLAGS);
     let stage = world.stack("parallel", &json!({}));

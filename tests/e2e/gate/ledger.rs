@@ -100,7 +100,7 @@ fn retention_drops_old_entries_and_keeps_what_they_said_about_ownership() {
 }
 
 #[test]
-fn one_value_of_nearly_a_mebibyte_is_guarded_and_recorded_briefly() {
+fn heavy_one_value_of_nearly_a_mebibyte_is_guarded_and_recorded_briefly() {
     let world = World::for_huge_objects();
     let stage = world.stack("huge-value", &json!({}));
     let huge = |letter: &str| settings(&letter.repeat(MIB - 1024));
@@ -116,7 +116,7 @@ fn one_value_of_nearly_a_mebibyte_is_guarded_and_recorded_briefly() {
 }
 
 #[test]
-fn an_object_too_large_for_managed_fields_is_guarded_and_its_entry_truncated() {
+fn heavy_an_object_too_large_for_managed_fields_is_guarded_and_its_entry_truncated() {
     let world = World::for_huge_objects();
     let stage = world.stack("huge-map", &json!({}));
     let huge = |value: &str| {

@@ -10,6 +10,7 @@ use super::{
 };
 use crate::objects::{config_map, deployment, merged, secret, service};
 use crate::steps::{annotation, assert_mentions, has_manager, level, settings};
+use crate::world::World;
 
 #[test]
 fn an_applied_deploy_is_shown_then_undone_and_the_next_apply_meets_no_conflict() {
@@ -192,8 +193,9 @@ fn a_patch_of_someone_elses_object_is_undone_and_the_rest_of_it_left() {
 }
 
 #[test]
-fn an_object_of_nearly_a_mebibyte_that_does_not_compress_comes_back() {
-    let stage = stack("undo-large", &json!({}));
+fn heavy_an_object_of_nearly_a_mebibyte_that_does_not_compress_comes_back() {
+    let world = World::for_huge_objects();
+    let stage = world.stack("undo-large", &json!({"rollback": {}}));
     let mut random = fastrand::Rng::with_seed(7);
     let noise: Vec<u8> = (0..1_040_000).map(|_| random.u8(..)).collect();
     let data = json!({"data": {"blob": BASE64_STANDARD.encode(noise)}, "stringData": null});
