@@ -11,8 +11,7 @@ use tracing_subscriber::EnvFilter;
 use super::values::{self, ValueError};
 use super::{Cluster, Error};
 use crate::policy::{PLATFORM_USERS, system_identities};
-use crate::registration::Endpoint;
-use crate::server::{self, Config, TlsOptions};
+use crate::server::{self, Config, Endpoint, TlsOptions};
 
 #[derive(Args)]
 pub struct Options {

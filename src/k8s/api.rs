@@ -1,7 +1,8 @@
 //! JSON requests to the API server, each with a deadline.
 //!
 //! `kube` supplies the kubeconfig, the credentials and the transport. Bodies are decoded here,
-//! because most callers need only a few fields of an object, or its raw text.
+//! because most callers need only a few fields of an object, or its raw text. `kube::Api` has no
+//! deadline either, and a webhook must answer before the API server gives up on it.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -30,6 +31,20 @@ pub struct Metadata {
     pub generation: i64,
     #[serde(rename = "continue")]
     pub next_page: String,
+}
+
+impl Metadata {
+    /// The identity of a typed object.
+    pub fn of(object: &impl kube::Resource) -> Self {
+        let meta = object.meta();
+        Self {
+            name: meta.name.clone().unwrap_or_default(),
+            uid: meta.uid.clone().unwrap_or_default().into(),
+            creation_timestamp: meta.creation_timestamp.as_ref().map(|time| time.0),
+            generation: meta.generation.unwrap_or_default(),
+            ..Self::default()
+        }
+    }
 }
 
 /// Any object, of which only the metadata is read.
@@ -71,6 +86,9 @@ impl Api {
             };
             // Only a caller knows whether a request is safe to send twice.
             config.default_retry = false;
+            // The API server takes the field manager from here.
+            let agent = concat!("driftgate/", env!("CARGO_PKG_VERSION"));
+            config.headers.push((header::USER_AGENT, header::HeaderValue::from_static(agent)));
             let server = config.cluster_url.to_string();
             Ok(Api {
                 client: config.try_into()?,
@@ -80,6 +98,11 @@ impl Api {
             })
         }
         async { load(connection).await.map_err(|error| ApiError::Config(explain(&*error))) }
+    }
+
+    /// For kube's watcher. It has no deadline, and impersonates nobody.
+    pub fn client(&self) -> kube::Client {
+        self.client.clone()
     }
 
     pub fn server(&self) -> &str {
@@ -241,8 +264,6 @@ impl Api {
         let request = request
             .method(method)
             .uri(path)
-            // The API server takes the field manager from here.
-            .header(header::USER_AGENT, concat!("driftgate/", env!("CARGO_PKG_VERSION")))
             .body(Body::from(body))
             .map_err(|error| self.unreachable(&error))?;
         self.client.send(request).await.map_err(|error| self.unreachable(&error))

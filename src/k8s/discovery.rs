@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinitionNames;
+use kube::core::discovery::v2::{APIGroupDiscovery, APIGroupDiscoveryList};
 use serde::Deserialize;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
@@ -43,7 +45,11 @@ impl Discovery {
         }
         let (read, mut catalog) = (Instant::now(), Catalog::default());
         for root in ["/api", "/apis"] {
-            let list: GroupList = self.api.get_as(root, AGGREGATED).await?;
+            let list: APIGroupDiscoveryList = self.api.get_as(root, AGGREGATED).await?;
+            // The answer of an API server without aggregated discovery would read as an empty list.
+            if list.metadata.is_none() && list.items.is_empty() {
+                return Err(ApiError::Garbled("it is no aggregated discovery document".to_owned()));
+            }
             for group in list.items {
                 catalog.add(group);
             }
@@ -101,20 +107,25 @@ impl Catalog {
     }
 
     /// Versions are listed in order of preference.
-    fn add(&mut self, Group { metadata, versions }: Group) {
-        let group = metadata.name;
-        for Version { version, freshness, resources } in versions {
-            if freshness == "Stale" {
+    fn add(&mut self, APIGroupDiscovery { metadata, versions }: APIGroupDiscovery) {
+        let group = metadata.and_then(|metadata| metadata.name).unwrap_or_default();
+        for served in versions {
+            if served.freshness.as_deref() == Some("Stale") {
                 self.stale_groups.insert(group.clone());
             }
+            let version = served.version.unwrap_or_default();
             let api_version = if group.is_empty() { version } else { format!("{group}/{version}") };
-            for listed in resources {
+            for listed in served.resources {
                 if ["list", "watch"].iter().all(|verb| listed.verbs.iter().any(|v| v == verb)) {
                     let resource = Resource {
                         api_version: api_version.clone().into(),
-                        kind: listed.response_kind.kind.into(),
-                        plural: listed.resource.into(),
-                        namespaced: listed.scope == "Namespaced",
+                        kind: listed
+                            .response_kind
+                            .and_then(|it| it.kind)
+                            .unwrap_or_default()
+                            .into(),
+                        plural: listed.resource.unwrap_or_default().into(),
+                        namespaced: listed.scope.as_deref() == Some("Namespaced"),
                     };
                     self.resources.entry(resource.group_kind()).or_insert(resource);
                 }
@@ -123,41 +134,7 @@ impl Catalog {
     }
 }
 
-#[derive(Deserialize)]
-struct GroupList {
-    items: Vec<Group>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Group {
-    metadata: super::Metadata,
-    versions: Vec<Version>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Version {
-    #[expect(clippy::struct_field_names, reason = "it is the API's name")]
-    version: String,
-    freshness: String,
-    resources: Vec<Listed>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Listed {
-    resource: String,
-    response_kind: Kind,
-    scope: String,
-    verbs: Vec<String>,
-}
-
-#[derive(Default, Deserialize)]
-struct Kind {
-    kind: String,
-}
-
+/// The full type would hold every schema of a hundred CRDs in memory at once.
 #[derive(Deserialize)]
 struct Crd {
     spec: CrdSpec,
@@ -166,7 +143,7 @@ struct Crd {
 #[derive(Deserialize)]
 struct CrdSpec {
     group: String,
-    names: Kind,
+    names: CustomResourceDefinitionNames,
     versions: Vec<CrdVersion>,
 }
 

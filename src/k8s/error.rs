@@ -1,7 +1,7 @@
 //! Why a request to the API server failed.
 
 use http::StatusCode;
-use serde::Deserialize;
+use kube::core::Status;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum ApiError {
@@ -24,6 +24,11 @@ impl ApiError {
         self.is(StatusCode::NOT_FOUND)
     }
 
+    /// The API server turned the request itself down, so sending it again would not help.
+    pub fn is_rejection(&self) -> bool {
+        matches!(self, Self::Refused { code: ..429, .. })
+    }
+
     /// A stale resourceVersion, or a name that is taken.
     pub fn is_conflict(&self) -> bool {
         self.is(StatusCode::CONFLICT)
@@ -44,14 +49,10 @@ impl ApiError {
     }
 
     pub(super) fn from_status(code: u16, body: &[u8]) -> Self {
-        #[derive(Deserialize)]
-        struct Status {
-            message: String,
-        }
-        let message = serde_json::from_slice(body).map_or_else(
-            |_| String::from_utf8_lossy(body).trim().chars().take(200).collect(),
-            |Status { message }| message,
-        );
+        let status = serde_json::from_slice::<Status>(body).ok();
+        let message = status.map(|status| status.message).filter(|message| !message.is_empty());
+        let message = message
+            .unwrap_or_else(|| String::from_utf8_lossy(body).trim().chars().take(200).collect());
         Self::Refused { code, message }
     }
 }

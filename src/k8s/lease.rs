@@ -1,4 +1,4 @@
-//! Leader election on a Lease.
+//! Leader election on a Lease, which kube does not offer.
 //!
 //! A Lease only keeps replicas from duplicating work. A paused leader can outlive its term, so what
 //! must never happen twice is fenced in the ledger instead.
@@ -6,7 +6,8 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde_json::{Value, json};
+use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta};
 use tokio::time::{Instant, sleep};
 use tracing::{debug, warn};
 
@@ -15,7 +16,7 @@ use super::{Api, ApiError, Collection, Resource};
 /// Its holder is the leader.
 pub const WATCHER_LEASE: &str = "driftgate-watcher";
 
-/// A spell as leader.
+/// One replica's time as leader.
 #[derive(Clone, Copy, Debug)]
 pub struct Term {
     /// When the leader before was last heard of.
@@ -29,7 +30,7 @@ pub struct Election {
     identity: String,
     duration: Duration,
     /// The Lease as last read, and since when it has been so by this machine's clock.
-    seen: Option<(Value, Instant)>,
+    seen: Option<(LeaseSpec, Instant)>,
 }
 
 impl Election {
@@ -79,55 +80,59 @@ impl Election {
     /// Gives the Lease up, if it is held, so that another replica need not wait it out.
     pub async fn resign(&mut self) -> Result<(), ApiError> {
         let path = self.leases.path_of(&self.name);
-        let lease: Option<Value> = self.api.get(&path).await?;
-        if let Some(mut lease) = lease.filter(|l| l["spec"]["holderIdentity"] == *self.identity) {
-            lease["spec"] = self.spec("");
-            self.api.replace::<Value>(&path, &lease).await?;
+        let is_own = |lease: &Lease| {
+            lease.spec.as_ref().and_then(|it| it.holder_identity.as_ref()) == Some(&self.identity)
+        };
+        if let Some(lease) = self.api.get(&path).await?.filter(is_own) {
+            self.api.replace::<Lease>(&path, &self.renewed(lease.metadata, "")).await?;
         }
         Ok(())
     }
 
     async fn claim(&mut self) -> Result<Option<Term>, ApiError> {
         let path = self.leases.path_of(&self.name);
-        let stored: Option<Value> = self.api.get(&path).await?;
-        let vacant_since =
-            stored.as_ref().and_then(|l| l["spec"]["renewTime"].as_str()?.parse().ok());
-        let written: Result<Value, _> = match stored {
-            None => {
-                let lease =
-                    json!({"metadata": {"name": self.name}, "spec": self.spec(&self.identity)});
-                self.api.create(&self.leases.path(), &lease).await
+        let mut vacant_since = None;
+        let written: Result<Lease, _> = if let Some(Lease { metadata, spec }) =
+            self.api.get(&path).await?
+        {
+            let spec = spec.unwrap_or_default();
+            if self.is_held_by_another(&spec) {
+                return Ok(None);
             }
-            Some(lease) if self.is_anothers(&lease) => return Ok(None),
-            Some(mut lease) => {
-                lease["spec"] = self.spec(&self.identity);
-                self.api.replace(&path, &lease).await
-            }
+            vacant_since = spec.renew_time.map(|MicroTime(time)| time);
+            self.api.replace(&path, &self.renewed(metadata, &self.identity)).await
+        } else {
+            let metadata = ObjectMeta { name: Some(self.name.clone()), ..ObjectMeta::default() };
+            self.api.create(&self.leases.path(), &self.renewed(metadata, &self.identity)).await
         };
-        written.map(|_| Some(Term { vacant_since })).or_else(|error| {
+        match written {
             // Whoever won is found out by the next read.
-            if error.is_conflict() { Ok(None) } else { Err(error) }
-        })
+            Err(error) if error.is_conflict() => Ok(None),
+            written => written.map(|_| Some(Term { vacant_since })),
+        }
     }
 
     /// Expiry is judged by how long the Lease has been seen unchanged, so clocks need not agree.
-    fn is_anothers(&mut self, lease: &Value) -> bool {
-        let spec = &lease["spec"];
-        let holder = spec["holderIdentity"].as_str().unwrap_or_default();
+    fn is_held_by_another(&mut self, spec: &LeaseSpec) -> bool {
+        let holder = spec.holder_identity.as_deref().unwrap_or_default();
         let since = match &self.seen {
             Some((seen, since)) if seen == spec => *since,
             _ => self.seen.insert((spec.clone(), Instant::now())).1,
         };
-        let duration =
-            spec["leaseDurationSeconds"].as_u64().map_or(self.duration, Duration::from_secs);
+        let seconds = spec.lease_duration_seconds.and_then(|seconds| seconds.try_into().ok());
+        let duration = seconds.map_or(self.duration, Duration::from_secs);
         !holder.is_empty() && holder != self.identity && since.elapsed() < duration
     }
 
-    fn spec(&self, holder: &str) -> Value {
-        json!({
-            "holderIdentity": holder,
-            "leaseDurationSeconds": self.duration.as_secs().max(1),
-            "renewTime": format!("{:.6}", Timestamp::now()),
-        })
+    fn renewed(&self, metadata: ObjectMeta, holder: &str) -> Lease {
+        let spec = LeaseSpec {
+            holder_identity: Some(holder.to_owned()),
+            lease_duration_seconds: Some(
+                self.duration.as_secs().max(1).try_into().unwrap_or(i32::MAX),
+            ),
+            renew_time: Some(MicroTime(Timestamp::now())),
+            ..LeaseSpec::default()
+        };
+        Lease { metadata, spec: Some(spec) }
     }
 }

@@ -1,29 +1,53 @@
 //! Secrets that the server makes for itself and shares between replicas.
 //!
 //! The first replica to find one missing creates it, and all follow what is stored. One that is
-//! deleted or spoilt while a replica runs is put back from that replica's memory.
+//! deleted or corrupted while a replica runs is put back from that replica's memory.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use futures::StreamExt as _;
 use http::Method;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
-use kube::api::ObjectMeta;
-use tokio::sync::{mpsc, watch};
+use kube::core::{ObjectMeta, PartialObjectMeta};
+use kube::runtime::watcher::Event;
+use tokio::sync::watch;
 use tracing::{info, warn};
 
-use super::{Api, ApiError, Collection, Event, Resource, back_off, follow};
+use super::{Api, ApiError, Collection, Resource, Watch, back_off};
 
 pub type SecretData = BTreeMap<String, ByteString>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum SecretError {
+    #[error("failed to get random bytes")]
+    NoRandomness,
+    #[error("its field {field} is not {expected}")]
+    Malformed { field: &'static str, expected: &'static str },
+    #[error(transparent)]
+    Api(#[from] ApiError),
+}
+
+impl SecretError {
+    /// Whether the API server is down or overloaded, so that waiting may help.
+    pub fn is_transient(&self) -> bool {
+        matches!(self, Self::Api(error) if !error.is_rejection())
+    }
+}
+
+pub fn random_bytes<const N: usize>() -> Result<[u8; N], SecretError> {
+    let random = ring::rand::generate(&ring::rand::SystemRandom::new());
+    Ok(random.map_err(|_| SecretError::NoRandomness)?.expose())
+}
 
 pub trait SharedSecret: Send + Sync + 'static {
     type Value: Send + Sync + 'static;
     const NAME: &'static str;
 
-    fn generate(&self) -> Result<SecretData, String>;
+    fn generate(&self) -> Result<SecretData, SecretError>;
 
-    fn read(&self, data: &SecretData) -> Result<Self::Value, String>;
+    fn read(&self, data: &SecretData) -> Result<Self::Value, SecretError>;
 }
 
 /// Loads the Secret, making it if need be, and keeps the receiver current for as long as it lives.
@@ -31,25 +55,22 @@ pub async fn keep<S: SharedSecret>(
     api: &Api,
     namespace: &str,
     secret: S,
-) -> Result<watch::Receiver<Arc<S::Value>>, ApiError> {
+) -> Result<watch::Receiver<Arc<S::Value>>, SecretError> {
     let secrets = Resource::SECRET.within(Some(namespace));
-    let fresh = secret.generate().map_err(ApiError::Config)?;
-    let mut keeper = Keeper { api: api.clone(), secrets: secrets.clone(), secret, data: fresh };
-    let (values, receiver) = watch::channel(Arc::new(keeper.settle().await?));
+    let fresh = secret.generate()?;
+    let mut keeper = Keeper { api: api.clone(), secrets, secret, data: fresh };
+    let (values, receiver) = watch::channel(Arc::new(keeper.load_or_store().await?));
 
-    let (events, mut inbox) = mpsc::channel(4);
-    tokio::spawn(follow(api.clone(), secrets.named(S::NAME), (), events));
+    let metadata = kube::Api::<PartialObjectMeta<Secret>>::namespaced(api.client(), namespace);
+    let mut events = Watch::one(metadata, S::NAME);
     tokio::spawn(async move {
-        while let Some(((), event)) = inbox.recv().await.filter(|_| !values.is_closed()) {
-            if !matches!(
-                event,
-                Event::Listed(_) | Event::Added(_) | Event::Modified(_) | Event::Deleted(_)
-            ) {
+        while let Some(event) = events.next().await.filter(|_| !values.is_closed()) {
+            if matches!(event, Event::Init | Event::InitApply(_)) {
                 continue;
             }
             let before = keeper.data.clone();
             for failures in 0.. {
-                match keeper.settle().await {
+                match keeper.load_or_store().await {
                     Ok(_) if keeper.data == before => break,
                     Ok(value) => {
                         info!(secret = S::NAME, "the Secret has changed; using the new one");
@@ -92,7 +113,7 @@ struct Keeper<S> {
 
 impl<S: SharedSecret> Keeper<S> {
     /// The stored value, after storing this replica's own if there was none.
-    async fn settle(&mut self) -> Result<S::Value, ApiError> {
+    async fn load_or_store(&mut self) -> Result<S::Value, SecretError> {
         let path = self.secrets.path_of(S::NAME);
         loop {
             let data = Some(self.data.clone());
@@ -103,9 +124,9 @@ impl<S: SharedSecret> Keeper<S> {
                         self.data = stored_data;
                         return Ok(value);
                     }
-                    Err(cause) => warn!(secret = S::NAME, cause, "replacing an unusable Secret"),
+                    Err(cause) => warn!(secret = S::NAME, %cause, "replacing an unusable Secret"),
                 }
-                self.secret.read(&self.data).map_err(ApiError::Config)?;
+                self.secret.read(&self.data)?;
                 self.api.store(Method::PUT, &path, &Secret { data, ..stored }).await
             } else {
                 let metadata =
@@ -114,7 +135,7 @@ impl<S: SharedSecret> Keeper<S> {
                 self.api.store(Method::POST, &self.secrets.path(), &secret).await
             };
             if let Some(error) = written.err().filter(|error| !error.is_conflict()) {
-                return Err(error);
+                return Err(error.into());
             }
         }
     }

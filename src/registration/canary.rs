@@ -1,15 +1,17 @@
-//! Proof that the API server has the current rules and can reach the gate.
+//! Checks that the API server has the current rules and can reach the gate.
 //!
 //! The canary is a dry-run create of a labelled ConfigMap. Each phase's canary webhook answers it
 //! with a warning that names the revision of the configuration through which it was called.
 
 use jiff::Timestamp;
-use serde_json::json;
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::core::ObjectMeta;
 
 use super::Phase;
 use crate::k8s::{Api, ApiError, Resource};
 
-pub(super) const LABEL: &str = "driftgate.dev/canary";
+pub const CANARY_WEBHOOK: &str = "canary.driftgate.dev";
+pub const CANARY_LABEL: &str = "driftgate.dev/canary";
 
 /// What a replica says of itself in its answer, since `doctor` has no other way to ask.
 pub struct ServerInfo {
@@ -34,7 +36,7 @@ impl ServerInfo {
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum Silence {
+pub enum CanaryError {
     #[error("{}", without_token(&.0.to_string()))]
     Failed(ApiError),
     #[error("the API server is not calling the current {}", .0.describe())]
@@ -55,29 +57,34 @@ pub fn canary_reply(phase: Phase, revision: &str, server_info: &ServerInfo) -> S
     let ServerInfo { version, certificate_expires, written, budget } = server_info;
     format!(
         "{}version={version} certificate={certificate_expires:.0} written={written} budget={budget}",
-        greeting(phase, revision)
+        reply_prefix(phase, revision)
     )
 }
 
-fn greeting(phase: Phase, revision: &str) -> String {
+fn reply_prefix(phase: Phase, revision: &str) -> String {
     format!("driftgate canary: {phase} {revision} ")
 }
 
-pub async fn probe(
+pub async fn send_canary(
     api: &Api,
     namespace: &str,
     revision: &str,
-) -> Result<Option<ServerInfo>, Silence> {
+) -> Result<Option<ServerInfo>, CanaryError> {
     if revision.is_empty() {
         return Ok(None);
     }
-    let canary = json!({"metadata": {"name": "driftgate-canary", "labels": {LABEL: "true"}}});
+    let metadata = ObjectMeta {
+        name: Some("driftgate-canary".to_owned()),
+        labels: Some([(CANARY_LABEL.to_owned(), "true".to_owned())].into()),
+        ..ObjectMeta::default()
+    };
+    let canary = ConfigMap { metadata, ..ConfigMap::default() };
     let path = Resource::CONFIG_MAP.within(Some(namespace)).query(&[("dryRun", "All")]);
-    let warnings = api.warnings_on_create(&path, &canary).await.map_err(Silence::Failed)?;
+    let warnings = api.warnings_on_create(&path, &canary).await.map_err(CanaryError::Failed)?;
     let is_silent =
-        |phase: &Phase| !warnings.iter().any(|text| text.contains(&greeting(*phase, revision)));
+        |phase: &Phase| !warnings.iter().any(|text| text.contains(&reply_prefix(*phase, revision)));
     match Phase::BOTH.into_iter().find(is_silent) {
-        Some(phase) => Err(Silence::NotCalled(phase)),
+        Some(phase) => Err(CanaryError::NotCalled(phase)),
         None => Ok(warnings.iter().find_map(|text| ServerInfo::parse(text))),
     }
 }

@@ -2,23 +2,28 @@
 
 use std::collections::BTreeSet;
 
-use base64::prelude::{BASE64_STANDARD, Engine as _};
+use k8s_openapi::api::admissionregistration::v1::{
+    MutatingWebhook, ValidatingWebhookConfiguration,
+};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
-use super::rules::webhook_name;
-use super::{CONFIGURATION_NAME, Phase, cel};
+use super::{CONFIGURATION_NAME, Phase};
 use crate::k8s::{Api, ApiError};
 
 /// Holds `*`, or the names of the disabled stacks with commas between.
 const DISABLED: &str = "driftgate.dev/disabled";
 pub const ALL_STACKS: &str = "*";
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+/// A webhook of either phase. A validating one only lacks the `reinvocation_policy`.
+pub type Webhook = MutatingWebhook;
+
+/// The configuration of either phase. To kube's watcher, it is the validating one.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, kube::Resource)]
+#[resource(inherit = ValidatingWebhookConfiguration)]
 pub struct Configuration {
     metadata: kube::api::ObjectMeta,
     #[serde(default)]
-    pub webhooks: Vec<Value>,
+    pub webhooks: Vec<Webhook>,
 }
 
 impl Configuration {
@@ -33,20 +38,13 @@ impl Configuration {
 
     /// The PEM of the authorities that its webhooks trust. Empty if it has none.
     pub fn bundle(&self) -> String {
-        let encoded = self.webhooks.first().and_then(|it| it["clientConfig"]["caBundle"].as_str());
-        let bytes = BASE64_STANDARD.decode(encoded.unwrap_or_default()).unwrap_or_default();
-        String::from_utf8(bytes).unwrap_or_default()
+        let bundle = self.webhooks.first().and_then(|it| it.client_config.ca_bundle.clone());
+        String::from_utf8(bundle.unwrap_or_default().0).unwrap_or_default()
     }
 
-    pub fn webhook_of(&self, stack: &str) -> Option<&Value> {
+    pub fn webhook_of(&self, stack: &str) -> Option<&Webhook> {
         let name = webhook_name(stack);
-        self.webhooks.iter().find(|webhook| webhook["name"] == *name)
-    }
-
-    pub fn names(&self, stack: &str, text: &str) -> bool {
-        let webhook = self.webhook_of(stack);
-        let condition = webhook.and_then(|it| it["matchConditions"][0]["expression"].as_str());
-        condition.is_none_or(|condition| condition.contains(&cel::string(text)))
+        self.webhooks.iter().find(|webhook| webhook.name == name)
     }
 
     pub fn disabled(&self) -> BTreeSet<String> {
@@ -66,9 +64,13 @@ impl Configuration {
     }
 }
 
+pub fn webhook_name(stack: &str) -> String {
+    format!("{stack}.stack.driftgate.dev")
+}
+
 /// The last step of the path that a webhook is called on.
-pub fn revision_in(webhook: &Value) -> &str {
-    let client = &webhook["clientConfig"];
-    let path = client["url"].as_str().or(client["service"]["path"].as_str()).unwrap_or_default();
-    path.rsplit('/').next().unwrap_or_default()
+pub fn revision_in(webhook: &Webhook) -> &str {
+    let client = &webhook.client_config;
+    let path = client.url.as_deref().or_else(|| client.service.as_ref()?.path.as_deref());
+    path.unwrap_or_default().rsplit('/').next().unwrap_or_default()
 }

@@ -1,20 +1,19 @@
-//! The webhook configurations, as far as both the server and the client need them: their rules, the
-//! canary that shows whether the API server applies those, and the emergency switch.
+//! The webhook configurations, as far as both the server and the client need them: what they hold,
+//! the canary that shows whether the API server applies them, and the emergency switch.
 
 mod canary;
-mod cel;
 mod configuration;
 mod phase;
 mod proof;
-mod rules;
 mod scope;
 mod switch;
 
-pub use self::canary::{ServerInfo, canary_reply, probe};
-pub use self::configuration::{ALL_STACKS, Configuration, revision_in};
+pub use self::canary::{
+    CANARY_LABEL, CANARY_WEBHOOK, CanaryError, ServerInfo, canary_reply, send_canary,
+};
+pub use self::configuration::{ALL_STACKS, Configuration, Webhook, revision_in, webhook_name};
 pub use self::phase::{CONFIGURATION_NAME, Phase};
 pub use self::proof::{ProbeError, Proof, prove};
-pub use self::rules::{Endpoint, NAME_LABEL, Rules, webhook_name};
 pub use self::scope::{MAX_PINS, MatchScope, bypasses_webhooks};
 pub use self::switch::{SwitchError, disable, enable};
 

@@ -5,12 +5,10 @@ use std::time::Duration;
 use http::StatusCode;
 use tokio::time::{Instant, sleep};
 
-use super::Phase;
-use super::canary::{
-    ServerInfo, Silence, {self},
+use super::{
+    ALL_STACKS, CANARY_WEBHOOK, CanaryError, Configuration, Phase, ServerInfo, revision_in,
+    send_canary,
 };
-use super::configuration::{ALL_STACKS, Configuration, revision_in};
-use super::rules::CANARY;
 use crate::k8s::{Api, ApiError};
 
 /// A new revision takes a moment to be written twice, and loaded.
@@ -29,7 +27,7 @@ pub enum ProbeError {
     #[error("you may not send the canary: {0}")]
     Forbidden(ApiError),
     #[error(transparent)]
-    Silent(Silence),
+    Silent(CanaryError),
 }
 
 /// The API server has called both phases with the stored rules.
@@ -70,12 +68,12 @@ async fn attempt(api: &Api, namespace: &str) -> Result<Proof, ProbeError> {
     if configuration.disabled().contains(ALL_STACKS) {
         return Err(ProbeError::Disabled);
     }
-    let webhook = configuration.webhooks.iter().find(|webhook| webhook["name"] == CANARY);
-    match canary::probe(api, namespace, revision_in(webhook.ok_or(ProbeError::Empty)?)).await {
+    let webhook = configuration.webhooks.iter().find(|webhook| webhook.name == CANARY_WEBHOOK);
+    match send_canary(api, namespace, revision_in(webhook.ok_or(ProbeError::Empty)?)).await {
         Ok(server_info) => Ok(Proof { server_info, configuration }),
-        Err(Silence::Failed(error)) if error.is(StatusCode::FORBIDDEN) => {
+        Err(CanaryError::Failed(error)) if error.is(StatusCode::FORBIDDEN) => {
             Err(ProbeError::Forbidden(error))
         }
-        Err(silence) => Err(ProbeError::Silent(silence)),
+        Err(error) => Err(ProbeError::Silent(error)),
     }
 }

@@ -2,8 +2,7 @@
 //! a webhook, and one write to each both removes the rules and tells replicas to leave them out.
 
 use super::Phase;
-use super::configuration::{ALL_STACKS, Configuration};
-use super::rules::webhook_name;
+use super::configuration::{ALL_STACKS, Configuration, webhook_name};
 use crate::k8s::{Api, ApiError};
 
 #[derive(Debug, thiserror::Error)]
@@ -22,9 +21,7 @@ pub async fn disable(api: &Api, stack: Option<&str>) -> Result<(), SwitchError> 
         let mut disabled = configuration.disabled();
         disabled.insert(stack.unwrap_or(ALL_STACKS).to_owned());
         configuration.set_disabled(&disabled);
-        configuration
-            .webhooks
-            .retain(|w| stack.is_some_and(|stack| w["name"] != webhook_name(stack)));
+        configuration.webhooks.retain(|w| stack.is_some_and(|stack| w.name != webhook_name(stack)));
         Ok(())
     })
     .await

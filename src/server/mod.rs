@@ -3,12 +3,13 @@
 mod admin;
 mod certificate;
 pub mod controller;
-mod event;
+mod events;
 mod grants;
 mod listener;
 mod metrics;
 mod refusals;
 mod registered;
+mod rules;
 mod stack_cache;
 pub mod webhook;
 
@@ -28,14 +29,14 @@ use tracing::{info, warn};
 
 use self::admin::Admin;
 pub use self::certificate::TlsOptions;
-use self::certificate::{CertificateManager, TrustSecret};
+use self::certificate::{CertificateError, CertificateManager, TrustSecret};
 use self::controller::{Conditions, Leader};
 use self::metrics::Metrics;
 use self::registered::Registered;
+pub use self::rules::Endpoint;
 use crate::api::Subject;
-use crate::k8s::{Api, ApiError, Discovery, SharedSecret, back_off, keep};
+use crate::k8s::{Api, Discovery, SecretError, SharedSecret, back_off, keep};
 use crate::ledger::{Budget, DigestKey, Ledgers};
-use crate::registration::Endpoint;
 use crate::server::stack_cache::{StackCache, watch_stacks};
 use crate::server::webhook::{Gate, routes};
 
@@ -61,11 +62,11 @@ pub enum ServerError {
     #[error("failed to handle signals: {0}")]
     Signals(io::Error),
     #[error("failed to set up TLS: {0}")]
-    Tls(String),
+    Tls(CertificateError),
     #[error(
         "failed to keep Secret {name}: {source}; has `driftgate manifests` been applied, and does this run as its ServiceAccount?"
     )]
-    Secret { name: &'static str, source: ApiError },
+    Secret { name: &'static str, source: SecretError },
     #[error("a part of the server stopped unexpectedly")]
     Stopped,
 }
@@ -75,11 +76,11 @@ pub async fn serve(api: Api, config: Config) -> Result<(), ServerError> {
     let (webhooks, probes) = (bind(config.listen).await?, bind(config.admin_listen).await?);
     let admin = Arc::new(Admin::default());
     // These run until the process ends. If one ends first, the replica cannot be trusted.
-    let mut vital = JoinSet::new();
-    vital.spawn(admin::serve(probes, admin.clone()));
+    let mut essential = JoinSet::new();
+    essential.spawn(admin::serve(probes, admin.clone()));
 
     let gate = tokio::select! {
-        gate = assemble(&api, &config, &mut vital) => gate,
+        gate = start_gate(&api, &config, &mut essential) => gate,
         () = &mut stop => return Ok(()),
     };
     let (gate, ledgers) = gate?;
@@ -99,7 +100,7 @@ pub async fn serve(api: Api, config: Config) -> Result<(), ServerError> {
 
     tokio::select! {
         () = &mut stop => {}
-        _ = vital.join_next() => return Err(ServerError::Stopped),
+        _ = essential.join_next() => return Err(ServerError::Stopped),
         _ = &mut leader => return Err(ServerError::Stopped),
         _ = &mut serving => return Err(ServerError::Stopped),
     }
@@ -115,28 +116,28 @@ pub async fn serve(api: Api, config: Config) -> Result<(), ServerError> {
 }
 
 /// Starts what every replica runs, and returns once it can judge writes.
-async fn assemble(
+async fn start_gate(
     api: &Api,
     config: &Config,
-    vital: &mut JoinSet<()>,
+    essential: &mut JoinSet<()>,
 ) -> Result<(Arc<Gate>, Arc<Ledgers>), ServerError> {
     let namespace = &config.namespace;
     let key = secret(api, namespace, || DigestKey).await?;
     let trust = secret(api, namespace, || TrustSecret).await?;
     let (registered, following) = Registered::follow(api).await;
-    vital.spawn(following);
+    essential.spawn(following);
     let (host, tls) = (config.endpoint.host(), config.tls.clone());
     let certificates =
         CertificateManager::new(api, namespace, host, tls, trust, registered.clone());
-    let (credentials, certifying) = certificates.start().await.map_err(ServerError::Tls)?;
-    vital.spawn(certifying);
+    let (credentials, renewing) = certificates.start().await.map_err(ServerError::Tls)?;
+    essential.spawn(renewing);
     let (refusals, refused) = mpsc::channel(64);
-    vital.spawn(refusals::keep_announcing(api.clone(), refused));
+    essential.spawn(refusals::publish_events(api.clone(), refused));
 
     let budget = Arc::new(Budget::new(config.write_budget));
     let ledgers = Arc::new(Ledgers::new(api, namespace, budget.clone()));
     let (published, mut stack_cache) = watch::channel(Arc::<StackCache>::default());
-    vital.spawn({
+    essential.spawn({
         let (api, ledgers, namespace) = (api.clone(), ledgers.clone(), namespace.clone());
         async move {
             tokio::join!(ledgers.follow(), watch_stacks(&api, &ledgers, &namespace, published));
@@ -180,9 +181,7 @@ async fn secret<S: SharedSecret>(
     loop {
         match keep(api, namespace, secret()).await {
             Ok(value) => return Ok(value),
-            Err(source @ (ApiError::Config(_) | ApiError::Refused { code: ..429, .. }))
-                if failures >= 6 =>
-            {
+            Err(source) if !source.is_transient() && failures >= 6 => {
                 return Err(ServerError::Secret { name: S::NAME, source });
             }
             Err(error) => warn!(secret = S::NAME, %error, "failed to read or create the Secret"),

@@ -1,4 +1,4 @@
-//! An Event for each refusal, at a pace that a writer in a retry loop cannot turn against etcd.
+//! An Event for each refusal, at a rate that a writer in a retry loop cannot turn against etcd.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::sync::mpsc;
 use tokio::time::Instant;
 
-use super::event;
+use super::events;
 use crate::k8s::Api;
 use crate::object::Uid;
 use crate::server::webhook::Refused;
@@ -15,38 +15,39 @@ const WINDOW: Duration = Duration::from_mins(1);
 /// For each stack, on each replica.
 const MAX_IN_A_WINDOW: usize = 10;
 
-pub async fn keep_announcing(api: Api, mut refusals: mpsc::Receiver<Refused>) {
-    let mut pace = Pace::default();
+pub async fn publish_events(api: Api, mut refusals: mpsc::Receiver<Refused>) {
+    let mut limiter = RateLimiter::default();
     while let Some(Refused { stack, uid, message }) = refusals.recv().await {
-        if let Some(message) = pace.admit(&uid, message, Instant::now()) {
-            event::tell(&api, &stack, &uid, false, "Refused", &message).await;
+        if let Some(message) = limiter.admit(&uid, message, Instant::now()) {
+            events::publish(&api, &stack, &uid, false, "Refused", &message).await;
         }
     }
 }
 
 #[derive(Default)]
-struct Pace(HashMap<Uid, Recent>);
+struct RateLimiter(HashMap<Uid, Recent>);
 
 #[derive(Default)]
 struct Recent {
-    told: Vec<(Instant, String)>,
-    untold: u64,
+    published: Vec<(Instant, String)>,
+    skipped: u64,
 }
 
-impl Pace {
+impl RateLimiter {
     /// What to say, unless the same, or too much, was said within the window.
     fn admit(&mut self, stack: &Uid, message: String, now: Instant) -> Option<String> {
         self.0.retain(|uid, recent| {
-            recent.told.retain(|(at, _)| now.duration_since(*at) < WINDOW);
-            uid == stack || !recent.told.is_empty()
+            recent.published.retain(|(at, _)| now.duration_since(*at) < WINDOW);
+            uid == stack || !recent.published.is_empty()
         });
-        let Recent { told, untold } = self.0.entry(stack.clone()).or_default();
-        if told.len() >= MAX_IN_A_WINDOW || told.iter().any(|(_, said)| *said == message) {
-            *untold += 1;
+        let Recent { published, skipped } = self.0.entry(stack.clone()).or_default();
+        if published.len() >= MAX_IN_A_WINDOW || published.iter().any(|(_, said)| *said == message)
+        {
+            *skipped += 1;
             return None;
         }
-        told.push((now, message.clone()));
-        Some(match std::mem::take(untold) {
+        published.push((now, message.clone()));
+        Some(match std::mem::take(skipped) {
             0 => message,
             count => format!("{message} ({count} earlier refusals have no Event.)"),
         })
@@ -58,13 +59,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn repeats_and_floods_are_counted_and_not_told() {
-        let (mut pace, start) = (Pace::default(), Instant::now());
+    fn repeats_and_floods_are_counted_and_not_published() {
+        let (mut limiter, start) = (RateLimiter::default(), Instant::now());
         let mut admit = |stack: &str, message: String, seconds| {
-            pace.admit(&stack.into(), message, start + Duration::from_secs(seconds))
+            limiter.admit(&stack.into(), message, start + Duration::from_secs(seconds))
         };
-        let told = (0..100).filter_map(|count| admit("shop", (count / 2).to_string(), 0));
-        assert_eq!(told.count(), MAX_IN_A_WINDOW);
+        let published = (0..100).filter_map(|count| admit("shop", (count / 2).to_string(), 0));
+        assert_eq!(published.count(), MAX_IN_A_WINDOW);
         assert_eq!(admit("blog", "0".into(), 59).unwrap(), "0");
         assert_eq!(admit("shop", "new".into(), 59), None);
         assert_eq!(

@@ -3,9 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::{mpsc, watch};
+use futures::{StreamExt as _, stream};
+use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
+use kube::core::PartialObjectMeta;
+use kube::runtime::watcher::Event;
+use tokio::sync::watch;
 
-use crate::k8s::{Api, Event, follow};
+use super::rules::conditions_name;
+use crate::k8s::{Api, Watch};
 use crate::registration::{CONFIGURATION_NAME, Configuration, Phase, revision_in};
 
 /// The validating configuration as this replica last saw it. It changes when either does.
@@ -17,29 +22,22 @@ impl Registered {
     pub async fn follow(api: &Api) -> (Self, impl Future<Output = ()> + use<>) {
         let first = Configuration::read(api, Phase::Validate).await.ok().flatten();
         let (published, registered) = watch::channel(Arc::new(first.unwrap_or_default()));
-        let (events, mut inbox) = mpsc::channel(4);
-        let [first, second] = Phase::BOTH.map(|phase| {
-            follow(api.clone(), phase.collection().named(CONFIGURATION_NAME), phase, events.clone())
+        let validating = Watch::one(kube::Api::all(api.client()), CONFIGURATION_NAME);
+        let validating = validating.map(|event| match event {
+            Event::InitApply(configuration) | Event::Apply(configuration) => Some(configuration),
+            Event::Init | Event::InitDone | Event::Delete(_) => None,
         });
-        let keep = async move {
-            while let Some(event) = inbox.recv().await {
-                match event {
-                    (
-                        Phase::Validate,
-                        Event::Item(raw) | Event::Added(raw) | Event::Modified(raw),
-                    ) => {
-                        published.send_replace(Arc::new(
-                            serde_json::from_str(raw.get()).unwrap_or_default(),
-                        ));
-                    }
-                    (_, Event::Failed(_) | Event::Listing) => {}
-                    _ => published.send_modify(|_| {}),
-                }
+        let mutating =
+            kube::Api::<PartialObjectMeta<MutatingWebhookConfiguration>>::all(api.client());
+        let mutating = Watch::one(mutating, CONFIGURATION_NAME).map(|_| None);
+        let keep = stream::select(validating, mutating).for_each(move |latest| {
+            match latest {
+                Some(configuration) => drop(published.send_replace(Arc::new(configuration))),
+                None => published.send_modify(|_| {}),
             }
-        };
-        (Self(registered), async {
-            tokio::join!(first, second, keep);
-        })
+            std::future::ready(())
+        });
+        (Self(registered), keep)
     }
 
     pub fn bundle(&self) -> String {
@@ -56,18 +54,19 @@ impl Registered {
     /// Whether the stack's conditions name a uid, a custom kind or a release. A stack that has no
     /// webhook lacks nothing.
     pub fn names(&self, stack: &str, text: &str) -> bool {
-        self.0.borrow().names(stack, text)
+        conditions_name(&self.0.borrow(), stack, text)
     }
 
     /// Waits until they do, and returns whether they came to.
-    pub async fn until_it_names(&self, stack: &str, text: &str, patience: Duration) -> bool {
-        self.until(|it| it.names(stack, text), patience, Duration::from_millis(25)).await
+    pub async fn until_it_names(&self, stack: &str, text: &str, deadline: Duration) -> bool {
+        self.until(|it| conditions_name(it, stack, text), deadline, Duration::from_millis(25)).await
     }
 
     /// Whether this revision of the stack is known to make writes wait when the gate gives no answer.
     pub fn fails_closed(&self, stack: &str, revision: i64) -> bool {
         self.0.borrow().webhook_of(stack).is_some_and(|webhook| {
-            webhook["failurePolicy"] == "Fail" && revision_in(webhook) == revision.to_string()
+            webhook.failure_policy.as_deref() == Some("Fail")
+                && revision_in(webhook) == revision.to_string()
         })
     }
 
@@ -75,14 +74,14 @@ impl Registered {
     async fn until(
         &self,
         holds: impl Fn(&Arc<Configuration>) -> bool,
-        patience: Duration,
+        deadline: Duration,
         grace: Duration,
     ) -> bool {
         let mut registered = self.0.clone();
         if holds(&registered.borrow()) {
             return true;
         }
-        let came = tokio::time::timeout(patience, registered.wait_for(holds))
+        let came = tokio::time::timeout(deadline, registered.wait_for(holds))
             .await
             .is_ok_and(|it| it.is_ok());
         tokio::time::sleep(grace).await;

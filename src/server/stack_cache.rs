@@ -1,13 +1,17 @@
 //! The declared stacks, each with its open ledger, kept current from the API server.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use tokio::sync::{mpsc, watch};
+use futures::StreamExt as _;
+use kube::ResourceExt as _;
+use kube::core::DeserializeGuard;
+use kube::runtime::watcher::Event;
+use tokio::sync::watch;
 use tracing::{info, warn};
 
-use crate::api::Stack;
-use crate::k8s::{Api, Event, Metadata, Named, Resource, follow};
+use crate::api::{GuardedStack, Stack};
+use crate::k8s::{Api, Metadata, Watch};
 use crate::ledger::{Ledger, Ledgers};
 use crate::object::{ObjectRef, Uid};
 use crate::policy::ownership::Candidate;
@@ -82,14 +86,19 @@ impl StackCache {
         self.guarded.values().map(scope).collect()
     }
 
-    /// Each stack is read on its own, so that a bad one harms no other. Returns whether it is news.
-    fn declare(&mut self, json: &str, ledgers: &Ledgers, namespace: &str) -> bool {
-        let Ok(Named { metadata }) = serde_json::from_str(json) else { return false };
+    /// Each stack is read on its own, so that a bad one harms no other. Returns whether it changed.
+    fn declare(
+        &mut self,
+        resource: DeserializeGuard<GuardedStack>,
+        ledgers: &Ledgers,
+        namespace: &str,
+    ) -> bool {
+        let metadata = Metadata::of(&resource);
         if self.is_current(&metadata) {
             return false;
         }
         let Metadata { name, uid, generation: revision, .. } = metadata;
-        let resource = serde_json::from_str(json).map_err(|error| error.to_string());
+        let resource = resource.0.map_err(|error| error.to_string());
         let mut stack = resource
             .and_then(|resource| Stack::new(resource, namespace).map_err(|e| e.to_string()));
         // What this replica enforces may be newer than the last valid spec in the status.
@@ -140,54 +149,42 @@ pub fn match_scope_of(stack_cache: &StackCache, stack: &str) -> MatchScope {
     own.map(|(_, scope)| scope).unwrap_or_default()
 }
 
-/// Publishes the stack cache, for ever.
+/// Publishes the stack cache, for ever. A reflector would not do: it keeps a stack's latest version,
+/// where this keeps its latest valid one.
 pub async fn watch_stacks(
     api: &Api,
     ledgers: &Ledgers,
     namespace: &str,
     published: watch::Sender<Arc<StackCache>>,
 ) {
-    let (events, mut inbox) = mpsc::channel(16);
-    let name_of = |json: &str| serde_json::from_str(json).map(|Named { metadata }| metadata.name);
-    let keep = async {
-        let (mut stack_cache, mut listed) = (StackCache::default(), Vec::new());
-        while let Some(((), event)) = inbox.recv().await {
-            let is_news = match event {
-                Event::Listing => {
-                    listed.clear();
-                    false
-                }
-                Event::Item(raw) => {
-                    listed.extend(name_of(raw.get()));
-                    stack_cache.declare(raw.get(), ledgers, namespace);
-                    false
-                }
-                Event::Listed(_) => {
-                    let names = stack_cache.guarded.keys().chain(stack_cache.invalid.keys());
-                    for name in
-                        names.filter(|name| !listed.contains(name)).cloned().collect::<Vec<_>>()
-                    {
-                        stack_cache.forget(&name, ledgers);
-                    }
-                    stack_cache.is_complete = true;
-                    true
-                }
-                Event::Added(raw) | Event::Modified(raw) => {
-                    stack_cache.declare(raw.get(), ledgers, namespace)
-                }
-                Event::Deleted(raw) => {
-                    name_of(raw.get()).map(|name| stack_cache.forget(&name, ledgers)).is_ok()
-                }
-                Event::Failed(error) => {
-                    warn!(%error, "failed to watch the stacks");
-                    false
-                }
-                Event::Resumed => false,
-            };
-            if is_news {
-                published.send_replace(Arc::new(stack_cache.clone()));
+    let mut events = Watch::all(kube::Api::<DeserializeGuard<GuardedStack>>::all(api.client()));
+    let (mut stack_cache, mut listed) = (StackCache::default(), BTreeSet::new());
+    while let Some(event) = events.next().await {
+        match event {
+            Event::Init => {
+                listed.clear();
+                continue;
             }
+            Event::InitApply(stack) => {
+                listed.insert(stack.name_any());
+                stack_cache.declare(stack, ledgers, namespace);
+                continue;
+            }
+            Event::InitDone => {
+                let names = stack_cache.guarded.keys().chain(stack_cache.invalid.keys());
+                let gone: Vec<_> = names.filter(|name| !listed.contains(*name)).cloned().collect();
+                for name in gone {
+                    stack_cache.forget(&name, ledgers);
+                }
+                stack_cache.is_complete = true;
+            }
+            Event::Apply(stack) => {
+                if !stack_cache.declare(stack, ledgers, namespace) {
+                    continue;
+                }
+            }
+            Event::Delete(stack) => stack_cache.forget(&stack.name_any(), ledgers),
         }
-    };
-    tokio::join!(follow(api.clone(), Resource::STACK.within(None), (), events), keep);
+        published.send_replace(Arc::new(stack_cache.clone()));
+    }
 }

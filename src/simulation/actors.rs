@@ -21,8 +21,8 @@ use crate::ledger::{
     Record, Submission, compact, seal, sweep,
 };
 use crate::object::ResourceVersion;
-use crate::server::controller::watcher::{
-    Draft, How, Live, Overdue, Scene, Tracker, on_timeout, vanished,
+use crate::server::controller::watcher::decision::{
+    Inputs, LiveObject, Overdue, SeenAs, StagedRecords, Tracker, on_timeout, vanished,
 };
 use crate::server::webhook::Evaluation;
 
@@ -244,12 +244,12 @@ impl Session<'_> {
         self.listed_at = self.replica.state.read().summary.seq;
 
         let listed: HashSet<_> = objects.values().map(|object| &object.id.uid).collect();
-        let records = self.decide(|tracker, scene, draft| {
+        let records = self.decide(|tracker, inputs, staged| {
             for object in objects.values() {
-                tracker.see(scene, draft, object, How::Listed, &[]);
+                tracker.observe(inputs, staged, object, SeenAs::Listed, &[]);
             }
-            for uid in vanished(scene.state, version, |object| !listed.contains(&object.uid)) {
-                tracker.miss(scene, draft, &uid, version, false);
+            for uid in vanished(inputs.state, version, |object| !listed.contains(&object.uid)) {
+                tracker.observe_gone(inputs, staged, &uid, version, false);
             }
         });
         self.store_with_mark(records, format!("listed {}", version.0)).await
@@ -274,14 +274,14 @@ impl Session<'_> {
         if !events.is_empty() || world.facts().chance(20) {
             self.sync().await?;
         }
-        let mut records = self.decide(|tracker, scene, draft| {
+        let mut records = self.decide(|tracker, inputs, staged| {
             for (index, write) in &events {
-                let how = if write.old.is_some() { How::Modified } else { How::Added };
+                let seen_as = if write.old.is_some() { SeenAs::Modified } else { SeenAs::Added };
                 match &write.new {
-                    Some(object) => tracker.see(scene, draft, object, how, &[]),
-                    None => tracker.miss(
-                        scene,
-                        draft,
+                    Some(object) => tracker.observe(inputs, staged, object, seen_as, &[]),
+                    None => tracker.observe_gone(
+                        inputs,
+                        staged,
                         &write.object().id.uid,
                         ResourceVersion(*index as u64 + 1),
                         true,
@@ -302,7 +302,7 @@ impl Session<'_> {
         let settlements = state.pending().filter_map(|intent| {
             let age = facts.step - *self.noticed.entry(intent.write.seq).or_insert(facts.step);
             let live = facts.objects.get(&intent.write.object.name);
-            let live = live.map(|live| Live {
+            let live = live.map(|live| LiveObject {
                 uid: live.id.uid.clone(),
                 version: live.version,
                 created: live.created,
@@ -311,7 +311,7 @@ impl Session<'_> {
             let overdue = Overdue {
                 was_watched: is_caught_up && self.listed_at < intent.write.seq,
                 is_outside_gaps: self.listed_at < intent.write.seq,
-                is_hopeless: is_caught_up && age > 2 * REQUEST_TIMEOUT,
+                is_past_deadline: is_caught_up && age > 2 * REQUEST_TIMEOUT,
             };
             on_timeout(intent, Some(live.as_ref()), overdue).filter(|_| age > REQUEST_TIMEOUT)
         });
@@ -337,10 +337,13 @@ impl Session<'_> {
         self.replica.journal().await?.sync().await
     }
 
-    fn decide(&mut self, rule: impl FnOnce(&mut Tracker, &Scene<'_>, &mut Draft)) -> Vec<Record> {
+    fn decide(
+        &mut self,
+        rule: impl FnOnce(&mut Tracker, &Inputs<'_>, &mut StagedRecords),
+    ) -> Vec<Record> {
         let (world, state) = (&self.replica.world, &self.replica.state.read());
         let now = world.facts().now();
-        let scene = Scene {
+        let inputs = Inputs {
             stack: &world.stack,
             state,
             rivals: &[],
@@ -348,10 +351,10 @@ impl Session<'_> {
             now,
             baseline: Timestamp::UNIX_EPOCH,
         };
-        let mut draft = Draft::default();
-        rule(&mut self.tracker, &scene, &mut draft);
-        self.tracker.abort_late(state, &mut draft);
-        draft.groups.concat()
+        let mut staged = StagedRecords::default();
+        rule(&mut self.tracker, &inputs, &mut staged);
+        self.tracker.abort_late(state, &mut staged);
+        staged.groups.concat()
     }
 
     /// The mark tells the oracle which versions these records answer for, if they are stored.

@@ -18,6 +18,9 @@ use std::ops::Range;
 use self::oracle::Tally;
 use self::world::World;
 
+/// As many as take about ten seconds of one core in a debug build.
+const QUICK_SEEDS: u64 = 150;
+
 /// What can be taken out, to show that the oracle notices. Each says what happens without it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Safeguard {
@@ -39,19 +42,40 @@ fn run(seed: u64, lacking: Option<Safeguard>) -> Result<Tally, String> {
     oracle::check(&world).map_err(|violation| format!("seed {seed}: {violation}"))
 }
 
-fn seeds() -> Range<u64> {
-    let Ok(range) = std::env::var("DRIFTGATE_SEEDS") else { return 0..2000 };
+#[test]
+fn nothing_is_lost_falsely_committed_or_forgotten_whatever_fails() {
+    let Ok(range) = std::env::var("DRIFTGATE_SEEDS") else {
+        return assert_reaches_every_case(&run_all(0..QUICK_SEEDS), 2);
+    };
     let (first, end) = range.split_once("..").expect("DRIFTGATE_SEEDS is FIRST..END");
-    first.parse().unwrap()..end.parse().unwrap()
+    let seeds = first.parse().unwrap()..end.parse().unwrap();
+    let total = run_all(seeds.clone());
+    if seeds.count() >= 1000 {
+        assert_reaches_every_case(&total, 20);
+    }
 }
 
 #[test]
-fn nothing_is_lost_falsely_committed_or_forgotten_whatever_fails() {
+#[ignore = "it takes minutes; `cargo xtask test --full` runs it"]
+fn nothing_is_lost_over_many_seeds() {
+    assert_reaches_every_case(&run_all(0..2000), 20);
+}
+
+/// A simulation that never reaches a case proves nothing about it.
+fn assert_reaches_every_case(total: &Tally, times: u64) {
+    for case in Tally::CASES {
+        let count = total.0.get(case).copied().unwrap_or_default();
+        assert!(count >= times, "too few of {case}: {total:?}");
+    }
+}
+
+fn run_all(seeds: Range<u64>) -> Tally {
     let threads = std::thread::available_parallelism().map_or(1, usize::from);
     let total = std::thread::scope(|scope| {
         let share = |thread| {
+            let seeds = seeds.clone();
             move || {
-                seeds()
+                seeds
                     .skip(thread)
                     .step_by(threads)
                     .map(|seed| run(seed, None))
@@ -63,15 +87,7 @@ fn nothing_is_lost_falsely_committed_or_forgotten_whatever_fails() {
     });
     let total = total.unwrap();
     println!("{total:?}");
-    // A simulation that never reaches a case proves nothing about it.
-    if seeds().count() >= 1000 {
-        for case in Tally::CASES {
-            assert!(
-                total.0.get(case).is_some_and(|count| *count >= 20),
-                "too few of {case}: {total:?}"
-            );
-        }
-    }
+    total
 }
 
 #[test]

@@ -1,17 +1,14 @@
-//! Before-images: each object as it was stored when a deploy first changed it.
+//! Snapshots, which messages call before-images: each object as it was stored when a deploy first changed it.
 //!
 //! They hold Secrets' data, so they are Secrets themselves, in the ledger's namespace. No deployer
-//! may read those: the namespace also holds the server's keys and other stacks' images. The server
+//! may read those: the namespace also holds the server's keys and other stacks' snapshots. The server
 //! hands a stack's own over through a request, in an `envelope` that only the requester can open.
 
-pub mod contents;
 mod envelope;
 mod store;
 
 use std::collections::BTreeMap;
-use std::io::{
-    Read as _, Write as _, {self},
-};
+use std::io::{self, Read as _, Write as _};
 
 use flate2::Compression;
 use flate2::read::GzDecoder;
@@ -23,7 +20,7 @@ use serde_json::Value;
 pub use self::envelope::{Recipient, seal};
 pub use self::store::{KEPT_DEPLOYS, STACK_LABEL, Store};
 use crate::api::Deploy;
-use crate::object::{ResourceVersion, Uid, sha256};
+use crate::object::{Object, ObjectRef, ResourceVersion, Uid, sha256};
 
 /// Half of what a Secret holds, so that one also fits in a request's status, encoded twice.
 const MAX_PIECE: usize = 512 << 10;
@@ -76,11 +73,27 @@ impl SnapshotId<'_> {
     /// `None` unless all its pieces are there and whole, which gzip's checksum tells.
     pub fn unpack(self, pieces: &Pieces) -> Option<Value> {
         let own = (0..pieces.len()).map_while(|index| pieces.get(&self.name(index)));
-        let packed: Vec<u8> = own.flat_map(|ByteString(piece)| piece).copied().collect();
-        let mut json = Vec::new();
-        GzDecoder::new(packed.as_slice()).take(MAX_SNAPSHOT).read_to_end(&mut json).ok()?;
-        serde_json::from_slice(&json).ok()
+        decompress(own)
     }
+}
+
+fn decompress<'a>(pieces: impl Iterator<Item = &'a ByteString>) -> Option<Value> {
+    let packed: Vec<u8> = pieces.flat_map(|ByteString(piece)| piece).copied().collect();
+    let mut json = Vec::new();
+    GzDecoder::new(packed.as_slice()).take(MAX_SNAPSHOT).read_to_end(&mut json).ok()?;
+    serde_json::from_slice(&json).ok()
+}
+
+/// Which objects these are the snapshots of. `None` if a snapshot is not whole, since nothing then
+/// says whose its pieces are.
+pub fn objects_in(pieces: &Pieces) -> Option<Vec<ObjectRef>> {
+    let mut snapshots = BTreeMap::<_, BTreeMap<usize, _>>::new();
+    for (name, piece) in pieces {
+        let (snapshot, index) = name.rsplit_once('-')?;
+        snapshots.entry(snapshot).or_default().insert(index.parse().ok()?, piece);
+    }
+    let object = |pieces: BTreeMap<_, _>| Object::parse(decompress(pieces.into_values())?).ok();
+    snapshots.into_values().map(|pieces| Some(object(pieces)?.id)).collect()
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! The Secrets that hold before-images. Only the server can use this.
+//! The Secrets that hold snapshots. Only the server can use this.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,21 +6,23 @@ use futures::{StreamExt as _, stream};
 use http::Method;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
-use serde::Deserialize as _;
-use serde_json::json;
+use kube::ResourceExt as _;
+use kube::core::{ObjectMeta, PartialObjectMeta};
 
 use super::{MAX_PIECE, Pieces, SnapshotId, digest, digest_in};
 use crate::api::Deploy;
-use crate::k8s::{Api, ApiError, Collection, Metadata, Named, Resource};
+use crate::k8s::{Api, ApiError, Collection, Named, Resource};
 use crate::object::Uid;
 
-/// How many deploys of a stack keep their images. One that stored none does not count.
+/// How many deploys of a stack keep their snapshots. One that stored none does not count.
 pub const KEPT_DEPLOYS: usize = 3;
 
 pub const STACK_LABEL: &str = "driftgate.dev/images";
 const DEPLOY_LABEL: &str = "driftgate.dev/deploy";
 const FIELD: &str = "piece";
 const READ_AHEAD: usize = 8;
+
+type StoredPiece = PartialObjectMeta<Secret>;
 
 pub struct Store {
     api: Api,
@@ -35,13 +37,16 @@ impl Store {
     /// A name stands for one version of one object, so a piece that is there already is this one.
     pub async fn keep(&self, id: SnapshotId<'_>, pieces: &Pieces) -> Result<(), ApiError> {
         for (name, piece) in pieces {
-            let labels = json!({STACK_LABEL: id.stack, DEPLOY_LABEL: id.deploy.to_string()});
-            let secret = json!({
-                "metadata": {"name": name, "labels": labels},
-                "type": "driftgate.dev/before-image",
-                "immutable": true,
-                "data": {FIELD: piece},
-            });
+            let labels =
+                [(STACK_LABEL, id.stack.to_owned()), (DEPLOY_LABEL, id.deploy.to_string())];
+            let labels = Some(labels.map(|(key, value)| (key.to_owned(), value)).into());
+            let secret = Secret {
+                metadata: ObjectMeta { name: Some(name.clone()), labels, ..ObjectMeta::default() },
+                type_: Some("driftgate.dev/before-image".to_owned()),
+                immutable: Some(true),
+                data: Some([(FIELD.to_owned(), piece.clone())].into()),
+                string_data: None,
+            };
             match self.api.store(Method::POST, &self.secrets.path(), &secret).await {
                 Err(error) if !error.is_conflict() => return Err(error),
                 _ => {}
@@ -90,18 +95,18 @@ impl Store {
         Ok((pieces, false))
     }
 
-    /// Deletes the images of all but each stack's last deploys, and all those of a stack that
+    /// Deletes the snapshots of all but each stack's last deploys, and all those of a stack that
     /// `is_wanted` denies.
     pub async fn sweep(&self, is_wanted: impl Fn(&str) -> bool) -> Result<(), ApiError> {
-        let mut doomed = Vec::new();
+        let mut unwanted = Vec::new();
         for (stack, deploys) in self.list().await? {
             let kept = if is_wanted(&stack) { KEPT_DEPLOYS } else { 0 };
-            doomed.extend(deploys.into_values().rev().skip(kept).flatten());
+            unwanted.extend(deploys.into_values().rev().skip(kept).flatten());
         }
-        self.delete(doomed).await
+        self.delete(unwanted).await
     }
 
-    /// Deletes each deploy's images if they were all stored `before` then, and are all of objects
+    /// Deletes each deploy's snapshots if they were all stored `before` then, and are all of objects
     /// that their stack has no longer, as after an uninstall. No later deploy may come to evict them.
     /// `objects` gives those that a stack has, if that is known.
     pub async fn expire(
@@ -109,31 +114,27 @@ impl Store {
         before: Timestamp,
         objects: impl Fn(&str) -> Option<Vec<Uid>>,
     ) -> Result<(), ApiError> {
-        let mut doomed = Vec::new();
+        let mut unwanted = Vec::new();
         for (stack, deploys) in self.list().await? {
             let Some(left) = objects(&stack) else { continue };
             let left: BTreeSet<_> = left.iter().map(digest).collect();
-            let is_spent = |piece: &Metadata| {
-                piece.creation_timestamp.is_some_and(|stored| stored < before)
-                    && digest_in(&piece.name).is_some_and(|uid| !left.contains(uid))
+            let is_expired = |piece: &StoredPiece| {
+                piece.creation_timestamp().is_some_and(|stored| stored.0 < before)
+                    && digest_in(&piece.name_any()).is_some_and(|uid| !left.contains(uid))
             };
-            doomed.extend(deploys.into_values().filter(|it| it.iter().all(is_spent)).flatten());
+            unwanted.extend(deploys.into_values().filter(|it| it.iter().all(is_expired)).flatten());
         }
-        self.delete(doomed).await
+        self.delete(unwanted).await
     }
 
     /// The pieces, by stack and deploy.
-    async fn list(&self) -> Result<BTreeMap<String, BTreeMap<u64, Vec<Metadata>>>, ApiError> {
-        let mut stacks = BTreeMap::<String, BTreeMap<u64, Vec<Metadata>>>::new();
-        let note = |secret: serde_json::Value| {
-            let text = |value: &serde_json::Value| value.as_str().unwrap_or_default().to_owned();
-            let labels = &secret["metadata"]["labels"];
-            if let Ok(deploy) = text(&labels[DEPLOY_LABEL]).parse() {
-                let deploys = stacks.entry(text(&labels[STACK_LABEL])).or_default();
-                deploys
-                    .entry(deploy)
-                    .or_default()
-                    .extend(Metadata::deserialize(&secret["metadata"]).ok());
+    async fn list(&self) -> Result<BTreeMap<String, BTreeMap<u64, Vec<StoredPiece>>>, ApiError> {
+        let mut stacks = BTreeMap::<String, BTreeMap<u64, Vec<StoredPiece>>>::new();
+        let note = |piece: StoredPiece| {
+            let label = |key| piece.labels().get(key).cloned().unwrap_or_default();
+            if let Ok(deploy) = label(DEPLOY_LABEL).parse() {
+                let deploys = stacks.entry(label(STACK_LABEL)).or_default();
+                deploys.entry(deploy).or_default().push(piece);
             }
             true
         };
@@ -141,9 +142,9 @@ impl Store {
         Ok(stacks)
     }
 
-    async fn delete(&self, pieces: Vec<Metadata>) -> Result<(), ApiError> {
-        for Metadata { name, .. } in &pieces {
-            self.api.delete(&self.secrets.path_of(name)).await?;
+    async fn delete(&self, pieces: Vec<StoredPiece>) -> Result<(), ApiError> {
+        for piece in &pieces {
+            self.api.delete(&self.secrets.path_of(&piece.name_any())).await?;
         }
         Ok(())
     }

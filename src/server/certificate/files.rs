@@ -14,20 +14,25 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use x509_cert::Certificate;
 use x509_cert::der::Decode as _;
 
-use super::trust::Anchor;
-use super::{Serving, provider};
+use super::error::{Cause, CertificateError};
+use super::trust::Authority;
+use super::{ServingCertificate, provider};
 use crate::tools::state::decode;
 
 pub type Chain = Vec<CertificateDer<'static>>;
 
 /// `tls.crt`, `tls.key` and `ca.crt`, if the API server would accept them for `host`.
-pub fn serving(dir: &Path, host: &str, now: Timestamp) -> Result<Serving, String> {
+pub fn serving(
+    dir: &Path,
+    host: &str,
+    now: Timestamp,
+) -> Result<ServingCertificate, CertificateError> {
     let [leaf, key, authority] = ["tls.crt", "tls.key", "ca.crt"].map(|name| dir.join(name));
     let (chain, roots) = (certificates(&leaf)?, certificates(&authority)?);
     let Ok(private) = PrivateKeyDer::from_pem_slice(text(&key)?.as_bytes()) else {
-        return Err(format!("{} holds no unencrypted PEM key", key.display()));
+        return Err(CertificateError::NoKey(key));
     };
-    let verify = || -> Result<(), Box<dyn std::error::Error>> {
+    let verify = || -> Result<(), Cause> {
         let verifier = WebPkiServerVerifier::builder_with_provider(store(&roots)?, provider());
         let (own, rest) = chain.split_first().ok_or("it is empty")?;
         let name = ServerName::try_from(host)?;
@@ -36,21 +41,24 @@ pub fn serving(dir: &Path, host: &str, now: Timestamp) -> Result<Serving, String
             .verify_server_cert(own, rest, &name, &[], UnixTime::now())
             .map(drop)?)
     };
-    verify().map_err(|error| {
-        format!("{} does not vouch for {} as {host}: {error}", authority.display(), leaf.display())
+    verify().map_err(|cause| CertificateError::Untrusted {
+        authority,
+        leaf,
+        host: host.to_owned(),
+        cause,
     })?;
     let last_root = roots.iter().filter_map(expiry).max();
     let expires = chain.iter().filter_map(expiry).chain(last_root).min().unwrap_or(now);
     // Written afresh, so that nothing else in the file is ever published.
     let certificate = roots.iter().map(|root| pem(root)).collect();
-    let anchor = Anchor { certificate, key: None, added: now, expires, kept_until: now };
-    Ok(Serving { chain, key: Arc::new(private), anchor })
+    let authority = Authority { certificate, key: None, added: now, expires, kept_until: now };
+    Ok(ServingCertificate { chain, key: Arc::new(private), authority })
 }
 
-pub fn certificates(path: &Path) -> Result<Chain, String> {
+pub fn certificates(path: &Path) -> Result<Chain, CertificateError> {
     let found: Result<Chain, _> = CertificateDer::pem_slice_iter(text(path)?.as_bytes()).collect();
     let found = found.ok().filter(|found| !found.is_empty());
-    found.ok_or_else(|| format!("{} holds no whole PEM certificate", path.display()))
+    found.ok_or_else(|| CertificateError::NoCertificate(path.to_owned()))
 }
 
 pub fn store(roots: &Chain) -> Result<Arc<RootCertStore>, rustls::Error> {
@@ -59,9 +67,10 @@ pub fn store(roots: &Chain) -> Result<Arc<RootCertStore>, rustls::Error> {
     Ok(Arc::new(store))
 }
 
-fn text(path: &Path) -> Result<String, String> {
+fn text(path: &Path) -> Result<String, CertificateError> {
     let read = File::open(path).map_err(Into::into).and_then(|file| decode(&file, None));
-    let text = read.map_err(|error| format!("failed to read {}: {error}", path.display()))?;
+    let text = read
+        .map_err(|error| CertificateError::Read { path: path.to_owned(), cause: error.into() })?;
     Ok(text.lines().flat_map(|line| [line.trim(), "\n"]).collect())
 }
 

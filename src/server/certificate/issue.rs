@@ -11,40 +11,41 @@ use rcgen::{
 };
 use rustls::pki_types::PrivatePkcs8KeyDer;
 
-use super::Serving;
-use super::trust::{Anchor, Pace};
+use super::ServingCertificate;
+use super::error::CertificateError;
+use super::trust::{Authority, Rotation};
 
 /// The API server's clock may be behind.
 const BACKDATED: Duration = Duration::from_hours(24);
 
-pub fn authority(pace: Pace, now: Timestamp) -> Result<Anchor, String> {
-    let failed = |error| format!("failed to make a certificate authority: {error}");
-    let expires = now.checked_add(pace.lifetime).unwrap_or(now);
+pub fn authority(rotation: Rotation, now: Timestamp) -> Result<Authority, CertificateError> {
+    let failed = CertificateError::Authority;
+    let expires = now.checked_add(rotation.lifetime).unwrap_or(now);
     let key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256).map_err(failed)?;
     let certificate =
         lasting(authority_params(), now, expires).self_signed(&key).map_err(failed)?;
     let (certificate, key) = (certificate.pem(), Some(key.serialize_pem()));
-    Ok(Anchor { certificate, key, added: now, expires, kept_until: now })
+    Ok(Authority { certificate, key, added: now, expires, kept_until: now })
 }
 
 /// It lasts as long as its authority.
-pub fn serving(anchor: &Anchor, host: &str) -> Result<Serving, String> {
-    let sign = || -> Result<Serving, rcgen::Error> {
-        let issuer = KeyPair::from_pem(anchor.key.as_deref().unwrap_or_default())?;
+pub fn serving(authority: &Authority, host: &str) -> Result<ServingCertificate, CertificateError> {
+    let sign = || -> Result<ServingCertificate, rcgen::Error> {
+        let issuer = KeyPair::from_pem(authority.key.as_deref().unwrap_or_default())?;
         let mut params = CertificateParams::new([host.to_owned()])?;
         params.distinguished_name.push(DnType::CommonName, "driftgate");
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         params.use_authority_key_identifier_extension = true;
         let key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?;
-        let certificate = lasting(params, anchor.added, anchor.expires)
+        let certificate = lasting(params, authority.added, authority.expires)
             .signed_by(&key, &Issuer::new(authority_params(), issuer))?;
-        Ok(Serving {
+        Ok(ServingCertificate {
             chain: vec![certificate.der().clone()],
             key: std::sync::Arc::new(PrivatePkcs8KeyDer::from(key.serialize_der()).into()),
-            anchor: anchor.clone(),
+            authority: authority.clone(),
         })
     };
-    sign().map_err(|error| format!("failed to sign a certificate for {host}: {error}"))
+    sign().map_err(|cause| CertificateError::Sign { host: host.to_owned(), cause })
 }
 
 fn authority_params() -> CertificateParams {

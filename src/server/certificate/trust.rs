@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Anchor {
+pub struct Authority {
     /// PEM. One that a user supplies may hold several certificates.
     pub certificate: String,
     /// Only for one that the server made itself.
@@ -24,13 +24,13 @@ pub struct Anchor {
     pub kept_until: Timestamp,
 }
 
-/// The pace of a rotation, which follows from how long an authority lasts.
+/// When each step of a rotation is due, which follows from how long an authority lasts.
 #[derive(Clone, Copy)]
-pub struct Pace {
+pub struct Rotation {
     pub lifetime: SignedDuration,
 }
 
-impl Pace {
+impl Rotation {
     pub fn overlap(self) -> SignedDuration {
         (self.lifetime / 4).min(SignedDuration::from_hours(24))
     }
@@ -45,45 +45,67 @@ impl Pace {
     }
 
     /// The server's own newest authority, unless it is past half its life.
-    pub fn own(self, anchors: &[Anchor], now: Timestamp) -> Option<&Anchor> {
-        let is_young = |anchor: &&Anchor| anchor.expires.duration_since(now) > self.lifetime / 2;
-        anchors.iter().rfind(|anchor| anchor.key.is_some()).filter(is_young)
+    pub fn own(self, authorities: &[Authority], now: Timestamp) -> Option<&Authority> {
+        let is_young =
+            |authority: &&Authority| authority.expires.duration_since(now) > self.lifetime / 2;
+        authorities.iter().rfind(|authority| authority.key.is_some()).filter(is_young)
     }
 
     /// The list with all that this replica `needs` in it, and less what nobody does.
-    pub fn tend(self, anchors: &[Anchor], needs: &[&Anchor], now: Timestamp) -> Vec<Anchor> {
-        let mut anchors = anchors.to_vec();
+    pub fn updated_list(
+        self,
+        authorities: &[Authority],
+        needs: &[&Authority],
+        now: Timestamp,
+    ) -> Vec<Authority> {
+        let mut authorities = authorities.to_vec();
         let until = now.checked_add(self.overlap()).unwrap_or(now);
         for needed in needs {
-            match anchors.iter_mut().find(|own| own.certificate == needed.certificate) {
+            match authorities.iter_mut().find(|own| own.certificate == needed.certificate) {
                 Some(own) if own.kept_until.duration_since(now) > self.overlap() * 3 / 4 => {}
                 Some(own) => own.kept_until = until,
-                None => anchors.push(Anchor { kept_until: until, ..(*needed).clone() }),
+                None => authorities.push(Authority { kept_until: until, ..(*needed).clone() }),
             }
         }
-        anchors.retain(|anchor| anchor.kept_until > now);
-        anchors
+        authorities.retain(|authority| authority.kept_until > now);
+        authorities
     }
 }
 
 /// What one replica has seen of the registered bundle.
 #[derive(Default)]
-pub struct Observations(HashMap<String, Timestamp>);
+pub struct BundleHistory(HashMap<String, Timestamp>);
 
-impl Observations {
-    /// Notes which anchors the `bundle` has. On the first look, their age has to do.
-    pub fn note(&mut self, anchors: &[Anchor], bundle: &str, is_first: bool, now: Timestamp) {
-        let registered = anchors.iter().filter(|anchor| bundle.contains(&anchor.certificate));
-        let since = |anchor: &Anchor| {
-            let known = self.0.get(&anchor.certificate).copied();
-            (anchor.certificate.clone(), known.unwrap_or(if is_first { anchor.added } else { now }))
+impl BundleHistory {
+    /// Notes which authorities the `bundle` has. On the first look, their age has to do.
+    pub fn note(
+        &mut self,
+        authorities: &[Authority],
+        bundle: &str,
+        is_first: bool,
+        now: Timestamp,
+    ) {
+        let registered =
+            authorities.iter().filter(|authority| bundle.contains(&authority.certificate));
+        let since = |authority: &Authority| {
+            let known = self.0.get(&authority.certificate).copied();
+            (
+                authority.certificate.clone(),
+                known.unwrap_or(if is_first { authority.added } else { now }),
+            )
         };
         self.0 = registered.map(since).collect();
     }
 
     /// Whether to go on serving under `current` rather than move to `wanted`.
-    pub fn stays(&self, pace: Pace, current: &Anchor, wanted: &Anchor, now: Timestamp) -> bool {
-        let is_loaded = |since: &Timestamp| now.duration_since(*since) >= pace.lead();
+    pub fn stays(
+        &self,
+        rotation: Rotation,
+        current: &Authority,
+        wanted: &Authority,
+        now: Timestamp,
+    ) -> bool {
+        let is_loaded = |since: &Timestamp| now.duration_since(*since) >= rotation.lead();
         current.certificate != wanted.certificate
             && now < current.expires
             && self.0.contains_key(&current.certificate)
@@ -95,15 +117,15 @@ impl Observations {
 mod tests {
     use super::*;
 
-    const PACE: Pace = Pace { lifetime: SignedDuration::from_secs(160) };
+    const ROTATION: Rotation = Rotation { lifetime: SignedDuration::from_secs(160) };
 
     fn at(second: i64) -> Timestamp {
         Timestamp::from_second(second).unwrap()
     }
 
-    fn anchor(name: &str, added: i64) -> Anchor {
+    fn authority(name: &str, added: i64) -> Authority {
         let (certificate, key) = (name.to_owned(), Some(String::new()));
-        Anchor {
+        Authority {
             certificate,
             key,
             added: at(added),
@@ -112,29 +134,36 @@ mod tests {
         }
     }
 
-    fn names(anchors: &[Anchor]) -> String {
-        anchors.iter().map(|anchor| anchor.certificate.as_str()).collect()
+    fn names(authorities: &[Authority]) -> String {
+        authorities.iter().map(|authority| authority.certificate.as_str()).collect()
     }
 
     #[test]
     fn an_authority_is_renewed_at_half_its_life_and_kept_while_anyone_needs_it() {
-        let (old, new) = (anchor("A", 0), anchor("B", 80));
-        let anchors = PACE.tend(&[], &[&old], at(0));
-        assert!(PACE.own(&anchors, at(79)).is_some() && PACE.own(&anchors, at(80)).is_none());
-        assert!(PACE.tend(&anchors, &[&old], at(5)) == anchors, "it would write at every tick");
+        let (old, new) = (authority("A", 0), authority("B", 80));
+        let authorities = ROTATION.updated_list(&[], &[&old], at(0));
+        assert!(
+            ROTATION.own(&authorities, at(79)).is_some()
+                && ROTATION.own(&authorities, at(80)).is_none()
+        );
+        assert!(
+            ROTATION.updated_list(&authorities, &[&old], at(5)) == authorities,
+            "it would write at every tick"
+        );
 
-        let anchors = PACE.tend(&anchors, &[&old, &new], at(80));
-        assert_eq!(names(&PACE.tend(&anchors, &[&new], at(119))), "AB");
-        assert_eq!(names(&PACE.tend(&anchors, &[&new], at(120))), "B");
-        assert_eq!(names(&PACE.tend(&anchors, &[&old, &new], at(150))), "AB");
+        let authorities = ROTATION.updated_list(&authorities, &[&old, &new], at(80));
+        assert_eq!(names(&ROTATION.updated_list(&authorities, &[&new], at(119))), "AB");
+        assert_eq!(names(&ROTATION.updated_list(&authorities, &[&new], at(120))), "B");
+        assert_eq!(names(&ROTATION.updated_list(&authorities, &[&old, &new], at(150))), "AB");
     }
 
     #[test]
     fn a_replica_moves_only_to_what_the_api_server_has_had_for_a_while() {
-        let (anchors, mut seen) = ([anchor("A", 0), anchor("B", 80)], Observations::default());
+        let (authorities, mut seen) =
+            ([authority("A", 0), authority("B", 80)], BundleHistory::default());
         let mut stays = |bundle, second| {
-            seen.note(&anchors, bundle, false, at(second));
-            seen.stays(PACE, &anchors[0], &anchors[1], at(second))
+            seen.note(&authorities, bundle, false, at(second));
+            seen.stays(ROTATION, &authorities[0], &authorities[1], at(second))
         };
         assert!(stays("A", 100), "it is not registered");
         assert!(stays("AB", 101) && stays("AB", 110) && !stays("AB", 111));

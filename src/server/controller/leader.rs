@@ -1,34 +1,40 @@
-//! What one replica at a time does: the registration, the watchers, the requests, rescues and
-//! the status.
+//! Competes for the Lease, and runs the controllers while it holds it.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::StreamExt as _;
+use futures::stream::FuturesUnordered;
 use tokio::sync::{broadcast, watch};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::{info, warn};
 
-use super::registration::{Enforcement, Registration, WebhookReconciler, keep_probing};
+use super::changes::Changes;
+use super::cleanup::{expire_deleted, sweep_snapshots};
+use super::registration::{Enforcement, Registration, WebhookReconciler, monitor_enforcement};
 use super::requests::{RequestController, RequestQueues};
-use super::retire::keep_retiring;
-use super::rollback::Rescuer;
+use super::rollback::RollbackController;
 use super::status::{Conditions, StatusWriter};
-use super::watcher::{Report, Watcher};
+use super::watcher::{Report, WatcherContext, supervise};
 use crate::k8s::{Election, Term, WATCHER_LEASE};
 use crate::ledger::Ledgers;
 use crate::server::Config;
 use crate::server::certificate::Credentials;
 use crate::server::registered::Registered;
 use crate::server::webhook::Gate;
+use crate::snapshots::Store;
 
-const STATUS_EVERY: Duration = Duration::from_millis(100);
+/// Busy ledgers change far more often than a status is worth working out.
+const MIN_STATUS_INTERVAL: Duration = Duration::from_millis(100);
+/// For counters that were held back, and for writes that failed.
+const MAX_STATUS_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct Leader {
     config: Config,
-    watcher: Watcher,
+    context: WatcherContext,
     ledgers: Arc<Ledgers>,
     credentials: watch::Receiver<Arc<Credentials>>,
     registered: Registered,
@@ -37,18 +43,18 @@ pub struct Leader {
 
 impl Leader {
     pub fn new(gate: &Gate, ledgers: Arc<Ledgers>, conditions: Conditions, config: Config) -> Self {
-        let watcher = Watcher {
+        let context = WatcherContext {
             api: gate.api.clone(),
             discovery: gate.discovery.clone(),
             stack_cache: gate.stack_cache.clone(),
             key: gate.key.clone(),
-            losses: broadcast::Sender::new(1024),
+            enforcement_gaps: broadcast::Sender::new(1024),
             queues: RequestQueues::default(),
             settle_after: config.settle_after,
         };
         Self {
             config,
-            watcher,
+            context,
             ledgers,
             credentials: gate.credentials.clone(),
             registered: gate.registered.clone(),
@@ -62,7 +68,7 @@ impl Leader {
         let identity = format!("{host}_{:08x}", fastrand::u32(..));
         let Config { namespace, lease_duration, .. } = &self.config;
         let mut election = Election::new(
-            &self.watcher.api,
+            &self.context.api,
             namespace,
             WATCHER_LEASE,
             identity.clone(),
@@ -87,17 +93,21 @@ impl Leader {
 
     /// An unbroken watch settles an intent more surely than the next leader's list can.
     async fn until_settled(&self) {
-        let stack_cache = self.watcher.stack_cache.borrow().clone();
+        let stack_cache = self.context.stack_cache.borrow().clone();
         for guarded in stack_cache.guarded.values() {
-            let recorded = guarded.ledger.state().summary.seq;
-            while guarded.ledger.state().settled_through() < recorded {
-                sleep(Duration::from_millis(20)).await;
-            }
+            let (mut health, recorded) =
+                (guarded.ledger.health(), guarded.ledger.state().summary.seq);
+            while guarded.ledger.state().settled_through() < recorded
+                && health.changed().await.is_ok()
+            {}
         }
     }
 
     async fn lead(&self, term: Term) {
-        let Watcher { api, discovery, stack_cache, losses, .. } = &self.watcher;
+        let WatcherContext { api, discovery, stack_cache, enforcement_gaps, queues, .. } =
+            &self.context;
+        let Config { namespace, keep_deleted_ledgers, .. } = &self.config;
+        let changes = Changes { stacks: stack_cache.clone(), ledgers: self.ledgers.changes() };
         let (published, registrations) = watch::channel(Registration::default());
         let (enforced, enforcements) = watch::channel(Enforcement::default());
         let reconciler = WebhookReconciler {
@@ -109,73 +119,63 @@ impl Leader {
             ledger_changes: self.ledgers.changes(),
             registered: self.registered.clone(),
             published,
-            losses: losses.clone(),
+            enforcement_gaps: enforcement_gaps.clone(),
         };
-        let namespace = &self.config.namespace;
-        let controller = RequestController {
+        let requests = RequestController {
             api: api.clone(),
             namespace: namespace.clone(),
             stack_cache: stack_cache.clone(),
             enforcement: enforcements.clone(),
-            queues: self.watcher.queues.clone(),
+            queues: queues.clone(),
         };
-        let rescuer = Rescuer {
-            api: api.clone(),
-            stack_cache: stack_cache.clone(),
-            queues: self.watcher.queues.clone(),
-        };
-        let status = StatusWriter::new(
-            api.clone(),
-            self.conditions.clone(),
-            registrations.clone(),
-            enforcements,
-        );
+        let rollbacks = RollbackController { api: api.clone(), queues: queues.clone() };
+        let conditions = self.conditions.clone();
+        let status =
+            StatusWriter::new(api.clone(), conditions, registrations.clone(), enforcements);
         tokio::join!(
             reconciler.run(),
-            controller.run(),
-            rescuer.run(),
-            rescuer.keep_sweeping(namespace),
-            keep_probing(api.clone(), namespace, registrations, enforced),
-            keep_retiring(
-                api,
-                discovery,
-                namespace,
-                stack_cache.clone(),
-                self.config.keep_deleted_ledgers
-            ),
-            self.oversee(term, status),
+            monitor_enforcement(api.clone(), namespace, registrations, enforced),
+            requests.run(),
+            rollbacks.run(changes.clone()),
+            sweep_snapshots(Store::new(api, namespace), changes.clone()),
+            expire_deleted(api, discovery, namespace, stack_cache.clone(), *keep_deleted_ledgers),
+            self.run_watchers(term, status, changes),
         );
     }
 
     /// Keeps one watcher running for each stack, and each stack's status current.
-    async fn oversee(&self, term: Term, mut status: StatusWriter) {
+    async fn run_watchers(&self, term: Term, mut status: StatusWriter, mut changes: Changes) {
         let mut watchers = BTreeMap::<_, (AbortOnDropHandle<()>, watch::Receiver<Report>)>::new();
         let mut term = Some(term);
         loop {
-            let stack_cache = self.watcher.stack_cache.borrow().clone();
+            let stack_cache = changes.current();
             watchers.retain(|(name, uid), (task, _)| {
-                !task.is_finished()
-                    && stack_cache
-                        .guarded
-                        .get(name)
-                        .is_some_and(|guarded| guarded.stack.uid == *uid)
+                let guarded = stack_cache.guarded.get(name);
+                !task.is_finished() && guarded.is_some_and(|guarded| guarded.stack.uid == *uid)
             });
             for (name, guarded) in &stack_cache.guarded {
-                let (_, report) = watchers
-                    .entry((name.clone(), guarded.stack.uid.clone()))
-                    .or_insert_with(|| {
-                        let (reporter, report) = watch::channel(Report::default());
-                        let task =
-                            tokio::spawn(self.watcher.clone().run(name.clone(), term, reporter));
-                        (AbortOnDropHandle::new(task), report)
-                    });
-                let report = report.borrow().clone();
+                let start = || {
+                    let (reporter, report) = watch::channel(Report::default());
+                    let watcher = supervise(self.context.clone(), name.clone(), term, reporter);
+                    (AbortOnDropHandle::new(tokio::spawn(watcher)), report)
+                };
+                let key = (name.clone(), guarded.stack.uid.clone());
+                let report =
+                    watchers.entry(key).or_insert_with(start).1.borrow_and_update().clone();
                 status.update(guarded, &report).await;
             }
             status.update_invalid(&stack_cache).await;
             // A stack that is declared later was not being watched when the last leader left.
             term = None;
-            sleep(STATUS_EVERY).await;
+
+            sleep(MIN_STATUS_INTERVAL).await;
+            let mut reports: FuturesUnordered<_> =
+                watchers.values_mut().map(|(_, report)| report.changed()).collect();
+            tokio::select! {
+                Some(_) = reports.next() => {}
+                () = status.inputs_changed() => {}
+                () = changes.wait(MAX_STATUS_INTERVAL) => {}
+            }
         }
     }
 }

@@ -1,9 +1,10 @@
-//! What only the leader does.
+//! What only the leader does. `leader` holds the Lease and starts the rest.
 
+mod changes;
+mod cleanup;
 mod leader;
 mod registration;
 mod requests;
-mod retire;
 mod rollback;
 mod status;
 pub mod watcher;

@@ -1,9 +1,9 @@
 //! Keeps the webhook configurations in step with the stacks, and checks that they are in effect.
 
+mod canary;
 mod injected;
 mod namespaces;
-mod prober;
 mod reconciler;
 
-pub use self::prober::{Enforcement, keep_probing};
-pub use self::reconciler::{EnforcementGap, Registration, WebhookReconciler};
+pub use self::canary::{Enforcement, monitor_enforcement};
+pub use self::reconciler::{EnforcementGap, RegisteredStack, Registration, WebhookReconciler};

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::Value;
 use tokio::sync::{broadcast, watch};
 use tokio::time::sleep;
 use tracing::{info, warn};
@@ -14,11 +13,10 @@ use super::namespaces::Namespaces;
 use crate::api::{Stack, Subject};
 use crate::k8s::{Api, ApiError};
 use crate::object::{Uid, sha256};
-use crate::registration::{
-    ALL_STACKS, Configuration, Endpoint, MatchScope, Phase, Rules, webhook_name,
-};
+use crate::registration::{ALL_STACKS, Configuration, MatchScope, Phase, Webhook, webhook_name};
 use crate::server::certificate::Credentials;
 use crate::server::registered::Registered;
+use crate::server::rules::{Endpoint, Rules};
 use crate::server::stack_cache::StackCache;
 
 /// What the configurations hold.
@@ -26,11 +24,18 @@ use crate::server::stack_cache::StackCache;
 pub struct Registration {
     /// What the canary must meet. Empty while there is no webhook.
     pub revision: String,
-    /// The uid and revision of each registered stack, and what its conditions name.
-    pub stacks: BTreeMap<String, (Uid, i64, MatchScope)>,
+    pub stacks: BTreeMap<String, RegisteredStack>,
     pub disabled: BTreeSet<String>,
     /// Why the configurations could not be written.
     pub error: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct RegisteredStack {
+    pub uid: Uid,
+    pub revision: i64,
+    /// What its match conditions name.
+    pub scope: MatchScope,
 }
 
 impl Registration {
@@ -39,13 +44,15 @@ impl Registration {
     }
 }
 
-/// A spell in which a stack's writes did not all reach the gate has begun or ended.
+/// A period in which a stack's writes did not all reach the gate has begun or ended.
 #[derive(Clone, Debug)]
 pub struct EnforcementGap {
     pub stack: String,
     pub reason: &'static str,
 }
 
+/// It is no kube `Controller`, which reconciles one object at a time: all stacks share the two
+/// configurations, and their ledgers feed into them too.
 pub struct WebhookReconciler {
     pub api: Api,
     pub endpoint: Endpoint,
@@ -55,14 +62,14 @@ pub struct WebhookReconciler {
     pub ledger_changes: watch::Receiver<()>,
     pub registered: Registered,
     pub published: watch::Sender<Registration>,
-    pub losses: broadcast::Sender<EnforcementGap>,
+    pub enforcement_gaps: broadcast::Sender<EnforcementGap>,
 }
 
-/// What was last asked of one configuration, and what the API server made of it.
+/// What was last written to one configuration, and what the API server made of it.
 #[derive(Default)]
 struct Written {
-    asked: Vec<Value>,
-    stored: Vec<Value>,
+    desired: Vec<Webhook>,
+    stored: Vec<Webhook>,
 }
 
 type Stacks = Vec<(Arc<Stack>, MatchScope)>;
@@ -115,7 +122,7 @@ impl WebhookReconciler {
                 Ok(()) = self.ledger_changes.changed() => {}
             }
             let now = self.stack_cache.borrow().match_scopes();
-            if !now.iter().map(|(_, reach)| reach).eq(stacks.iter().map(|(_, reach)| reach)) {
+            if !now.iter().map(|(_, scope)| scope).eq(stacks.iter().map(|(_, scope)| scope)) {
                 return;
             }
             sleep(Duration::from_millis(20)).await;
@@ -162,34 +169,35 @@ impl WebhookReconciler {
             system: &self.system,
             namespaces: namespaces.names(),
         };
-        let mut asked = Phase::BOTH.map(|phase| {
+        let mut desired = Phase::BOTH.map(|phase| {
             let webhooks =
-                enabled.iter().filter_map(|(stack, reach)| rules.for_stack(phase, stack, reach));
+                enabled.iter().filter_map(|(stack, scope)| rules.for_stack(phase, stack, scope));
             webhooks.collect::<Vec<_>>()
         });
         if !registration.is_disabled(ALL_STACKS) {
-            let hash = sha256(&[&serde_json::to_string(&asked)?, &credentials.ca_bundle]);
+            let hash = sha256(&[&serde_json::to_string(&desired)?, &credentials.ca_bundle]);
             registration.revision = hash.chars().take(16).collect();
-            for (phase, webhooks) in Phase::BOTH.into_iter().zip(&mut asked) {
+            for (phase, webhooks) in Phase::BOTH.into_iter().zip(&mut desired) {
                 webhooks.push(rules.for_canary(phase, &registration.revision));
             }
         }
 
         let mut tampered = BTreeSet::new();
-        let phases = Phase::BOTH.into_iter().zip(configurations).zip(asked).zip(written);
-        for (((phase, configuration), asked), written) in phases {
-            let altered = self.reconcile(phase, configuration, asked, written, stacks).await;
+        let phases = Phase::BOTH.into_iter().zip(configurations).zip(desired).zip(written);
+        for (((phase, configuration), desired), written) in phases {
+            let altered = self.reconcile(phase, configuration, desired, written, stacks).await;
             tampered.extend(altered?);
         }
-        for (stack, reach) in enabled {
+        for (stack, scope) in enabled {
             if interrupted.remove(&stack.name) {
                 self.report(stack, "the gate was off until now");
             } else if tampered.contains(&webhook_name(&stack.name)) {
                 self.report(stack, "the webhook configuration was changed, and has been restored");
             }
+            let (uid, revision, scope) = (stack.uid.clone(), stack.revision, scope.clone());
             registration
                 .stacks
-                .insert(stack.name.clone(), (stack.uid.clone(), stack.revision, reach.clone()));
+                .insert(stack.name.clone(), RegisteredStack { uid, revision, scope });
         }
         Ok(registration)
     }
@@ -199,33 +207,28 @@ impl WebhookReconciler {
         &self,
         phase: Phase,
         mut configuration: Configuration,
-        asked: Vec<Value>,
+        desired: Vec<Webhook>,
         written: &mut Written,
         stacks: &Stacks,
     ) -> Result<Vec<String>, ApiError> {
         let (stored, injected) = split_injected(&configuration.webhooks, stacks);
-        if stored == asked || (stored == written.stored && asked == written.asked) {
-            *written = Written { asked, stored };
+        if stored == desired || (stored == written.stored && desired == written.desired) {
+            *written = Written { desired, stored };
             return Ok(Vec::new());
         }
         let altered = written.stored.iter().filter(|webhook| !stored.contains(webhook));
-        let altered: Vec<_> =
-            altered.filter_map(|webhook| Some(webhook["name"].as_str()?.to_owned())).collect();
+        let altered: Vec<_> = altered.map(|webhook| webhook.name.clone()).collect();
 
-        configuration.webhooks.clone_from(&asked);
+        configuration.webhooks.clone_from(&desired);
         for webhook in &mut configuration.webhooks {
-            if let Some(extra) = webhook["name"].as_str().and_then(|name| injected.get(name)) {
-                let own = webhook["namespaceSelector"]["matchExpressions"]
-                    .as_array()
-                    .into_iter()
-                    .flatten();
-                webhook["namespaceSelector"]["matchExpressions"] =
-                    own.chain(extra).cloned().collect();
+            if let Some(extra) = injected.get(&webhook.name) {
+                let selector = webhook.namespace_selector.get_or_insert_default();
+                selector.match_expressions.get_or_insert_default().extend_from_slice(extra);
             }
         }
         let answer = configuration.write(&self.api, phase).await?;
-        info!(%phase, webhooks = asked.len(), restored = altered.len(), "registered the webhooks");
-        *written = Written { asked, stored: split_injected(&answer.webhooks, stacks).0 };
+        info!(%phase, webhooks = desired.len(), restored = altered.len(), "registered the webhooks");
+        *written = Written { desired, stored: split_injected(&answer.webhooks, stacks).0 };
         if !altered.is_empty() {
             // Something may be reverting each write, and a tight loop would only load etcd.
             sleep(Duration::from_millis(250)).await;
@@ -235,6 +238,6 @@ impl WebhookReconciler {
 
     fn report(&self, stack: &Stack, reason: &'static str) {
         warn!(stack = stack.name, "{reason}");
-        let _ = self.losses.send(EnforcementGap { stack: stack.name.clone(), reason });
+        let _ = self.enforcement_gaps.send(EnforcementGap { stack: stack.name.clone(), reason });
     }
 }

@@ -1,4 +1,4 @@
-//! The leader's side: sees each request through, from its arrival to its removal.
+//! Sees each request through, from its arrival to its removal.
 //!
 //! A new leader takes up whatever has no answer yet, so every action is safe to carry out twice.
 
@@ -6,22 +6,26 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use backon::Retryable as _;
+use futures::StreamExt as _;
 use jiff::Timestamp;
+use kube::ResourceExt as _;
+use kube::core::DeserializeGuard;
+use kube::runtime::watcher::Event;
 use serde_json::json;
-use serde_json::value::RawValue;
-use tokio::sync::{Notify, mpsc, watch};
+use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::{debug, info, warn};
 
-use super::request::Request;
+use super::request::{Malformed, Request, RequestObject};
 use super::snapshots::hand_over;
 use super::{RequestBody, RequestQueues, Task, on_call};
 use crate::api::{Action, Answer, BreakGlass, Resolution, StackRequest, tally};
-use crate::k8s::{Api, ApiError, Event, Metadata, Named, RequestKind, Resource, back_off, follow};
+use crate::k8s::{Api, ApiError, Metadata, Named, Resource, Watch, retry_policy};
 use crate::ledger::Grant;
 use crate::registration::{MAX_PINS, MatchScope};
-use crate::server::controller::registration::Enforcement;
+use crate::server::controller::registration::{Enforcement, RegisteredStack};
 use crate::server::grants::end_lapsed_grant;
 use crate::server::stack_cache::{CachedStack, StackCache};
 use crate::snapshots::Store;
@@ -34,6 +38,7 @@ const KEPT_FOR: Duration = Duration::from_mins(2);
 const DEADLINE: Duration = Duration::from_secs(45);
 /// The other replicas learn of a new head from their watches, as a rule within milliseconds.
 const GRACE: Duration = Duration::from_millis(250);
+const REREAD_STACK_AFTER: Duration = Duration::from_millis(250);
 const CHECK_GRANTS_EVERY: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
@@ -50,55 +55,47 @@ impl RequestController {
     pub async fn run(self) {
         let deleted = Notify::new();
         tokio::join!(
-            self.serve(RequestKind::StackRequest, &deleted),
-            self.serve(RequestKind::BreakGlass, &deleted),
-            self.keep_revoking(&deleted)
+            self.serve::<StackRequest>(|| {}),
+            self.serve::<BreakGlass>(|| deleted.notify_one()),
+            self.revoke_lapsed_grants(&deleted)
         );
     }
 
-    async fn serve(&self, form: RequestKind, deleted: &Notify) {
-        let (events, mut inbox) = mpsc::channel(16);
-        let attend = async {
-            let (mut open, mut listed) = (HashMap::new(), HashSet::new());
-            let metadata = |raw: &RawValue| {
-                serde_json::from_str(raw.get()).ok().map(|Named { metadata }| metadata)
-            };
-            while let Some(((), event)) = inbox.recv().await {
-                match event {
-                    Event::Item(raw) | Event::Added(raw) => {
-                        let Some(metadata) = metadata(&raw) else { continue };
-                        listed.insert(metadata.uid.clone());
-                        open.entry(metadata.uid.clone()).or_insert_with(|| {
-                            let attending = self.clone().attend(form, metadata, raw);
-                            AbortOnDropHandle::new(tokio::spawn(attending))
-                        });
-                    }
-                    Event::Deleted(raw) => {
-                        let Some(Metadata { uid, .. }) = metadata(&raw) else { continue };
-                        listed.remove(&uid);
-                        open.remove(&uid);
-                        if form == RequestKind::BreakGlass {
-                            deleted.notify_one();
-                        }
-                    }
-                    Event::Listing => listed.clear(),
-                    Event::Listed(_) => open.retain(|uid, _| listed.contains(uid)),
-                    Event::Failed(error) => debug!(%form, %error, "failed to watch the requests"),
-                    Event::Modified(_) | Event::Resumed => {}
+    /// Keeps one task running for each request. Kube's `Controller` would go on with a request that
+    /// has been withdrawn, and would keep every answer in memory, with the snapshots in it.
+    async fn serve<K: RequestObject>(&self, on_delete: impl Fn()) {
+        let api = kube::Api::<DeserializeGuard<K>>::namespaced(self.api.client(), &self.namespace);
+        let mut events = Watch::all(api);
+        let (mut tasks, mut listed) = (HashMap::new(), HashSet::new());
+        while let Some(event) = events.next().await {
+            match event {
+                Event::InitApply(object) | Event::Apply(object) => {
+                    listed.insert(object.uid());
+                    tasks.entry(object.uid()).or_insert_with(|| {
+                        AbortOnDropHandle::new(tokio::spawn(self.clone().handle(object)))
+                    });
                 }
+                Event::Delete(object) => {
+                    listed.remove(&object.uid());
+                    tasks.remove(&object.uid());
+                    on_delete();
+                }
+                Event::Init => listed.clear(),
+                Event::InitDone => tasks.retain(|uid, _| listed.contains(uid)),
             }
-        };
-        tokio::join!(follow(self.api.clone(), form.within(&self.namespace), (), events), attend);
+        }
     }
 
-    async fn attend(self, form: RequestKind, metadata: Metadata, raw: Box<RawValue>) {
-        let path = form.within(&self.namespace).path_of(&metadata.name);
+    async fn handle<K: RequestObject>(self, object: DeserializeGuard<K>) {
+        let metadata = Metadata::of(&object);
+        let path = K::KIND.within(&self.namespace).path_of(&metadata.name);
         let created = metadata.creation_timestamp.unwrap_or_else(Timestamp::now);
         let age =
             || Duration::try_from(Timestamp::now().duration_since(created)).unwrap_or_default();
-        let (request, answered) =
-            read(form, &raw, created).unwrap_or_else(|error| (Err(error.to_string()), None));
-        drop(raw);
+        let (request, answered) = match object.0 {
+            Ok(object) => object.into_parts(created),
+            Err(error) => (Err(Malformed::Schema(error.into())), None),
+        };
         let holder =
             request.as_ref().ok().map(|it| (it.stack.clone(), it.requester.username.clone()));
         let answer = if let Some(answer) = answered {
@@ -113,7 +110,7 @@ impl RequestController {
             };
             let patch = json!({"metadata": {"uid": metadata.uid}, "status": answer});
             let status = format!("{path}/status");
-            persist("answer", || self.api.merge(&status, &patch)).await;
+            retry_until_done("answer", || self.api.merge(&status, &patch)).await;
             answer
         };
         let until = answer.until;
@@ -124,7 +121,7 @@ impl RequestController {
                 sleep(Duration::from_secs(5)).await;
             }
         }
-        persist("remove", || self.api.delete(&path)).await;
+        retry_until_done("remove", || self.api.delete(&path)).await;
     }
 
     /// Whether the user's grant is still the one that ends at `until`, or may be. To remove its
@@ -145,7 +142,7 @@ impl RequestController {
     }
 
     /// Keeps the ledgers true for their readers. The gate looks for itself before it honours a grant.
-    async fn keep_revoking(&self, deleted: &Notify) {
+    async fn revoke_lapsed_grants(&self, deleted: &Notify) {
         loop {
             let stack_cache = self.stack_cache.borrow().clone();
             for guarded in stack_cache.guarded.values() {
@@ -182,10 +179,10 @@ impl RequestController {
         })?;
         let revoked = end_lapsed_grant(&self.api, guarded, &request.requester.username).await;
         revoked.map_err(|error| Answer::failed(format!("failed to check your grant: {error}")))?;
-        if let Some(answer) = on_call::admit(self, guarded, &request).await? {
+        if let Some(answer) = on_call::authorize(&self.api, guarded, &request).await? {
             return Ok(answer);
         }
-        if let RequestBody::Images(wanted) = &request.body {
+        if let RequestBody::Snapshots(wanted) = &request.body {
             return hand_over(&Store::new(&self.api, &self.namespace), name, wanted).await;
         }
 
@@ -210,7 +207,7 @@ impl RequestController {
         }
         for rival in rivals {
             // A rival's trouble must not become this stack's. Its next observation does the same.
-            drop(timeout(DEADLINE / 9, self.queues.send(rival, Task::GiveWay)).await);
+            drop(timeout(DEADLINE / 9, self.queues.send(rival, Task::YieldToRivals)).await);
         }
         if is_adoption {
             answer.warning = self.until_matched(guarded).await;
@@ -222,74 +219,59 @@ impl RequestController {
     /// A stack cache that has the stack's spec as it is now, and so the deployers of now.
     async fn current_stack_cache(&self, name: &str) -> Result<Arc<StackCache>, Answer> {
         let path = Resource::STACK.within(None).path_of(name);
+        let mut stack_cache = self.stack_cache.clone();
         loop {
             let stack = self.api.get(&path).await;
             let stack = stack.map_err(|e| Answer::failed(format!("failed to read the stack: {e}")));
             let Named { metadata } =
                 stack?.ok_or_else(|| Answer::refused(format!("there is no stack {name}")))?;
-            let stack_cache = self.stack_cache.borrow().clone();
-            if stack_cache.is_current(&metadata) {
-                return Ok(stack_cache);
+            // The stack may be replaced before the cache has this version, so it is read again.
+            let current = stack_cache.wait_for(|stack_cache| stack_cache.is_current(&metadata));
+            if let Ok(Ok(current)) = timeout(REREAD_STACK_AFTER, current).await {
+                return Ok(current.clone());
             }
-            sleep(Duration::from_millis(50)).await;
         }
     }
 
-    /// Returns once the canary has met rules that match all that the stack owns, or says why it
-    /// never will.
+    /// Returns once the canary has confirmed rules that match all that the stack owns, or says why
+    /// it never will.
     async fn until_matched(&self, CachedStack { stack, ledger }: &CachedStack) -> Option<String> {
+        let (mut enforcement, mut health) = (self.enforcement.clone(), ledger.health());
         loop {
             let wanted = MatchScope::of(&ledger.state(), MAX_PINS);
-            let met = self.enforcement.borrow().met.clone();
-            if met.is_disabled(&stack.name) {
+            let confirmed = enforcement.borrow_and_update().confirmed.clone();
+            if confirmed.is_disabled(&stack.name) {
                 return Some("The gate is off for this stack. Run `driftgate enable`.".to_owned());
             }
-            let reach = met.stacks.get(&stack.name).filter(|(uid, revision, reach)| {
-                (*uid == stack.uid && *revision >= stack.revision)
-                    && wanted.custom_kinds.is_subset(&reach.custom_kinds)
-                    && (wanted.pins.is_subset(&reach.pins)
-                        || (reach.is_full && reach.pins.iter().le(wanted.pins.iter())))
-            });
-            if let Some((_, _, reach)) = reach {
-                return reach.shortfall(&ledger.state());
+            if let Some(RegisteredStack { uid, revision, scope }) =
+                confirmed.stacks.get(&stack.name)
+                && (*uid == stack.uid && *revision >= stack.revision)
+                && wanted.custom_kinds.is_subset(&scope.custom_kinds)
+                && (wanted.pins.is_subset(&scope.pins)
+                    || (scope.is_full && scope.pins.iter().le(wanted.pins.iter())))
+            {
+                return scope.shortfall(&ledger.state());
             }
-            sleep(Duration::from_millis(25)).await;
+            tokio::select! {
+                Ok(()) = enforcement.changed() => {}
+                Ok(()) = health.changed() => {}
+                else => std::future::pending().await,
+            }
         }
     }
-}
-
-/// What an object asks, or why that cannot be told, and its answer if it has one.
-fn read(
-    form: RequestKind,
-    raw: &RawValue,
-    created: Timestamp,
-) -> serde_json::Result<(Result<Request, String>, Option<Answer>)> {
-    Ok(match form {
-        RequestKind::StackRequest => {
-            let StackRequest { spec, status, .. } = serde_json::from_str(raw.get())?;
-            (Request::of_request(spec), status)
-        }
-        RequestKind::BreakGlass => {
-            let BreakGlass { spec, status, .. } = serde_json::from_str(raw.get())?;
-            (Request::of_grant(spec, created), status)
-        }
-    })
 }
 
 /// Tries until it works. The request's deletion ends the task that this runs in.
-async fn persist<T, F>(verb: &str, attempt: impl Fn() -> F)
+async fn retry_until_done<T, F>(verb: &str, attempt: impl Fn() -> F)
 where
     F: Future<Output = Result<T, ApiError>>,
 {
-    for failures in 0.. {
-        match attempt().await.map(drop) {
-            Err(error) if !error.is_not_found() => {
-                if failures == 0 {
-                    warn!(%error, "failed to {verb} a request");
-                }
-                back_off(failures).await;
-            }
-            _ => return,
+    let mut is_first = true;
+    let attempts = attempt.retry(retry_policy()).when(|error| !error.is_not_found());
+    let attempts = attempts.notify(|error, _| {
+        if std::mem::take(&mut is_first) {
+            warn!(%error, "failed to {verb} a request");
         }
-    }
+    });
+    drop(attempts.await);
 }

@@ -12,4 +12,4 @@ mod snapshots;
 
 pub use self::controller::RequestController;
 pub use self::queues::{QueuedRequest, RequestQueues, Task};
-pub use self::request::{RequestBody, Step};
+pub use self::request::{RequestBody, RunStep};

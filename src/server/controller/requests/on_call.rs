@@ -6,20 +6,22 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde_json::{Value, json};
+use k8s_openapi::api::authorization::v1::{
+    ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec,
+};
 
 use super::request::Request;
 use super::snapshots::hand_over;
-use super::{RequestBody, RequestController, Step};
-use crate::api::{Answer, Deploy, Identity, ImagesWanted};
+use super::{RequestBody, RunStep};
+use crate::api::{Answer, Deploy, Identity, ImagesWanted, Stack};
 use crate::k8s::{Api, ApiError, Catalog, Discovery};
 use crate::object::{ObjectRef, printable};
 use crate::server::stack_cache::CachedStack;
-use crate::snapshots::{Store, contents};
+use crate::snapshots::{Store, objects_in};
 
 /// Authorizes any request. Returns the answer too, if it is on-call's request for images.
-pub(super) async fn admit(
-    controller: &RequestController,
+pub(super) async fn authorize(
+    api: &Api,
     CachedStack { stack, ledger }: &CachedStack,
     request: &Request,
 ) -> Result<Option<Answer>, Answer> {
@@ -28,9 +30,14 @@ pub(super) async fn admit(
         requester.is_among(&stack.break_glass) && !requester.is_among(&stack.deployers);
     match body {
         // It ends only the requester's own rollback, which may outlast the grant.
-        RequestBody::Hold(_, Step::Finish { .. }) if is_on_call => return Ok(None),
-        RequestBody::Hold(_, Step::RollBack(_)) | RequestBody::Images(_) if is_on_call => {}
-        _ => return request.authorize(stack).map(|()| None).map_err(Answer::refused),
+        RequestBody::Run(_, RunStep::Finish { .. }) if is_on_call => return Ok(None),
+        RequestBody::Run(_, RunStep::RollBack(_)) | RequestBody::Snapshots(_) if is_on_call => {}
+        _ => {
+            return request
+                .authorize(stack)
+                .map(|()| None)
+                .map_err(|it| Answer::refused(it.to_string()));
+        }
     }
     ledger.opened().await;
     if ledger.state().summary.grant(&requester.username, Timestamp::now()).is_none() {
@@ -40,13 +47,13 @@ pub(super) async fn admit(
              driftgate unlock --stack {name} --for 30m --reason 'WHY'"
         )));
     }
-    let RequestBody::Images(wanted) = body else { return Ok(None) };
-    hand_over_readable(controller, &stack.name, wanted, requester).await.map(Some)
+    let RequestBody::Snapshots(wanted) = body else { return Ok(None) };
+    hand_over_readable(api, stack, wanted, requester).await.map(Some)
 }
 
 async fn hand_over_readable(
-    RequestController { api, namespace, .. }: &RequestController,
-    stack: &str,
+    api: &Api,
+    Stack { name: stack, ledger_namespace: namespace, .. }: &Stack,
     wanted: &ImagesWanted,
     requester: &Identity,
 ) -> Result<Answer, Answer> {
@@ -55,7 +62,7 @@ async fn hand_over_readable(
     };
     let (store, deploy) = (Store::new(api, namespace), Deploy(wanted.deploy));
     let pieces = store.all(stack, deploy).await.map_err(failed)?;
-    let objects = contents::objects(&pieces).ok_or_else(|| {
+    let objects = objects_in(&pieces).ok_or_else(|| {
         Answer::refused(format!(
             "a before-image of deploy {deploy} is incomplete, so only a deployer may roll it back"
         ))
@@ -89,18 +96,22 @@ async fn may_read(
     object: &ObjectRef,
 ) -> Result<bool, ApiError> {
     let resource = catalog.resources.get(&object.group_kind()).map_or("*", |own| &own.plural);
-    let review = json!({"spec": {
-        "user": username,
-        "groups": groups,
-        "resourceAttributes": {
-            "verb": "get",
-            "group": object.group(),
-            "resource": resource,
-            "namespace": object.namespace,
-            "name": object.name,
-        },
-    }});
-    let answer: Value =
+    let attributes = ResourceAttributes {
+        verb: Some("get".to_owned()),
+        group: Some(object.group().to_owned()),
+        resource: Some(resource.to_owned()),
+        namespace: object.namespace.clone(),
+        name: Some(object.name.clone()),
+        ..ResourceAttributes::default()
+    };
+    let spec = SubjectAccessReviewSpec {
+        user: Some(username.clone()),
+        groups: Some(groups.clone()),
+        resource_attributes: Some(attributes),
+        ..SubjectAccessReviewSpec::default()
+    };
+    let review = SubjectAccessReview { spec, ..SubjectAccessReview::default() };
+    let answer: SubjectAccessReview =
         api.create("/apis/authorization.k8s.io/v1/subjectaccessreviews", &review).await?;
-    Ok(answer["status"]["allowed"] == true)
+    Ok(answer.status.is_some_and(|status| status.allowed))
 }

@@ -1,16 +1,22 @@
 //! What a `StackRequest` or a `BreakGlass` asks for, and who may ask it. Nothing here does I/O.
 
+use std::fmt::Debug;
+
 use jiff::{SignedDuration, Timestamp};
+use kube::core::NamespaceResourceScope;
+use kube::core::error_boundary::InvalidObject;
+use serde::de::DeserializeOwned;
 
 use crate::api::{
-    Action, BreakGlassSpec, Deploy, Identity, ImagesWanted, Runner, Seq, Stack, StackRequestSpec,
-    Target, Verb,
+    Action, Answer, BreakGlass, BreakGlassSpec, Deploy, Identity, ImagesWanted, Runner, Seq, Stack,
+    StackRequest, StackRequestSpec, Target, Verb,
 };
+use crate::k8s::RequestKind;
 use crate::object::printable;
 
 /// What a `run` or a `rollback` asks for.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Step {
+pub enum RunStep {
     Run,
     RollBack(Deploy),
     Finish { succeeded: bool },
@@ -19,9 +25,9 @@ pub enum Step {
 #[derive(Clone, Debug, PartialEq)]
 pub enum RequestBody {
     Record(Action),
-    Hold(Runner, Step),
-    /// The request controller sees to it, for it records nothing.
-    Images(ImagesWanted),
+    Run(Runner, RunStep),
+    /// The request controller answers it, since it records nothing.
+    Snapshots(ImagesWanted),
     /// One that lasts no time ends the requester's grant.
     Grant {
         from: Timestamp,
@@ -36,11 +42,61 @@ pub(super) struct Request {
     pub body: RequestBody,
 }
 
-impl Request {
-    pub fn of_request(spec: StackRequestSpec) -> Result<Self, String> {
+/// Why it cannot be told what an object asks for.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Malformed {
+    #[error("it has no runner")]
+    NoRunner,
+    #[error("it names no images")]
+    NoImages,
+    #[error("its duration is not like 1h30m")]
+    Duration,
+    #[error(transparent)]
+    Schema(Box<InvalidObject>),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Forbidden {
+    #[error("stack {0} has no spec.breakGlass, so nobody may unlock it")]
+    NoBreakGlass(String),
+    #[error("{user} may not unlock stack {stack}. Ask one of its spec.breakGlass.subjects")]
+    NotOnCall { user: String, stack: String },
+    #[error("a grant for stack {stack} lasts at most {max:#}, and {lasting:#} was asked for")]
+    TooLong { stack: String, max: SignedDuration, lasting: SignedDuration },
+    #[error("{user} is not a deployer of stack {stack}. Ask as one of its spec.deployers")]
+    NotADeployer { user: String, stack: String },
+}
+
+/// A kind of object that carries a request.
+pub(super) trait RequestObject:
+    kube::Resource<DynamicType = (), Scope = NamespaceResourceScope>
+    + Clone
+    + Debug
+    + DeserializeOwned
+    + Send
+    + 'static
+{
+    const KIND: RequestKind;
+
+    /// What it asks for, and its answer if it has one.
+    fn into_parts(self, created: Timestamp) -> (Result<Request, Malformed>, Option<Answer>);
+}
+
+impl RequestObject for StackRequest {
+    const KIND: RequestKind = RequestKind::StackRequest;
+
+    fn into_parts(self, _: Timestamp) -> (Result<Request, Malformed>, Option<Answer>) {
+        (self.spec.try_into(), self.status)
+    }
+}
+
+impl TryFrom<StackRequestSpec> for Request {
+    type Error = Malformed;
+
+    fn try_from(spec: StackRequestSpec) -> Result<Self, Malformed> {
         let objects = spec.objects.into_iter().map(Target::into_parts);
-        let hold = |step| {
-            spec.runner.map(|runner| RequestBody::Hold(runner, step)).ok_or("it has no runner")
+        let run = |step| {
+            spec.runner.map(|runner| RequestBody::Run(runner, step)).ok_or(Malformed::NoRunner)
         };
         let body = match spec.action {
             Verb::Acknowledge => {
@@ -51,42 +107,45 @@ impl Request {
                 objects: objects.map(|(id, _)| id).collect(),
             }),
             Verb::ReleaseAll => RequestBody::Record(Action::ReleaseAll),
-            Verb::Images => RequestBody::Images(spec.images.ok_or("it names no images")?),
-            Verb::Run => hold(Step::Run)?,
-            Verb::Rollback => hold(Step::RollBack(Deploy(spec.deploy.unwrap_or(0))))?,
-            Verb::Finish => hold(Step::Finish { succeeded: spec.succeeded == Some(true) })?,
+            Verb::Images => RequestBody::Snapshots(spec.images.ok_or(Malformed::NoImages)?),
+            Verb::Run => run(RunStep::Run)?,
+            Verb::Rollback => run(RunStep::RollBack(Deploy(spec.deploy.unwrap_or(0))))?,
+            Verb::Finish => run(RunStep::Finish { succeeded: spec.succeeded == Some(true) })?,
         };
         Ok(Self { stack: spec.stack, requester: spec.requester, body })
     }
+}
 
-    /// It runs from the object's creation, so that answering it twice gives no more time.
-    pub fn of_grant(spec: BreakGlassSpec, created: Timestamp) -> Result<Self, String> {
-        let lasting = spec.duration.parse().map_err(|_| "its duration is not like 1h30m")?;
-        let body = RequestBody::Grant { from: created, lasting, reason: spec.reason };
-        Ok(Self { stack: spec.stack, requester: spec.requester, body })
+impl RequestObject for BreakGlass {
+    const KIND: RequestKind = RequestKind::BreakGlass;
+
+    /// A grant runs from the object's creation, so that answering it twice gives no more time.
+    fn into_parts(self, created: Timestamp) -> (Result<Request, Malformed>, Option<Answer>) {
+        let BreakGlassSpec { stack, requester, duration, reason } = self.spec;
+        let lasting = duration.parse().map_err(|_| Malformed::Duration);
+        let body = lasting.map(|lasting| RequestBody::Grant { from: created, lasting, reason });
+        (body.map(|body| Request { stack, requester, body }), self.status)
     }
+}
 
-    /// The error says why the requester may not ask this.
-    pub fn authorize(&self, stack: &Stack) -> Result<(), String> {
-        let (user, name) = (printable(&self.requester.username), &stack.name);
-        Err(match &self.body {
+impl Request {
+    pub fn authorize(&self, stack: &Stack) -> Result<(), Forbidden> {
+        let (user, name) = (printable(&self.requester.username).to_string(), stack.name.clone());
+        Err(match self.body {
             RequestBody::Grant { lasting, .. } if lasting.is_zero() => return Ok(()),
             RequestBody::Grant { .. } if stack.break_glass.is_empty() => {
-                format!("stack {name} has no spec.breakGlass, so nobody may unlock it")
+                Forbidden::NoBreakGlass(name)
             }
-            RequestBody::Grant { .. } if !self.requester.is_among(&stack.break_glass) => format!(
-                "{user} may not unlock stack {name}. Ask one of its spec.breakGlass.subjects"
-            ),
-            RequestBody::Grant { lasting, .. } if *lasting > stack.max_grant => format!(
-                "a grant for stack {name} lasts at most {:#}, and {lasting:#} was asked for",
-                stack.max_grant
-            ),
-            RequestBody::Record(_) | RequestBody::Hold(..) | RequestBody::Images(_)
+            RequestBody::Grant { .. } if !self.requester.is_among(&stack.break_glass) => {
+                Forbidden::NotOnCall { user, stack: name }
+            }
+            RequestBody::Grant { lasting, .. } if lasting > stack.max_grant => {
+                Forbidden::TooLong { stack: name, max: stack.max_grant, lasting }
+            }
+            RequestBody::Record(_) | RequestBody::Run(..) | RequestBody::Snapshots(_)
                 if !self.requester.is_among(&stack.deployers) =>
             {
-                format!(
-                    "{user} is not a deployer of stack {name}. Ask as one of its spec.deployers"
-                )
+                Forbidden::NotADeployer { user, stack: name }
             }
             _ => return Ok(()),
         })

@@ -1,6 +1,6 @@
 //! Keeps each stack's status current, with as few writes as that takes.
 
-mod findings;
+mod conditions;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -14,13 +14,13 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 use tracing::debug;
 
-use self::findings::{Finding, STATE_CURRENT};
+use self::conditions::{ConditionState, STATE_CURRENT};
 use crate::api::{Condition, GuardedStackStatus};
 use crate::k8s::{Api, ApiError, Metadata, Resource};
 use crate::object::Uid;
 use crate::server::controller::registration::{Enforcement, Registration};
 use crate::server::controller::watcher::Report;
-use crate::server::event::announce;
+use crate::server::events;
 use crate::server::stack_cache::{CachedStack, StackCache};
 
 /// The counters move with every write, and are only there for `kubectl get`.
@@ -30,7 +30,7 @@ const COUNTERS_EVERY: Duration = Duration::from_secs(3);
 struct Status {
     uid: Uid,
     revision: i64,
-    findings: Vec<(&'static str, Finding)>,
+    conditions: Vec<(&'static str, ConditionState)>,
     counters: GuardedStackStatus,
 }
 
@@ -63,6 +63,15 @@ impl StatusWriter {
         Self { api, conditions, registration, enforcement, written: HashMap::new() }
     }
 
+    /// Waits for a change to the registration, or to what the canary has found.
+    pub async fn inputs_changed(&mut self) {
+        tokio::select! {
+            Ok(()) = self.registration.changed() => {}
+            Ok(()) = self.enforcement.changed() => {}
+            else => std::future::pending().await,
+        }
+    }
+
     pub async fn update(&mut self, guarded: &CachedStack, report: &Report) {
         let counters = {
             let state = guarded.ledger.state();
@@ -80,12 +89,16 @@ impl StatusWriter {
                 ..<_>::default()
             }
         };
-        let findings =
-            findings::of(guarded, report, &self.registration.borrow(), &self.enforcement.borrow());
+        let conditions = conditions::of(
+            guarded,
+            report,
+            &self.registration.borrow(),
+            &self.enforcement.borrow(),
+        );
         let stack = &guarded.stack;
         self.write(
             &stack.name,
-            Status { uid: stack.uid.clone(), revision: stack.revision, findings, counters },
+            Status { uid: stack.uid.clone(), revision: stack.revision, conditions, counters },
         )
         .await;
     }
@@ -95,11 +108,11 @@ impl StatusWriter {
         self.conditions.lock().get_or_insert_default().retain(|name, _| stack_cache.has(name));
         for (name, invalid) in &stack_cache.invalid {
             let message = format!("The stack is not guarded: {}", invalid.cause);
-            let findings = vec![("Ready", Finding::Bad("InvalidSpec", message))];
+            let conditions = vec![("Ready", ConditionState::False("InvalidSpec", message))];
             let status = Status {
                 uid: invalid.uid.clone(),
                 revision: invalid.revision,
-                findings,
+                conditions,
                 counters: <_>::default(),
             };
             self.write(name, status).await;
@@ -107,8 +120,10 @@ impl StatusWriter {
     }
 
     async fn write(&mut self, name: &str, status: Status) {
-        let holds =
-            status.findings.iter().map(|(name, it)| (*name, matches!(it, Finding::Good(..))));
+        let holds = status
+            .conditions
+            .iter()
+            .map(|(name, it)| (*name, matches!(it, ConditionState::True(..))));
         self.conditions.lock().get_or_insert_default().insert(name.to_owned(), holds.collect());
         if let Some((last, when, was_stored)) = self.written.get(name) {
             let only_counters =
@@ -143,9 +158,9 @@ impl StatusWriter {
             return Ok(());
         };
 
-        let conditions = status.findings.iter().map(|(name, finding)| {
+        let conditions = status.conditions.iter().map(|(name, state)| {
             let old = stored.status.conditions.iter().find(|old| old.name == *name);
-            condition(name, finding, status.revision, old)
+            condition(name, state, status.revision, old)
         });
         let new = GuardedStackStatus {
             observed_generation: status.revision,
@@ -161,18 +176,27 @@ impl StatusWriter {
         };
         let now = new.conditions.iter().find(|c| c.name == STATE_CURRENT && c.status != "Unknown");
         if let Some(now) = now.filter(|_| lags(&new) != lags(&stored.status)) {
-            announce(&self.api, name, &status.uid, now).await;
+            let is_current = now.status == "True";
+            let reason = if is_current { "StateCurrent" } else { "StateLagging" };
+            events::publish(&self.api, name, &status.uid, is_current, reason, &now.message).await;
         }
         Ok(())
     }
 }
 
-fn condition(name: &str, finding: &Finding, revision: i64, old: Option<&Condition>) -> Condition {
-    let (status, reason, message) = match (finding, old) {
-        (Finding::Open, Some(old)) if old.observed_generation == revision => return old.clone(),
-        (Finding::Open, _) => ("Unknown", "Pending", "It is being checked."),
-        (Finding::Good(reason, message), _) => ("True", *reason, message.as_str()),
-        (Finding::Bad(reason, message), _) => ("False", *reason, message.as_str()),
+fn condition(
+    name: &str,
+    state: &ConditionState,
+    revision: i64,
+    old: Option<&Condition>,
+) -> Condition {
+    let (status, reason, message) = match (state, old) {
+        (ConditionState::Unknown, Some(old)) if old.observed_generation == revision => {
+            return old.clone();
+        }
+        (ConditionState::Unknown, _) => ("Unknown", "Pending", "It is being checked."),
+        (ConditionState::True(reason, message), _) => ("True", *reason, message.as_str()),
+        (ConditionState::False(reason, message), _) => ("False", *reason, message.as_str()),
     };
     let unchanged_since =
         old.filter(|old| old.status == status).map(|old| old.last_transition_time.clone());

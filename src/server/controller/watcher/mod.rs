@@ -1,35 +1,27 @@
-//! The watcher compares the ledger with what really happens. It runs on the leader only.
+//! The watcher compares a stack's ledger with what really happens. It runs on the leader only.
 //!
-//! Its rules do no I/O: `settle` says which intent a transition commits, `observation` what else a
-//! version of an object means, and `tracker` applies both. `orders` and `access` say what a
-//! request adds. `session` feeds them from the API server, and `supervisor` starts it afresh.
-//! `retire` sees to the ledgers of deleted stacks.
+//! `supervisor` keeps one `session` running for each stack. A session is a loop over these parts,
+//! each of which owns its state:
+//!
+//! - `watches` holds the open watches, and `kinds` decides which kinds need one, helped by `scan`.
+//! - `observer` turns watch events into records, by the rules in `decision`.
+//! - `timeouts` settles the intents whose writes never show up.
+//! - `requests` carries out what deployers ask for, and `run_monitor` ends runs that have died.
+//! - `ledger` stores their records under the session's fence, and applies retention.
 
-mod access;
-mod draft;
-mod feeds;
-mod observation;
-mod orders;
+mod context;
+pub mod decision;
+mod kinds;
+mod ledger;
+mod observer;
+mod requests;
+mod run_monitor;
 mod scan;
 mod session;
-mod settle;
 mod supervisor;
-mod tracker;
+mod timeouts;
+mod watches;
 
-#[cfg(test)]
-pub use self::draft::Draft;
-#[cfg(test)]
-pub use self::settle::Live;
-#[cfg(test)]
-pub use self::settle::Overdue;
-#[cfg(test)]
-pub use self::settle::on_timeout;
-pub use self::supervisor::{Report, Watcher};
-#[cfg(test)]
-pub use self::tracker::How;
-#[cfg(test)]
-pub use self::tracker::Scene;
-#[cfg(test)]
-pub use self::tracker::Tracker;
-#[cfg(test)]
-pub use self::tracker::vanished;
+pub use self::context::WatcherContext;
+pub use self::session::Report;
+pub use self::supervisor::supervise;

@@ -1,39 +1,58 @@
 //! What an observation means once its intents are settled: whose the object is, and what changed
-//! without passing the gate.
+//! without passing the webhook.
 
 use std::hash::{DefaultHasher, Hash as _, Hasher as _};
 
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::draft::Draft;
-use super::tracker::{How, Scene};
+use super::staged::StagedRecords;
 use crate::api::{Operation, Ownership, Stack};
-use crate::ledger::{Record, Standing, Tracking, Write};
-use crate::object::{Change, Digest, Manager, Object, Redactor, ResourceVersion, diff};
-use crate::policy::ownership::{
-    Candidate, {self},
-};
+use crate::ledger::{LedgerView, Record, Standing, Tracking, Write};
+use crate::object::{Change, Digest, Key, Manager, Object, Redactor, ResourceVersion, diff};
+use crate::policy::ownership::{self, Candidate};
 use crate::tools;
 
-/// An object as the watch last showed it.
+/// All that a decision about one object depends on.
+pub struct Inputs<'a> {
+    pub stack: &'a Stack,
+    /// The ledger, read after the observation was made.
+    pub state: &'a LedgerView,
+    pub rivals: &'a [Candidate<'a>],
+    pub key: &'a Key,
+    pub now: Timestamp,
+    /// Objects older than this were there before the stack, and get no entry for their creation.
+    pub baseline: Timestamp,
+}
+
+/// How a version of an object came to be seen.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SeenAs {
+    /// In a list, after an unknown number of versions that nobody saw.
+    Listed,
+    Added,
+    Modified,
+}
+
+/// An object as the watch last delivered it.
 pub(super) struct Seen {
     pub version: ResourceVersion,
     pub content: Digest,
     /// Its redacted content as JSON text, for the `before` of an observed change.
-    pub shown: Box<str>,
+    pub redacted: Box<str>,
     /// A hash of the fields that the tool held.
     pub tool_fields: u64,
 }
 
 impl Seen {
-    /// With nothing shown yet.
+    /// The caller fills `redacted` in, if the object turns out to be owned.
     pub fn new(stack: &Stack, object: &Object, content: Digest) -> Self {
         let mut hasher = DefaultHasher::new();
         tools::listed_fields(stack, object, None).hash(&mut hasher);
         Self {
             version: object.version,
             content,
-            shown: Box::default(),
+            redacted: Box::default(),
             tool_fields: hasher.finish(),
         }
     }
@@ -49,9 +68,9 @@ pub(super) struct Settled {
 
 /// An observation whose intents are settled.
 pub(super) struct Observation<'a> {
-    pub scene: &'a Scene<'a>,
+    pub inputs: &'a Inputs<'a>,
     pub object: &'a Object,
-    pub how: How,
+    pub seen_as: SeenAs,
     /// The observation before.
     pub seen: Option<Seen>,
     pub settled: Settled,
@@ -59,15 +78,15 @@ pub(super) struct Observation<'a> {
 
 impl Observation<'_> {
     /// Records where the object stands and what changed unannounced. Returns whether it is owned.
-    pub fn follow(mut self, draft: &mut Draft, now: &mut Seen) -> bool {
-        let (Scene { stack, key, .. }, object) = (self.scene, self.object);
+    pub fn record(mut self, staged: &mut StagedRecords, now: &mut Seen) -> bool {
+        let (Inputs { stack, key, .. }, object) = (self.inputs, self.object);
         let known =
-            draft.tracking(&object.id.uid).filter(|known| known.ownership().is_some()).cloned();
-        let own = Candidate { stack, state: &draft.state, precedents: self.scene.state };
-        let ownership = ownership::attribute(own, self.scene.rivals, object, None);
-        let Some(ownership) = ownership.or_else(|| self.restored(draft)) else {
+            staged.tracking(&object.id.uid).filter(|known| known.ownership().is_some()).cloned();
+        let own = Candidate { stack, state: &staged.state, precedents: self.inputs.state };
+        let ownership = ownership::attribute(own, self.inputs.rivals, object, None);
+        let Some(ownership) = ownership.or_else(|| self.restored(staged)) else {
             if let Some(known) = known {
-                draft.track(Tracking { standing: Standing::Forgotten, ..known });
+                staged.track(Tracking { standing: Standing::Forgotten, ..known });
             }
             return false;
         };
@@ -84,15 +103,15 @@ impl Observation<'_> {
             })
             && !self.settled.any_committed
         {
-            now.shown = self.seen.take().map(|seen| seen.shown).unwrap_or_default();
+            now.redacted = self.seen.take().map(|seen| seen.redacted).unwrap_or_default();
             return true;
         }
 
-        let shown = Redactor { key, paths: &stack.redact }.content(object);
-        now.shown = shown.to_string().into();
+        let redacted = Redactor { key, paths: &stack.redact }.content(object);
+        now.redacted = redacted.to_string().into();
         let mut fingerprint = ownership::fingerprint(stack, key, &ownership, object);
         let observed = match &known {
-            None => self.creation(&shown),
+            None => self.creation(&redacted),
             Some(known) if known.deleting => None,
             Some(_) if object.deleting => Some(self.write(Operation::Delete, Vec::new())),
             Some(known) => {
@@ -102,7 +121,7 @@ impl Observation<'_> {
                 self.settled
                     .is_unexplained
                     .unwrap_or(is_direct_change)
-                    .then(|| self.update(&ownership, &shown))
+                    .then(|| self.update(&ownership, &redacted))
             }
         };
 
@@ -112,7 +131,7 @@ impl Observation<'_> {
             fingerprint = ownership::fingerprint(stack, key, &ownership, object);
         }
         let (ambiguous, is_spent) = (ownership.ambiguous, ownership.is_spent());
-        draft.track(Tracking {
+        staged.track(Tracking {
             object: object.id.clone(),
             standing: if is_spent { Standing::Released } else { Standing::Owned(ownership) },
             version: object.version,
@@ -121,42 +140,43 @@ impl Observation<'_> {
             pinned: ownership::needs_pin(stack, object),
         });
         if let Some(write) = observed {
-            draft.push(Record::Observed(Box::new(Write { ambiguous, ..write })));
+            staged.push(Record::Observed(Box::new(Write { ambiguous, ..write })));
         }
         !is_spent
     }
 
     /// An owned name that came back unseen, under a new uid and with this stack's stamp.
-    fn restored(&self, draft: &Draft) -> Option<Ownership> {
-        let (id, stack) = (&self.object.id, self.scene.stack);
-        let is_back = self.how == How::Listed && self.object.stamp.names(&stack.name);
+    fn restored(&self, staged: &StagedRecords) -> Option<Ownership> {
+        let (id, stack) = (&self.object.id, self.inputs.stack);
+        let is_back = self.seen_as == SeenAs::Listed && self.object.stamp.names(&stack.name);
         let earlier = self
-            .scene
+            .inputs
             .state
             .holder_of(id.key())
-            .filter(|_| is_back && !draft.state.is_released(&id.uid))?;
+            .filter(|_| is_back && !staged.state.is_released(&id.uid))?;
         earlier.tracking.ownership().filter(|_| earlier.tracking.object.uid != id.uid).cloned()
     }
 
-    fn creation(&self, shown: &Value) -> Option<Write> {
-        let is_new = self.object.created.is_some_and(|created| created >= self.scene.baseline);
-        let is_created = self.how == How::Added || (self.how == How::Listed && is_new);
+    fn creation(&self, redacted: &Value) -> Option<Write> {
+        let is_new = self.object.created.is_some_and(|created| created >= self.inputs.baseline);
+        let is_created =
+            self.seen_as == SeenAs::Added || (self.seen_as == SeenAs::Listed && is_new);
         is_created.then(|| {
-            self.write(Operation::Create, diff(&json!({}), shown, &self.object.managed.sets()))
+            self.write(Operation::Create, diff(&json!({}), redacted, &self.object.managed.sets()))
         })
     }
 
-    fn update(&self, ownership: &Ownership, shown: &Value) -> Write {
-        let (stack, object) = (self.scene.stack, self.object);
+    fn update(&self, ownership: &Ownership, redacted: &Value) -> Write {
+        let (stack, object) = (self.inputs.stack, self.object);
         let guarded = ownership::guarded_fields(stack, ownership, object);
         let before = self.seen.as_ref().filter(|_| !self.settled.any_committed);
-        if let Some(before) = before.and_then(|seen| serde_json::from_str(&seen.shown).ok()) {
-            let mut changes = diff(&before, shown, &object.managed.sets());
+        if let Some(before) = before.and_then(|seen| serde_json::from_str(&seen.redacted).ok()) {
+            let mut changes = diff(&before, redacted, &object.managed.sets());
             changes.retain(|change| change.after.is_none() || guarded.overlaps(&change.path));
             return self.write(Operation::Update, changes);
         }
         // All that can be said is which guarded fields are no longer in the tool's hands.
-        let strayed = object.held_by(|entry| !tools::is_tool(stack, &entry.name)).project(shown);
+        let strayed = object.held_by(|entry| !tools::is_tool(stack, &entry.name)).project(redacted);
         let mut changes = diff(&json!({}), &strayed, &object.managed.sets());
         changes.retain(|change| guarded.overlaps(&change.path));
         Write { before_unknown: true, ..self.write(Operation::Update, changes) }
@@ -169,14 +189,14 @@ impl Observation<'_> {
         };
         let holders = || self.object.managed.iter().filter(holds);
         let manager = holders().max_by_key(|entry| &entry.time).map(|entry| entry.name.clone());
-        let stack = self.scene.stack;
+        let stack = self.inputs.stack;
         let is_by_tool =
             manager.is_some() && holders().all(|entry| tools::is_tool(stack, &entry.name));
         let exempt = is_by_tool && !tools::of(stack).keeps_state();
         Write {
             manager,
             exempt,
-            ..Write::new(self.scene.now, self.object.id.clone(), operation, changes)
+            ..Write::new(self.inputs.now, self.object.id.clone(), operation, changes)
         }
     }
 }

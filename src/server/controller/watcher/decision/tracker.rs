@@ -4,40 +4,16 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use jiff::Timestamp;
-
-use super::draft::Draft;
-use super::observation::{Observation, Seen, Settled};
-use super::settle::{
-    Point, {self},
-};
-use crate::api::{Extent, Operation, Stack};
+use super::observation::{Inputs, Observation, Seen, SeenAs, Settled};
+use super::settle::{self, ObjectVersion};
+use super::staged::StagedRecords;
+use crate::api::{Extent, Operation};
 use crate::ledger::{Intent, LedgerView, Outcome, Record, Standing, Tracking, Write};
 use crate::object::{Key, Object, ObjectRef, Redactor, ResourceVersion, Uid};
-use crate::policy::ownership::{
-    Candidate, {self},
-};
+use crate::policy::ownership::{self, Candidate};
 
-pub struct Scene<'a> {
-    pub stack: &'a Stack,
-    /// The ledger, read after the observation was made.
-    pub state: &'a LedgerView,
-    pub rivals: &'a [Candidate<'a>],
-    pub key: &'a Key,
-    pub now: Timestamp,
-    /// Objects older than this were there before the stack, and get no entry for their creation.
-    pub baseline: Timestamp,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum How {
-    /// In a list, after an unknown number of versions that nobody saw.
-    Listed,
-    Added,
-    Modified,
-}
-
-/// Remembers the latest version of each object that the ledger has a stake in.
+/// Remembers the latest version of each object that is owned, released or has pending intents.
+/// It is no cache: an evicted version would turn a proven outcome into an unknown one.
 #[derive(Default)]
 pub struct Tracker {
     seen: HashMap<Uid, Seen>,
@@ -45,56 +21,59 @@ pub struct Tracker {
 
 impl Tracker {
     /// Whether the observation could add a record, so that the ledger must be read first.
-    pub fn is_news(&self, key: &Key, object: &Object) -> bool {
+    pub fn may_add_records(&self, key: &Key, object: &Object) -> bool {
         let seen = self.seen.get(&object.id.uid);
         object.deleting || seen.is_none_or(|seen| seen.content != key.digest(&object.content))
     }
 
     /// `others` are the same version of the object, read in the other API versions that intents use.
-    pub fn see(
+    pub fn observe(
         &mut self,
-        scene: &Scene<'_>,
-        draft: &mut Draft,
+        inputs: &Inputs<'_>,
+        staged: &mut StagedRecords,
         object: &Object,
-        how: How,
+        seen_as: SeenAs,
         others: &[Object],
     ) {
         let uid = &object.id.uid;
-        if how != How::Listed
+        if seen_as != SeenAs::Listed
             && self.seen.get(uid).is_some_and(|seen| seen.version >= object.version)
         {
             return;
         }
-        draft.open(scene.state, uid);
-        let was_gone = draft.tracking(uid).is_some_and(|known| known.standing == Standing::Gone);
-        if was_gone && (how != How::Listed || object.deleting) {
+        staged.open(inputs.state, uid);
+        let was_gone = staged.tracking(uid).is_some_and(|known| known.standing == Standing::Gone);
+        if was_gone && (seen_as != SeenAs::Listed || object.deleting) {
             return;
         }
 
-        let content = scene.key.digest(&object.content);
+        let content = inputs.key.digest(&object.content);
         let others =
-            others.iter().map(|o| (o.id.api_version.clone(), scene.key.digest(&o.content)));
-        let mut point = Point {
+            others.iter().map(|o| (o.id.api_version.clone(), inputs.key.digest(&o.content)));
+        let mut point = ObjectVersion {
             version: object.version,
             contents: [(object.id.api_version.clone(), content)]
                 .into_iter()
                 .chain(others)
                 .collect(),
             deleting: object.deleting,
-            ..Point::default()
+            ..ObjectVersion::default()
         };
         let seen = self.seen.remove(uid);
-        let is_direct = how != How::Listed && seen.is_some();
+        let is_direct = seen_as != SeenAs::Listed && seen.is_some();
         if !is_direct {
-            let ownership = draft.state.ownership(uid, object.version);
+            let ownership = staged.state.ownership(uid, object.version);
             point.fingerprint =
-                ownership.map(|o| ownership::fingerprint(scene.stack, scene.key, o, object));
+                ownership.map(|o| ownership::fingerprint(inputs.stack, inputs.key, o, object));
         }
-        let settled = settle_passed(draft, uid, seen.as_ref(), is_direct, &point);
+        let settled = settle_passed(staged, uid, seen.as_ref(), is_direct, &point);
 
-        let mut now = Seen::new(scene.stack, object, content);
-        let is_owned = Observation { scene, object, how, seen, settled }.follow(draft, &mut now);
-        if is_owned || draft.state.is_released(uid) || draft.state.pending_for(uid).next().is_some()
+        let mut now = Seen::new(inputs.stack, object, content);
+        let is_owned =
+            Observation { inputs, object, seen_as, seen, settled }.record(staged, &mut now);
+        if is_owned
+            || staged.state.is_released(uid)
+            || staged.state.pending_for(uid).next().is_some()
         {
             self.seen.insert(uid.clone(), now);
         }
@@ -108,59 +87,59 @@ impl Tracker {
         }
     }
 
-    /// Takes the object for certain, as it was just read. Returns whether that is news.
+    /// Takes the object for certain, as it was just read. Returns whether that changed anything.
     pub fn adopt(
         &mut self,
-        scene: &Scene<'_>,
-        draft: &mut Draft,
+        inputs: &Inputs<'_>,
+        staged: &mut StagedRecords,
         object: &Object,
         extent: Extent,
     ) -> Result<bool, String> {
-        let (stack, uid) = (scene.stack, &object.id.uid);
+        let (stack, uid) = (inputs.stack, &object.id.uid);
         // What happened to it until now is judged by how it stood until now.
-        self.see(scene, draft, object, How::Listed, &[]);
-        let own = Candidate { stack, state: &draft.state, precedents: scene.state };
-        let ownership = ownership::adopt(own, scene.rivals, object, extent)?;
-        if draft.tracking(uid).and_then(Tracking::ownership) == Some(&ownership) {
+        self.observe(inputs, staged, object, SeenAs::Listed, &[]);
+        let own = Candidate { stack, state: &staged.state, precedents: inputs.state };
+        let ownership = ownership::adopt(own, inputs.rivals, object, extent)?;
+        if staged.tracking(uid).and_then(Tracking::ownership) == Some(&ownership) {
             return Ok(false);
         }
-        draft.track(Tracking {
+        staged.track(Tracking {
             object: object.id.clone(),
             version: object.version,
-            fingerprint: Some(ownership::fingerprint(stack, scene.key, &ownership, object)),
+            fingerprint: Some(ownership::fingerprint(stack, inputs.key, &ownership, object)),
             standing: Standing::Owned(ownership),
             deleting: false,
             pinned: ownership::needs_pin(stack, object),
         });
-        let shown = Redactor { key: scene.key, paths: &stack.redact }.content(object);
-        let seen = Seen::new(stack, object, scene.key.digest(&object.content));
-        self.seen.insert(uid.clone(), Seen { shown: shown.to_string().into(), ..seen });
+        let redacted = Redactor { key: inputs.key, paths: &stack.redact }.content(object);
+        let seen = Seen::new(stack, object, inputs.key.digest(&object.content));
+        self.seen.insert(uid.clone(), Seen { redacted: redacted.to_string().into(), ..seen });
         Ok(true)
     }
 
     /// The object is gone: a watch said so at `version` (`is_direct`), or a list lacked it.
-    pub fn miss(
+    pub fn observe_gone(
         &mut self,
-        scene: &Scene<'_>,
-        draft: &mut Draft,
+        inputs: &Inputs<'_>,
+        staged: &mut StagedRecords,
         uid: &Uid,
         version: ResourceVersion,
         is_direct: bool,
     ) {
-        draft.open(scene.state, uid);
+        staged.open(inputs.state, uid);
         let seen = self.seen.remove(uid);
-        if draft.tracking(uid).is_some_and(|known| known.standing == Standing::Gone) {
+        if staged.tracking(uid).is_some_and(|known| known.standing == Standing::Gone) {
             return;
         }
-        let point = Point { version, gone: true, ..Point::default() };
-        settle_passed(draft, uid, seen.as_ref(), is_direct && seen.is_some(), &point);
+        let point = ObjectVersion { version, gone: true, ..ObjectVersion::default() };
+        settle_passed(staged, uid, seen.as_ref(), is_direct && seen.is_some(), &point);
 
-        let Some(known) = draft.tracking(uid).cloned() else { return };
+        let Some(known) = staged.tracking(uid).cloned() else { return };
         let observed = known.ownership().filter(|_| !known.deleting).map(|ownership| Write {
             ambiguous: ownership.ambiguous,
-            ..Write::new(scene.now, known.object.clone(), Operation::Delete, Vec::new())
+            ..Write::new(inputs.now, known.object.clone(), Operation::Delete, Vec::new())
         });
-        draft.track(Tracking {
+        staged.track(Tracking {
             standing: Standing::Gone,
             version,
             fingerprint: None,
@@ -168,25 +147,25 @@ impl Tracker {
             ..known
         });
         if let Some(write) = observed {
-            draft.push(Record::Observed(Box::new(write)));
+            staged.push(Record::Observed(Box::new(write)));
         }
     }
 
     /// Aborts the intents that were recorded after their object was seen to have moved on.
-    pub fn abort_late(&self, ledger: &LedgerView, draft: &mut Draft) {
+    pub fn abort_late(&self, ledger: &LedgerView, staged: &mut StagedRecords) {
         let uids: HashSet<_> = ledger.pending().map(|intent| &intent.write.object.uid).collect();
         let mut uids = Vec::from_iter(uids);
         uids.sort();
         for uid in uids {
-            draft.open(ledger, uid);
-            let floor = floor(draft, uid, self.seen.get(uid));
-            let late: Vec<_> = draft
+            staged.open(ledger, uid);
+            let floor = floor(staged, uid, self.seen.get(uid));
+            let late: Vec<_> = staged
                 .state
                 .pending_for(uid)
                 .filter(|i| is_late(i, floor))
                 .map(|i| settle::aborted(i))
                 .collect();
-            draft.settle(late);
+            staged.settle(late);
         }
     }
 }
@@ -214,8 +193,8 @@ pub fn vanished(
 }
 
 /// Every intent that rests on a version below this, and could have landed, is settled already.
-fn floor(draft: &Draft, uid: &Uid, seen: Option<&Seen>) -> ResourceVersion {
-    let recorded = draft.tracking(uid).map(|known| match known.standing {
+fn floor(staged: &StagedRecords, uid: &Uid, seen: Option<&Seen>) -> ResourceVersion {
+    let recorded = staged.tracking(uid).map(|known| match known.standing {
         Standing::Gone => ResourceVersion(u64::MAX),
         _ => known.version,
     });
@@ -228,23 +207,23 @@ fn is_late(intent: &Intent, floor: ResourceVersion) -> bool {
 
 /// Settles the intents that rest on versions before `point`.
 fn settle_passed(
-    draft: &mut Draft,
+    staged: &mut StagedRecords,
     uid: &Uid,
     seen: Option<&Seen>,
     is_direct: bool,
-    point: &Point,
+    point: &ObjectVersion,
 ) -> Settled {
-    let floor = floor(draft, uid, seen).min(point.version);
+    let floor = floor(staged, uid, seen).min(point.version);
     let passed =
-        draft.state.pending_for(uid).filter(|i| point.gone || i.evidence.base < point.version);
+        staged.state.pending_for(uid).filter(|i| point.gone || i.evidence.base < point.version);
     let (late, passed): (Vec<Arc<Intent>>, Vec<_>) =
         passed.cloned().partition(|i| is_late(i, floor));
-    draft.settle(late.iter().map(|intent| settle::aborted(intent)));
+    staged.settle(late.iter().map(|intent| settle::aborted(intent)));
 
     let (settlements, is_unexplained) = if is_direct {
         (settle::by_successor(&passed, point), None)
     } else {
-        let known = draft.tracking(uid);
+        let known = staged.tracking(uid);
         let known =
             known.and_then(|known| Some((known.object.api_version.as_str(), known.fingerprint?)));
         let (settlements, is_unexplained) = settle::by_net_effect(&passed, known, point);
@@ -252,6 +231,6 @@ fn settle_passed(
     };
     let any_committed =
         settlements.iter().any(|settlement| settlement.outcome == Outcome::Committed);
-    draft.settle(settlements);
+    staged.settle(settlements);
     Settled { any_committed, is_unexplained }
 }

@@ -2,11 +2,11 @@
 
 use jiff::Timestamp;
 
-use super::orders::Decision;
+use super::requests::Decision;
 use crate::api::{Answer, Deploy, Resolution, Runner, Stack};
 use crate::ledger::{Grant, LeaseStatus, OpenRun, Record, Run, RunEvent, Summary};
 use crate::object::printable;
-use crate::server::controller::requests::Step;
+use crate::server::controller::requests::RunStep;
 
 type Refusal = Box<Answer>;
 
@@ -20,11 +20,11 @@ pub struct Caller<'a> {
 }
 
 impl Caller<'_> {
-    pub fn take(&self, step: Step) -> Decision {
+    pub fn decide(&self, step: RunStep) -> Decision {
         let decision = match step {
-            Step::Run => self.run(),
-            Step::RollBack(deploy) => self.roll_back(deploy),
-            Step::Finish { succeeded } => self.finish(succeeded),
+            RunStep::Run => self.run(),
+            RunStep::RollBack(deploy) => self.roll_back(deploy),
+            RunStep::Finish { succeeded } => self.finish(succeeded),
         };
         decision.unwrap_or_else(|refusal| (*refusal, Vec::new()))
     }
@@ -72,14 +72,14 @@ impl Caller<'_> {
     }
 
     fn finish(&self, succeeded: bool) -> Result<Decision, Refusal> {
-        self.refuse_the_dead()?;
+        self.refuse_if_expired()?;
         let own = self.summary.run.as_ref().filter(|run| self.holds(run));
         Ok(close(own, succeeded, self.now))
     }
 
     /// The open run if it is the caller's, or why the caller cannot have one.
     fn own_run(&self) -> Result<Option<&OpenRun>, Refusal> {
-        self.refuse_the_dead()?;
+        self.refuse_if_expired()?;
         match &self.summary.run {
             Some(run) if !self.holds(run) => Err(busy(&self.stack.name, run).into()),
             run => Ok(run.as_ref()),
@@ -91,7 +91,7 @@ impl Caller<'_> {
         run.user == self.user && run.runner.as_ref().is_some_and(|own| own.id == self.runner.id)
     }
 
-    fn refuse_the_dead(&self) -> Result<(), Refusal> {
+    fn refuse_if_expired(&self) -> Result<(), Refusal> {
         match self.summary.dead.iter().find(|dead| dead.id == self.runner.id) {
             Some(dead) => {
                 Err(Answer::refused(format!("the Lease of deploy {} has expired", dead.deploy))
@@ -208,11 +208,11 @@ mod tests {
             Self { stack: Stack::example("shop", overrides), state: LedgerView::default() }
         }
 
-        fn ask(&mut self, (user, runner): (&str, &Runner), step: Step) -> Answer {
+        fn ask(&mut self, (user, runner): (&str, &Runner), step: RunStep) -> Answer {
             let (user, runner, now) = (user.to_owned(), runner.clone(), Timestamp::UNIX_EPOCH);
             let caller =
                 Caller { stack: &self.stack, summary: &self.state.summary, user, runner, now };
-            let (answer, records) = caller.take(step);
+            let (answer, records) = caller.decide(step);
             for record in records {
                 self.state.apply(record);
             }
@@ -239,17 +239,17 @@ mod tests {
     #[test]
     fn one_run_holds_a_stack_at_a_time() {
         let (mut fixture, first, second) = (Fixture::new(&json!({})), runner(), runner());
-        assert_eq!(fixture.ask(("ci", &first), Step::Run).deploy, Some(1));
-        assert_eq!(fixture.ask(("ci", &first), Step::Run).deploy, Some(1), "asked twice");
+        assert_eq!(fixture.ask(("ci", &first), RunStep::Run).deploy, Some(1));
+        assert_eq!(fixture.ask(("ci", &first), RunStep::Run).deploy, Some(1), "asked twice");
         for rival in [("ci", &second), ("eve", &first)] {
-            assert_eq!(fixture.ask(rival, Step::Run).result, Resolution::Busy);
-            fixture.ask(rival, Step::Finish { succeeded: true });
+            assert_eq!(fixture.ask(rival, RunStep::Run).result, Resolution::Busy);
+            fixture.ask(rival, RunStep::Finish { succeeded: true });
             assert!(fixture.state.summary.run.is_some());
         }
         fixture.write();
-        assert_eq!(fixture.ask(("ci", &first), Step::Run).deploy, Some(2));
-        fixture.ask(("ci", &first), Step::Finish { succeeded: false });
-        assert_eq!(fixture.ask(("ci", &second), Step::Run).deploy, Some(3));
+        assert_eq!(fixture.ask(("ci", &first), RunStep::Run).deploy, Some(2));
+        fixture.ask(("ci", &first), RunStep::Finish { succeeded: false });
+        assert_eq!(fixture.ask(("ci", &second), RunStep::Run).deploy, Some(3));
     }
 
     #[test]
@@ -257,15 +257,15 @@ mod tests {
         let mut fixture = Fixture::new(&json!({}));
         let checking = || Runner { checking: true, ..runner() };
         let (refused, dead, going) = (checking(), checking(), checking());
-        fixture.ask(("ci", &refused), Step::Run);
-        fixture.ask(("ci", &refused), Step::Finish { succeeded: false });
-        fixture.ask(("ci", &dead), Step::Run);
+        fixture.ask(("ci", &refused), RunStep::Run);
+        fixture.ask(("ci", &refused), RunStep::Finish { succeeded: false });
+        fixture.ask(("ci", &dead), RunStep::Run);
         fixture.expire();
-        fixture.ask(("ci", &going), Step::Run);
+        fixture.ask(("ci", &going), RunStep::Run);
         assert_eq!(fixture.state.summary.deploy, Deploy(0));
 
         let going = Runner { checking: false, ..going };
-        assert_eq!(fixture.ask(("ci", &going), Step::Run).deploy, Some(1));
+        assert_eq!(fixture.ask(("ci", &going), RunStep::Run).deploy, Some(1));
         assert_eq!(fixture.state.summary.deploy, Deploy(1));
     }
 
@@ -275,11 +275,11 @@ mod tests {
             (Fixture::new(&json!({})), Fixture::new(&json!({"rollback": {}})));
         let caller = ("ci", &runner());
         for fixture in [&mut plain, &mut fixture] {
-            fixture.ask(caller, Step::Run);
+            fixture.ask(caller, RunStep::Run);
         }
-        assert_eq!(plain.ask(caller, Step::RollBack(Deploy(1))).result, Resolution::Refused);
-        assert_eq!(fixture.ask(caller, Step::RollBack(Deploy(2))).result, Resolution::Refused);
-        assert_eq!(fixture.ask(caller, Step::RollBack(Deploy(1))).result, Resolution::Done);
+        assert_eq!(plain.ask(caller, RunStep::RollBack(Deploy(1))).result, Resolution::Refused);
+        assert_eq!(fixture.ask(caller, RunStep::RollBack(Deploy(2))).result, Resolution::Refused);
+        assert_eq!(fixture.ask(caller, RunStep::RollBack(Deploy(1))).result, Resolution::Done);
         assert!(fixture.state.summary.run.as_ref().unwrap().rolling_back);
     }
 
@@ -290,7 +290,7 @@ mod tests {
             [(&account, true, true), (&account, false, false), (&json!({}), true, false)]
         {
             let (mut fixture, runner) = (Fixture::new(&json!({"rollback": rollback})), runner());
-            fixture.ask(("ci", &runner), Step::Run);
+            fixture.ask(("ci", &runner), RunStep::Run);
             if wrote {
                 fixture.write();
             }
@@ -299,7 +299,7 @@ mod tests {
             assert_eq!(summary.run.as_ref().is_some_and(OpenRun::is_the_servers), is_taken);
             assert_eq!(summary.dead[0].until, runner.started + runner.lease());
             assert_eq!(
-                fixture.ask(("ci", &runner), Step::Finish { succeeded: true }).result,
+                fixture.ask(("ci", &runner), RunStep::Finish { succeeded: true }).result,
                 Resolution::Refused
             );
         }

@@ -10,13 +10,13 @@ use crate::server::stack_cache::CachedStack;
 pub const STATE_CURRENT: &str = "StateCurrent";
 const MAX_NAMED: usize = 10;
 
-/// One condition, as it stands.
+/// The status of one condition, with its reason and message.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Finding {
-    Good(&'static str, String),
-    Bad(&'static str, String),
+pub enum ConditionState {
+    True(&'static str, String),
+    False(&'static str, String),
     /// Not known yet. What an earlier leader found for the same spec still stands.
-    Open,
+    Unknown,
 }
 
 /// Each of a stack's conditions, by name.
@@ -25,7 +25,7 @@ pub fn of(
     report: &Report,
     registration: &Registration,
     enforcement: &Enforcement,
-) -> Vec<(&'static str, Finding)> {
+) -> Vec<(&'static str, ConditionState)> {
     vec![
         ("Ready", ready(guarded, report, registration, enforcement)),
         ("Watching", watching(report)),
@@ -39,9 +39,9 @@ fn ready(
     report: &Report,
     registration: &Registration,
     enforcement: &Enforcement,
-) -> Finding {
+) -> ConditionState {
     if registration.is_disabled(&stack.name) {
-        return Finding::Bad(
+        return ConditionState::False(
             "Disabled",
             "The gate is off for this stack. Run `driftgate enable`.".to_owned(),
         );
@@ -49,49 +49,54 @@ fn ready(
     if let Some(cause) = &stack.invalid {
         let message =
             format!("The last valid spec stays in force, since this one is invalid: {cause}");
-        return Finding::Bad("InvalidSpec", message);
+        return ConditionState::False("InvalidSpec", message);
     }
     if let Some(error) = &registration.error {
-        return Finding::Bad("NotRegistered", error.clone());
+        return ConditionState::False("NotRegistered", error.clone());
     }
     if let Some(error) = &enforcement.error {
-        return Finding::Bad(
+        return ConditionState::False(
             "CanaryFailed",
             format!("The API server is not enforcing this stack: {error}"),
         );
     }
     if let Some(error @ LedgerError::Damaged(_)) = &ledger.health().borrow().error {
-        return Finding::Bad("LedgerUnavailable", format!("Changes cannot be recorded: {error}"));
+        return ConditionState::False(
+            "LedgerUnavailable",
+            format!("Changes cannot be recorded: {error}"),
+        );
     }
     let room = ledger.health().borrow().room;
     if room == Room::None {
         let message = format!("Changes cannot be recorded: {}.", LedgerError::Full);
-        return Finding::Bad("LedgerFull", message);
+        return ConditionState::False("LedgerFull", message);
     }
 
-    let met = enforcement.met.stacks.get(&stack.name);
-    let Some((_, _, reach)) =
-        met.filter(|(uid, revision, _)| *uid == stack.uid && *revision == stack.revision)
-    else {
-        return Finding::Open;
+    let confirmed = enforcement.confirmed.stacks.get(&stack.name);
+    let confirmed = confirmed.filter(|it| it.uid == stack.uid && it.revision == stack.revision);
+    let Some(scope) = confirmed.map(|it| &it.scope) else {
+        return ConditionState::Unknown;
     };
     let state = ledger.state();
-    if report.compared != Some(stack.scope_id()) || !reach.takes_in(&MatchScope::of(&state, 0)) {
-        return Finding::Open;
+    if report.compared != Some(stack.scope_id()) || !scope.takes_in(&MatchScope::of(&state, 0)) {
+        return ConditionState::Unknown;
     }
 
     let message = "The API server sends this stack's writes to the gate.";
-    let shortfall = reach.shortfall(&state).map(|text| format!(" {text}")).unwrap_or_default();
+    let shortfall = scope.shortfall(&state).map(|text| format!(" {text}")).unwrap_or_default();
     let warning = match room {
         Room::InTheHead => format!(" Only a few more can be recorded: {}.", LedgerError::Full),
         Room::Enough | Room::None => String::new(),
     };
-    Finding::Good("Enforced", format!("{message}{warning}{shortfall}"))
+    ConditionState::True("Enforced", format!("{message}{warning}{shortfall}"))
 }
 
-fn watching(report: &Report) -> Finding {
+fn watching(report: &Report) -> ConditionState {
     if let Some(error) = &report.error {
-        return Finding::Bad("Stopped", format!("The watcher is starting afresh: {error}"));
+        return ConditionState::False(
+            "Stopped",
+            format!("The watcher is starting afresh: {error}"),
+        );
     }
     if !report.unreadable.is_empty() {
         let kinds = first_few(
@@ -99,17 +104,20 @@ fn watching(report: &Report) -> Finding {
             MAX_NAMED,
             "; ",
         );
-        return Finding::Bad(
+        return ConditionState::False(
             "KindsUnreadable",
             format!("Changes that bypass the gate go unseen for {kinds}"),
         );
     }
-    report.compared.as_ref().map_or(Finding::Open, |_| {
-        Finding::Good("AllKinds", "Every kind that holds owned objects is watched.".to_owned())
+    report.compared.as_ref().map_or(ConditionState::Unknown, |_| {
+        ConditionState::True(
+            "AllKinds",
+            "Every kind that holds owned objects is watched.".to_owned(),
+        )
     })
 }
 
-fn intact(CachedStack { stack, ledger }: &CachedStack) -> Finding {
+fn intact(CachedStack { stack, ledger }: &CachedStack) -> ConditionState {
     let health = ledger.health().borrow().clone();
     let mut damage = health.damage;
     if let Some(LedgerError::Damaged(head)) = health.error {
@@ -117,20 +125,20 @@ fn intact(CachedStack { stack, ledger }: &CachedStack) -> Finding {
     }
     if !damage.is_empty() {
         let parts = first_few(damage, MAX_NAMED, "; ");
-        return Finding::Bad(
+        return ConditionState::False(
             "Damaged",
             format!("{parts}. Run `driftgate verify --stack {}`.", stack.name),
         );
     }
-    health.header.map_or(Finding::Open, |_| {
-        Finding::Good("Read", "Every part that the server read is whole.".to_owned())
+    health.header.map_or(ConditionState::Unknown, |_| {
+        ConditionState::True("Read", "Every part that the server read is whole.".to_owned())
     })
 }
 
 /// The messages hold no count, which would have the status written on every change.
-fn current(CachedStack { stack, ledger }: &CachedStack) -> Finding {
+fn current(CachedStack { stack, ledger }: &CachedStack) -> ConditionState {
     if ledger.health().borrow().header.is_none() {
-        return Finding::Open;
+        return ConditionState::Unknown;
     }
     let state = ledger.state();
     let (reason, problem) =
@@ -139,9 +147,12 @@ fn current(CachedStack { stack, ledger }: &CachedStack) -> Finding {
         } else if state.is_in_doubt() {
             ("InDoubt", "The ledger cannot account for all that happened")
         } else {
-            return Finding::Good("Acknowledged", "No change awaits acknowledgement.".to_owned());
+            return ConditionState::True(
+                "Acknowledged",
+                "No change awaits acknowledgement.".to_owned(),
+            );
         };
     let (since, name) = (state.summary.acknowledged, &stack.name);
     let advice = format!("Run `driftgate status --stack {name}`.");
-    Finding::Bad(reason, format!("{problem} after seq {since}. {advice}"))
+    ConditionState::False(reason, format!("{problem} after seq {since}. {advice}"))
 }

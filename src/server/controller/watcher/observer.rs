@@ -1,29 +1,24 @@
-//! Turns a batch of watch events into records.
+//! Turns batches of watch events into records.
 
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
-use std::time::Duration;
 
 use jiff::Timestamp;
 use serde_json::Value;
 use serde_json::value::RawValue;
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 use tracing::warn;
 
-use super::{MAX_BATCH, Session};
-use crate::k8s::{Collection, Event, Named, Resource};
-use crate::ledger::{Gap, GapCause, LedgerError, LedgerView};
-use crate::object::{Object, ObjectRef, ResourceVersion};
+use super::context::WatcherContext;
+use super::decision::{Inputs, SeenAs, StagedRecords, Tracker, vanished};
+use super::ledger::FencedLedger;
+use super::watches::{Watch, WatchId, Watches};
+use crate::api::Stack;
+use crate::k8s::{Event, Named, Resource};
+use crate::ledger::{Baseline, Gap, GapCause, LedgerError, LedgerView};
+use crate::object::{Key, Object, ObjectRef, ResourceVersion};
 use crate::policy::ownership::Candidate;
-use crate::server::controller::watcher::draft::Draft;
-use crate::server::controller::watcher::feeds::FeedId;
-use crate::server::controller::watcher::tracker::{How, Scene, Tracker, vanished};
 use crate::server::stack_cache::StackCache;
-
-/// How long an event waits for others to share its reads and its write.
-const LINGER: Duration = Duration::from_millis(15);
-/// The same, while events keep coming. Each batch costs the API server a read, in a deploy's way.
-const BUSY_LINGER: Duration = Duration::from_millis(100);
 
 /// Creation times are cut to whole seconds. Once all that was there at `baseline` has been found,
 /// whatever else turns up from the same second came later.
@@ -33,93 +28,114 @@ fn existed_before(ledger: &LedgerView, baseline: Timestamp) -> Timestamp {
 }
 
 /// The work on one batch. Its events all arrived before any ledger was read for it.
-#[derive(Default)]
-pub(super) struct Batch {
-    pub draft: Draft,
+pub struct Batch {
+    pub staged: StagedRecords,
     stack_cache: Arc<StackCache>,
     /// The stacks whose ledgers have been read.
     synced: HashSet<String>,
 }
 
-impl Session<'_> {
-    pub(super) async fn digest(
+/// What a session has seen of its stack's objects, and the ledger that it records that in.
+pub struct Observer {
+    pub context: WatcherContext,
+    pub stack: Arc<Stack>,
+    pub ledger: FencedLedger,
+    pub baseline: Baseline,
+    pub latest_gap: Timestamp,
+    pub tracker: Tracker,
+    key: Arc<Key>,
+    /// When the latest batch of events was stored.
+    last_batch: Instant,
+}
+
+impl Observer {
+    pub fn new(
+        context: WatcherContext,
+        stack: Arc<Stack>,
+        ledger: FencedLedger,
+        key: Arc<Key>,
+        baseline: Baseline,
+        latest_gap: Timestamp,
+    ) -> Self {
+        let (tracker, last_batch) = (Tracker::default(), Instant::now());
+        Self { context, stack, ledger, baseline, latest_gap, tracker, key, last_batch }
+    }
+
+    /// Records what `events` show, along with any that follow within a moment.
+    pub async fn process(
         &mut self,
-        events: &mut Vec<(FeedId, Event)>,
+        watches: &mut Watches,
+        events: &mut Vec<(WatchId, Event)>,
     ) -> Result<(), LedgerError> {
-        if events.len() < MAX_BATCH {
-            let is_busy = self.is_compared() && self.digested.elapsed() < LINGER;
-            sleep(if is_busy { BUSY_LINGER } else { LINGER }).await;
-            let room = MAX_BATCH - events.len();
-            events.extend(std::iter::from_fn(|| self.inbox.try_recv().ok()).take(room));
-        }
+        watches.fill_batch(events, self.last_batch).await;
         let mut batch = self.batch();
         for (id, event) in events.drain(..) {
-            self.take(&mut batch, id, event).await?;
+            if let Some(watch) = watches.get_mut(id) {
+                self.on_event(&mut batch, watch, event).await?;
+            }
         }
-        self.tracker.abort_late(&self.ledger.state(), &mut batch.draft);
-        self.append(batch.draft.groups).await?;
-        self.digested = Instant::now();
+        self.tracker.abort_late(&self.ledger.state(), &mut batch.staged);
+        self.ledger.append(&batch.staged.groups).await?;
+        self.last_batch = Instant::now();
         Ok(())
     }
 
-    pub(super) fn batch(&self) -> Batch {
-        Batch { stack_cache: self.watcher.stack_cache.borrow().clone(), ..Batch::default() }
+    pub fn batch(&self) -> Batch {
+        let stack_cache = self.context.stack_cache.borrow().clone();
+        Batch { staged: StagedRecords::default(), stack_cache, synced: HashSet::new() }
     }
 
-    async fn take(
+    async fn on_event(
         &mut self,
         batch: &mut Batch,
-        id: FeedId,
+        watch: &mut Watch,
         event: Event,
     ) -> Result<(), LedgerError> {
-        let Some(feed) = self.feeds.get_mut(id) else { return Ok(()) };
-        let (now, resource) = (Timestamp::now(), feed.collection.resource.clone());
+        let (now, resource) = (Timestamp::now(), watch.collection.resource.clone());
         if let Event::Failed(error) = event {
-            let since = feed.failure.take().map_or(now, |(_, since)| since);
-            feed.doubted_since.get_or_insert(now);
-            feed.failure = Some((error, since));
+            let since = watch.failure.take().map_or(now, |(_, since)| since);
+            watch.failing_since.get_or_insert(now);
+            watch.failure = Some((error, since));
             return Ok(());
         }
-        feed.failure = None;
-        let doubted_since =
-            if matches!(event, Event::Resumed) { None } else { feed.doubted_since.take() };
+        watch.failure = None;
+        let failing_since =
+            if matches!(event, Event::Resumed) { None } else { watch.failing_since.take() };
 
         match event {
             Event::Listing => {
-                let was_listed = feed.listed_at.take().is_some();
-                feed.listing = Some(HashSet::new());
+                let was_listed = watch.listed_at.take().is_some();
+                watch.listing = Some(HashSet::new());
                 // A gap lasts until its comparison, so one covers all the kinds that were lost by then.
-                let since = doubted_since.unwrap_or(now);
+                let since = failing_since.unwrap_or(now);
                 if was_listed && since > self.latest_gap {
                     self.latest_gap = now;
                     let reason =
                         format!("the watch of {} could not be resumed", resource.group_kind());
-                    let since = Some(self.watcher.blind_since(since));
-                    batch.draft.groups.push(vec![Gap::record(
-                        now,
-                        since,
-                        GapCause::Relist,
-                        reason,
-                    )]);
+                    let since = Some(self.context.gap_start(since));
+                    let gap = Gap::record(now, since, GapCause::Relist, reason);
+                    batch.staged.groups.push(vec![gap]);
                 }
             }
             Event::Item(raw) => {
-                if let Some((uids, Ok(Named { metadata }))) =
-                    feed.listing.as_mut().zip(Some(serde_json::from_str(raw.get())))
+                if let Some(uids) = &mut watch.listing
+                    && let Ok(Named { metadata }) = serde_json::from_str(raw.get())
                 {
                     uids.insert(metadata.uid);
                 }
-                self.see(batch, &resource, &raw, How::Listed).await?;
+                self.on_object(batch, &resource, &raw, SeenAs::Listed).await?;
             }
-            Event::Listed(version) => self.listed(batch, id, version).await?,
-            Event::Added(raw) => self.see(batch, &resource, &raw, How::Added).await?,
-            Event::Modified(raw) => self.see(batch, &resource, &raw, How::Modified).await?,
+            Event::Listed(version) => self.on_listed(batch, watch, version).await?,
+            Event::Added(raw) => self.on_object(batch, &resource, &raw, SeenAs::Added).await?,
+            Event::Modified(raw) => {
+                self.on_object(batch, &resource, &raw, SeenAs::Modified).await?;
+            }
             Event::Deleted(raw) => {
                 let Ok(Named { metadata }) = serde_json::from_str(raw.get()) else { return Ok(()) };
                 self.sync(batch).await?;
                 let version = metadata.resource_version;
-                self.decide(batch, None, |tracker, scene, draft| {
-                    tracker.miss(scene, draft, &metadata.uid, version, true);
+                self.decide(batch, None, |tracker, inputs, staged| {
+                    tracker.observe_gone(inputs, staged, &metadata.uid, version, true);
                 });
             }
             Event::Failed(_) | Event::Resumed => {}
@@ -127,21 +143,21 @@ impl Session<'_> {
         Ok(())
     }
 
-    async fn see(
+    async fn on_object(
         &mut self,
         batch: &mut Batch,
         resource: &Resource,
         raw: &RawValue,
-        how: How,
+        seen_as: SeenAs,
     ) -> Result<(), LedgerError> {
-        let value = serde_json::from_str(raw.get()).map_err(|error| error.to_string());
-        let object = value.and_then(|v| {
-            Object::parse_as(&resource.api_version, &resource.kind, v).map_err(|e| e.to_string())
-        });
-        let object = match object {
+        let parse = || -> Result<Object, Box<dyn std::error::Error + Send + Sync>> {
+            let value = serde_json::from_str(raw.get())?;
+            Ok(Object::parse_as(&resource.api_version, &resource.kind, value)?)
+        };
+        let object = match parse() {
             Ok(object) => object,
             Err(cause) => {
-                warn!(stack = self.stack.name, kind = %resource.kind, cause, "failed to read an object");
+                warn!(stack = self.stack.name, kind = %resource.kind, %cause, "failed to read an object");
                 return Ok(());
             }
         };
@@ -151,13 +167,13 @@ impl Session<'_> {
             return Ok(());
         }
 
-        if how == How::Listed || self.tracker.is_news(&self.key, &object) {
+        if seen_as == SeenAs::Listed || self.tracker.may_add_records(&self.key, &object) {
             self.sync(batch).await?;
             self.sync_rivals(batch, id).await;
         }
         let others = self.in_other_versions(resource, &object).await;
-        self.decide(batch, Some(id), |tracker, scene, draft| {
-            tracker.see(scene, draft, &object, how, &others);
+        self.decide(batch, Some(id), |tracker, inputs, staged| {
+            tracker.observe(inputs, staged, &object, seen_as, &others);
         });
         Ok(())
     }
@@ -177,13 +193,12 @@ impl Session<'_> {
         let mut others = Vec::new();
         for api_version in api_versions {
             let other = Resource { api_version: api_version.clone().into(), ..resource.clone() };
-            let one: Collection =
-                other.within(object.id.namespace.as_deref()).named(&object.id.name);
+            let one = other.within(object.id.namespace.as_deref()).named(&object.id.name);
             let version = String::from(object.version);
             let path =
                 one.query(&[("resourceVersion", &version), ("resourceVersionMatch", "Exact")]);
             let items =
-                self.watcher.api.page::<Value>(&path).await.ok().and_then(|page| page.items);
+                self.context.api.page::<Value>(&path).await.ok().and_then(|page| page.items);
             others.extend(
                 items
                     .into_iter()
@@ -194,34 +209,33 @@ impl Session<'_> {
         others
     }
 
-    async fn listed(
+    async fn on_listed(
         &mut self,
         batch: &mut Batch,
-        id: FeedId,
+        watch: &mut Watch,
         version: ResourceVersion,
     ) -> Result<(), LedgerError> {
         self.sync(batch).await?;
-        let Some(feed) = self.feeds.get_mut(id) else { return Ok(()) };
-        let Some(uids) = feed.listing.take() else { return Ok(()) };
+        let Some(uids) = watch.listing.take() else { return Ok(()) };
         let lacking = {
             let state = self.ledger.state();
-            feed.listed_at = Some(state.summary.seq);
-            vanished(&state, version, |object| feed.covers(object) && !uids.contains(&object.uid))
+            watch.listed_at = Some(state.summary.seq);
+            vanished(&state, version, |object| watch.covers(object) && !uids.contains(&object.uid))
         };
         for uid in lacking {
-            self.decide(batch, None, |tracker, scene, draft| {
-                tracker.miss(scene, draft, &uid, version, false);
+            self.decide(batch, None, |tracker, inputs, staged| {
+                tracker.observe_gone(inputs, staged, &uid, version, false);
             });
         }
         Ok(())
     }
 
     /// Another replica may hold the intent for what was just seen.
-    pub(super) async fn sync(&self, batch: &mut Batch) -> Result<(), LedgerError> {
+    pub async fn sync(&self, batch: &mut Batch) -> Result<(), LedgerError> {
         if batch.synced.insert(self.stack.name.clone()) { self.ledger.sync().await } else { Ok(()) }
     }
 
-    pub(super) async fn sync_rivals(&self, batch: &mut Batch, object: &ObjectRef) {
+    pub async fn sync_rivals(&self, batch: &mut Batch, object: &ObjectRef) {
         for rival in batch.stack_cache.rivals(&self.stack, object) {
             if batch.synced.insert(rival.stack.name.clone()) {
                 // A rival's trouble must not become this stack's.
@@ -231,23 +245,18 @@ impl Session<'_> {
     }
 
     /// Calls `rule` with the ledgers held still: this stack's, and those of its rivals for `object`.
-    pub(super) fn decide<T>(
+    pub fn decide<T>(
         &mut self,
         batch: &mut Batch,
         object: Option<&ObjectRef>,
-        rule: impl FnOnce(&mut Tracker, &Scene<'_>, &mut Draft) -> T,
+        rule: impl FnOnce(&mut Tracker, &Inputs<'_>, &mut StagedRecords) -> T,
     ) -> T {
         let Self { stack, ledger, key, tracker, baseline, .. } = self;
         let decide = |rivals: &[Candidate<'_>]| {
-            let scene = Scene {
-                stack,
-                state: &ledger.state(),
-                rivals,
-                key,
-                now: Timestamp::now(),
-                baseline: existed_before(&ledger.state(), baseline.time),
-            };
-            rule(tracker, &scene, &mut batch.draft)
+            let state = &ledger.state();
+            let baseline = existed_before(state, baseline.time);
+            let inputs = Inputs { stack, state, rivals, key, now: Timestamp::now(), baseline };
+            rule(tracker, &inputs, &mut batch.staged)
         };
         match object {
             Some(object) => batch.stack_cache.with_rivals(stack, object, decide),

@@ -7,14 +7,14 @@ use crate::object::Uid;
 
 /// Records that are not stored yet, and the state that they will make.
 #[derive(Default)]
-pub struct Draft {
+pub struct StagedRecords {
     pub(super) state: LedgerView,
     borrowed: HashSet<Uid>,
     /// One group for each observation. A group must be stored whole or not at all.
     pub groups: Vec<Vec<Record>>,
 }
 
-impl Draft {
+impl StagedRecords {
     /// Starts the group of one object.
     pub(super) fn open(&mut self, ledger: &LedgerView, uid: &Uid) {
         if self.borrowed.insert(uid.clone()) {

@@ -36,7 +36,7 @@ pub fn release(state: &LedgerView, objects: &[ObjectRef]) -> Decision {
         match known.map(|known| &known.tracking) {
             Some(tracking) if tracking.ownership().is_some() => {
                 answer.changed += 1;
-                records.push(let_go(tracking, Standing::Released));
+                records.push(stop_owning(tracking, Standing::Released));
             }
             Some(Tracking { standing: Standing::Released, .. }) => answer.unchanged += 1,
             _ => answer.skipped.push(format!("{id}: the stack does not own it")),
@@ -47,18 +47,18 @@ pub fn release(state: &LedgerView, objects: &[ObjectRef]) -> Decision {
 
 pub fn release_all(state: &LedgerView) -> Decision {
     let owned = state.objects().map(|known| &known.tracking).filter(|t| t.ownership().is_some());
-    let records: Vec<_> = owned.map(|tracking| let_go(tracking, Standing::Released)).collect();
+    let records: Vec<_> = owned.map(|tracking| stop_owning(tracking, Standing::Released)).collect();
     (Answer { changed: records.len() as u64, ..Answer::default() }, records)
 }
 
 /// Forgets an object that is not the stack's for certain, if it is a rival's for certain.
-pub fn give_way(tracking: &Tracking, rivals: &[Candidate<'_>]) -> Option<Record> {
+pub fn yield_to_rivals(tracking: &Tracking, rivals: &[Candidate<'_>]) -> Option<Record> {
     let holds_it = |rival: &Candidate<'_>| rival.state.is_certain_of(&tracking.object.uid);
     (!tracking.ownership()?.is_certain() && rivals.iter().any(holds_it))
-        .then(|| let_go(tracking, Standing::Forgotten))
+        .then(|| stop_owning(tracking, Standing::Forgotten))
 }
 
-fn let_go(tracking: &Tracking, standing: Standing) -> Record {
+fn stop_owning(tracking: &Tracking, standing: Standing) -> Record {
     let tracking = Tracking { standing, fingerprint: None, pinned: false, ..tracking.clone() };
     Record::Object(Box::new(tracking))
 }

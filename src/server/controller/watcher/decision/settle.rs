@@ -15,7 +15,7 @@ use crate::object::{Digest, Fingerprint, ResourceVersion, Uid};
 
 /// An object at one version, as the watcher or a later intent found it.
 #[derive(Clone, Debug, Default)]
-pub struct Point {
+pub struct ObjectVersion {
     pub version: ResourceVersion,
     /// The digest of its content in each API version that it was read in. None, once it is gone.
     pub contents: Vec<(String, Digest)>,
@@ -25,7 +25,7 @@ pub struct Point {
     pub gone: bool,
 }
 
-impl Point {
+impl ObjectVersion {
     fn found_by(intent: &Intent) -> Self {
         let api_version = &intent.write.object.api_version;
         Self {
@@ -65,9 +65,9 @@ impl Point {
     /// Whether it has the intent's change to the guarded fields, whatever controllers did since.
     fn shows_effect_of(&self, intent: &Intent) -> bool {
         let evidence = &intent.evidence;
-        let prints = evidence.from.zip(evidence.to).zip(self.fingerprint);
+        let fingerprints = evidence.from.zip(evidence.to).zip(self.fingerprint);
         self.api_version() == Some(&intent.write.object.api_version)
-            && prints.is_some_and(|((from, to), now)| to.departs_from(from) && now == to)
+            && fingerprints.is_some_and(|((from, to), now)| to.departs_from(from) && now == to)
     }
 }
 
@@ -80,10 +80,13 @@ pub fn aborted(intent: &Intent) -> Settlement {
 }
 
 /// Commits the first of `winners`, which all fit one transition, and names the others' users.
-fn commit(winners: &[&Arc<Intent>], next: &Point) -> Vec<Settlement> {
-    let Some((first, twins)) = winners.split_first() else { return Vec::new() };
-    let mut also_by: Vec<_> =
-        twins.iter().map(|twin| twin.user.clone()).filter(|u| *u != first.user).collect();
+fn commit(winners: &[&Arc<Intent>], next: &ObjectVersion) -> Vec<Settlement> {
+    let Some((first, duplicates)) = winners.split_first() else { return Vec::new() };
+    let mut also_by: Vec<_> = duplicates
+        .iter()
+        .map(|duplicate| duplicate.user.clone())
+        .filter(|u| *u != first.user)
+        .collect();
     also_by.sort();
     also_by.dedup();
     let committed = Settlement {
@@ -91,11 +94,11 @@ fn commit(winners: &[&Arc<Intent>], next: &Point) -> Vec<Settlement> {
         also_by,
         ..settlement(first, Outcome::Committed)
     };
-    twins.iter().map(|twin| aborted(twin)).chain([committed]).collect()
+    duplicates.iter().map(|duplicate| aborted(duplicate)).chain([committed]).collect()
 }
 
 /// Settles the intents that rest on a version whose very successor is `next`.
-pub fn by_successor(intents: &[Arc<Intent>], next: &Point) -> Vec<Settlement> {
+pub fn by_successor(intents: &[Arc<Intent>], next: &ObjectVersion) -> Vec<Settlement> {
     let winners: Vec<_> = intents.iter().filter(|i| next.is_left_by(i) == Some(true)).collect();
     let losers = intents.iter().filter_map(|intent| match next.is_left_by(intent) {
         Some(true) => None,
@@ -111,18 +114,21 @@ pub fn by_successor(intents: &[Arc<Intent>], next: &Point) -> Vec<Settlement> {
 pub fn by_net_effect(
     intents: &[Arc<Intent>],
     known: Option<(&str, Fingerprint)>,
-    last: &Point,
+    last: &ObjectVersion,
 ) -> (Vec<Settlement>, bool) {
     let mut by_base = BTreeMap::<_, Vec<_>>::new();
     for intent in intents {
         by_base.entry(intent.evidence.base).or_default().push(intent);
     }
-    let points: Vec<_> =
-        by_base.values().filter_map(|group| group.first()).map(|i| Point::found_by(i)).collect();
-    let departs = |point: &Point, expected: Option<(&str, Fingerprint)>| {
-        let prints =
+    let points: Vec<_> = by_base
+        .values()
+        .filter_map(|group| group.first())
+        .map(|i| ObjectVersion::found_by(i))
+        .collect();
+    let departs = |point: &ObjectVersion, expected: Option<(&str, Fingerprint)>| {
+        let fingerprints =
             expected.filter(|(v, _)| Some(*v) == point.api_version()).zip(point.fingerprint);
-        prints.is_some_and(|((_, expected), found)| found.departs_from(expected))
+        fingerprints.is_some_and(|((_, expected), found)| found.departs_from(expected))
     };
 
     let (mut settlements, mut expected, mut is_unexplained) = (Vec::new(), known, false);
@@ -149,7 +155,7 @@ pub fn by_net_effect(
 
 /// The object that holds an intent's name, read after the intent's request has surely ended.
 #[derive(Clone, Debug)]
-pub struct Live {
+pub struct LiveObject {
     pub uid: Uid,
     pub version: ResourceVersion,
     pub created: Option<Timestamp>,
@@ -162,7 +168,7 @@ pub struct Overdue {
     /// Whether there has been no gap since it was recorded. If its kind had no watch, it got one then.
     pub is_outside_gaps: bool,
     /// Whether the watch has had so long to deliver a successor that it never will.
-    pub is_hopeless: bool,
+    pub is_past_deadline: bool,
 }
 
 /// Settles an intent whose successor has not come. `live` is `None` if the name could not be read,
@@ -170,7 +176,7 @@ pub struct Overdue {
 #[expect(clippy::option_option, reason = "unread and absent differ in just the way that matters")]
 pub fn on_timeout(
     intent: &Intent,
-    live: Option<Option<&Live>>,
+    live: Option<Option<&LiveObject>>,
     overdue: Overdue,
 ) -> Option<Settlement> {
     let is_proved = live.is_some_and(|live| match (intent.write.operation, live) {
@@ -191,5 +197,5 @@ pub fn on_timeout(
     if is_proved {
         return Some(aborted(intent));
     }
-    overdue.is_hopeless.then(|| settlement(intent, Outcome::Unknown))
+    overdue.is_past_deadline.then(|| settlement(intent, Outcome::Unknown))
 }

@@ -1,7 +1,8 @@
-//! List, then watch, for ever.
+//! Lists and then watches a collection, for the ledger and the objects that it tracks.
 //!
-//! `kube`'s own watcher does not say at which version a list was read, and decodes every object.
-//! Settling needs the first, and a small memory needs objects to stay text until their turn.
+//! The ledger's guarantees need what kube's watcher does not give: the version at which a list was
+//! read, whether an event added or modified its object, and whether a watch resumed where it had
+//! broken off. Objects also stay text until their turn, which keeps a large list small in memory.
 
 use std::time::Duration;
 
@@ -43,31 +44,31 @@ pub async fn follow<T: Clone>(
     tag: T,
     events: mpsc::Sender<(T, Event)>,
 ) {
-    let mut feed = Feed { api, collection, tag, events, version: None, failures: 0 };
-    while !feed.events.is_closed() {
-        let outcome = match feed.version {
-            None => feed.list().await,
-            Some(version) => feed.watch(version).await,
+    let mut watch = RawWatch { api, collection, tag, events, version: None, failures: 0 };
+    while !watch.events.is_closed() {
+        let outcome = match watch.version {
+            None => watch.list().await,
+            Some(version) => watch.watch(version).await,
         };
         if let Err(error) = outcome {
             // A version can be too old for the API server or, after a restore, too new.
             let is_too_new = matches!(&error, ApiError::Refused { message, .. }
                 if message.contains("Too large resource version"));
             if error.is(StatusCode::GONE) || is_too_new {
-                feed.version = None;
+                watch.version = None;
             } else {
                 if error.is_not_found() || matches!(error, ApiError::Garbled(_)) {
-                    feed.version = None;
+                    watch.version = None;
                 }
-                feed.emit(Event::Failed(error)).await;
+                watch.emit(Event::Failed(error)).await;
             }
-            back_off(feed.failures).await;
-            feed.failures = feed.failures.saturating_add(1);
+            back_off(watch.failures).await;
+            watch.failures = watch.failures.saturating_add(1);
         }
     }
 }
 
-struct Feed<T> {
+struct RawWatch<T> {
     api: Api,
     collection: Collection,
     tag: T,
@@ -77,7 +78,7 @@ struct Feed<T> {
     failures: u32,
 }
 
-impl<T: Clone> Feed<T> {
+impl<T: Clone> RawWatch<T> {
     async fn emit(&mut self, event: Event) {
         let _ = self.events.send((self.tag.clone(), event)).await;
     }

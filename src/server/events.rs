@@ -1,0 +1,52 @@
+//! The Events of a stack.
+//!
+//! Kube's `Recorder` does not fit. It folds Events that share a reason into one series and keeps only
+//! the first message, so every refusal but the first would be lost. It also needs rights on
+//! `events.k8s.io`, whose messages may not exceed 1 kB.
+
+use http::Method;
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{Event, EventSource, ObjectReference};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
+use tracing::debug;
+
+use crate::k8s::{Api, Resource};
+use crate::object::Uid;
+
+const EVENT: Resource = Resource::fixed("v1", "Event", "events", true);
+/// Where Kubernetes keeps the Events of cluster-scoped objects.
+const NAMESPACE: &str = "default";
+
+/// A failure is only logged, since an Event says nothing that the status or the log does not.
+pub async fn publish(
+    api: &Api,
+    stack: &str,
+    uid: &Uid,
+    is_normal: bool,
+    reason: &str,
+    message: &str,
+) {
+    let now = Some(Time(Timestamp::now()));
+    let event = Event {
+        metadata: ObjectMeta { generate_name: Some(format!("{stack}-")), ..ObjectMeta::default() },
+        involved_object: ObjectReference {
+            api_version: Some(Resource::STACK.api_version.into()),
+            kind: Some(Resource::STACK.kind.into()),
+            name: Some(stack.to_owned()),
+            uid: Some(uid.as_str().to_owned()),
+            ..ObjectReference::default()
+        },
+        type_: Some(if is_normal { "Normal" } else { "Warning" }.to_owned()),
+        reason: Some(reason.to_owned()),
+        message: Some(message.to_owned()),
+        source: Some(EventSource { component: Some("driftgate".to_owned()), host: None }),
+        first_timestamp: now.clone(),
+        last_timestamp: now,
+        count: Some(1),
+        ..Event::default()
+    };
+    let path = EVENT.within(Some(NAMESPACE)).path();
+    if let Err(error) = api.store(Method::POST, &path, &event).await {
+        debug!(stack, %error, "failed to create an Event");
+    }
+}
