@@ -5,7 +5,7 @@ mod attempt;
 pub mod ownership;
 mod refusal;
 
-mod side_doors;
+mod indirect;
 pub mod stamp;
 mod system;
 mod verdict;
@@ -15,7 +15,7 @@ pub use self::attempt::{Attempt, ReleaseStep, Route};
 pub use self::refusal::{Refusal, Violation, as_warning};
 pub use self::system::{PLATFORM_USERS, system_identities};
 pub use self::verdict::{
-    Verdict, is_beyond_saving, is_restart, verdict, verdict_on_contents, verdict_on_release,
+    Verdict, is_refused_regardless, is_restart, verdict, verdict_on_contents, verdict_on_release,
 };
 
 #[cfg(test)]

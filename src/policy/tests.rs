@@ -52,7 +52,7 @@ fn a_write_is_beyond_saving_only_if_it_is_refused_with_its_change_undone_too() {
         let old = deployment("helm");
         let sent = update(user, "kubectl-edit", &old, &patch);
         assert!(matches!(judge(&overrides, &sent), Verdict::Refuse(_)));
-        let is_lost = is_beyond_saving(&stack(&overrides), &owned(Extent::Whole), &sent);
+        let is_lost = is_refused_regardless(&stack(&overrides), &owned(Extent::Whole), &sent);
         assert_eq!(is_lost, expected, "{user} {patch}");
 
         let undone = Object { content: old.content.clone(), ..sent.updated.unwrap() };

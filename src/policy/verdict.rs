@@ -4,7 +4,7 @@
 
 use serde_json::Map;
 
-use super::{AccessContext, Attempt, ReleaseStep, Route, Violation, side_doors};
+use super::{AccessContext, Attempt, ReleaseStep, Route, Violation, indirect};
 use crate::api::{Allowance, Extent, Mode, Operation, Ownership, Stack, Via};
 use crate::object::{Change, FieldPath, FieldSet, Object, ObjectRef, Step};
 use crate::tools;
@@ -55,7 +55,7 @@ pub fn verdict_on_contents<'a>(
     if contents.peek().is_none() || !attempt.is_change() {
         return Verdict::Pass;
     }
-    if let Some(verdict) = by_right(stack, attempt, context) {
+    if let Some(verdict) = privileged_verdict(stack, attempt, context) {
         return in_mode(stack, verdict);
     }
     let guarded =
@@ -100,7 +100,7 @@ pub fn verdict_on_release(stack: &Stack, attempt: &Attempt, context: AccessConte
 /// Whether a refused write is refused whatever later webhooks and the API server make of it, so that
 /// it need not be sent again. They may undo a change, and what is left may be within its writer's
 /// rights. But a person who has none, and has taken a field, is refused for that alone.
-pub fn is_beyond_saving(stack: &Stack, ownership: &Ownership, attempt: &Attempt) -> bool {
+pub fn is_refused_regardless(stack: &Stack, ownership: &Ownership, attempt: &Attempt) -> bool {
     let has_rights = attempt.is_by_deployer(stack)
         || stack.allow.iter().any(|rule| rule.applies_to(&attempt.identity, &attempt.stored.id));
     let takes_a_field = |updated: &Object| {
@@ -129,14 +129,14 @@ fn judge(
     attempt: &Attempt,
     context: AccessContext,
 ) -> Verdict {
-    if let Some(violation) = side_doors::reassignment(stack, ownership, attempt, context) {
+    if let Some(violation) = indirect::reassignment(stack, ownership, attempt, context) {
         return Verdict::Refuse(violation);
     }
     if !attempt.is_change() {
         let violation = tampering(stack, ownership, attempt, context);
         return violation.map_or(Verdict::Pass, Verdict::Refuse);
     }
-    match by_right(stack, attempt, context) {
+    match privileged_verdict(stack, attempt, context) {
         // A grant does not make the rest of someone else's object the stack's concern.
         Some(Verdict::Record(Via::BreakGlass))
             if ownership.extent == Extent::Part
@@ -152,7 +152,7 @@ fn judge(
 }
 
 /// The verdict on a change by the tool, or by the holder of a grant.
-fn by_right(stack: &Stack, attempt: &Attempt, context: AccessContext) -> Option<Verdict> {
+fn privileged_verdict(stack: &Stack, attempt: &Attempt, context: AccessContext) -> Option<Verdict> {
     if let Some(via) = context.for_tool(stack, attempt) {
         return Some(Verdict::Record(via));
     }
@@ -205,10 +205,12 @@ fn by_rule(
     let is_declared = |path: &FieldPath| declared.overlaps(path) || taken.overlaps(path);
 
     let permitted = |path: &FieldPath| rules.iter().any(|rule| rule.permits_update_of(path));
-    let mut disposals = side_doors::disposals(attempt, context);
-    disposals.retain(|path| !permitted(path));
-    if !disposals.is_empty() && !may_delete(stack, attempt, &attempt.stored.id, ownership) {
-        return Verdict::Refuse(Violation::Disposal(disposals));
+    let mut fields_enabling_deletion = indirect::fields_enabling_deletion(attempt, context);
+    fields_enabling_deletion.retain(|path| !permitted(path));
+    if !fields_enabling_deletion.is_empty()
+        && !may_delete(stack, attempt, &attempt.stored.id, ownership)
+    {
+        return Verdict::Refuse(Violation::Disposal(fields_enabling_deletion));
     }
 
     let mut guarded: Vec<_> = attempt.changes.iter().collect();

@@ -1,12 +1,12 @@
-//! What is known of one name that a deploy wrote.
+//! The inputs from which one step of a rollback is planned.
 
 use super::raw::Raw;
-use super::trail::Trail;
+use super::timeline::Timeline;
 
-/// All that is known of one name.
+/// All that is known of one object name that the deploy wrote.
 pub struct Case<'a> {
-    pub trail: Trail<'a>,
-    pub image: Option<Raw>,
+    pub timeline: Timeline<'a>,
+    pub snapshot: Option<Raw>,
     pub live: Option<Raw>,
     /// Whether the ledger has the live object as the stack's.
     pub is_owned: bool,

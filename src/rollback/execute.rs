@@ -6,7 +6,7 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::report::{Done, Step};
-use super::write::{PATIENCE, Task, Trouble, Writer};
+use super::write::{MAX_WAIT, StepError, Task, Writer};
 use super::{Action, Outcome, Plan, Reason, Skip, order};
 use crate::k8s::{Api, ApiError, Discovery, back_off};
 use crate::object::ObjectRef;
@@ -77,15 +77,15 @@ impl Writer<'_> {
                 }
                 let task = &mut tasks[index];
                 task.result = None;
-                match self.persist(task, false).await {
+                match self.retry(task, false).await {
                     Ok(()) if task.step.action == Action::Remove => leaving.push(index),
                     result => task.result = Some(result),
                 }
             }
             let waits = tasks.iter_mut().enumerate().filter(|(index, _)| leaving.contains(index));
-            let deadline = Instant::now() + PATIENCE;
+            let deadline = Instant::now() + MAX_WAIT;
             for (_, task) in waits {
-                task.result = Some(self.persist_until(task, true, deadline).await);
+                task.result = Some(self.retry_until(task, true, deadline).await);
             }
             let made_room = |task: &Task<'_>| task.step.action == Action::Remove;
             if !tasks.iter().any(|task| made_room(task) && task.result == Some(Ok(()))) {
@@ -94,12 +94,12 @@ impl Writer<'_> {
         }
     }
 
-    async fn persist(&self, task: &mut Task<'_>, wait: bool) -> Result<(), (Reason, String)> {
-        self.persist_until(task, wait, Instant::now() + PATIENCE).await
+    async fn retry(&self, task: &mut Task<'_>, wait: bool) -> Result<(), (Reason, String)> {
+        self.retry_until(task, wait, Instant::now() + MAX_WAIT).await
     }
 
     /// With `wait`, a removal is done only once its object is gone.
-    async fn persist_until(
+    async fn retry_until(
         &self,
         task: &mut Task<'_>,
         wait: bool,
@@ -109,22 +109,22 @@ impl Writer<'_> {
         loop {
             match self.attempt(task).await {
                 Ok(()) => return Ok(()),
-                Err(Trouble::Waiting(_)) if task.step.action == Action::Remove && !wait => {
+                Err(StepError::Waiting(_)) if task.step.action == Action::Remove && !wait => {
                     return Ok(());
                 }
-                Err(Trouble::Waiting(_)) if Instant::now() < deadline => {
+                Err(StepError::Waiting(_)) if Instant::now() < deadline => {
                     sleep(Duration::from_millis(100)).await;
                 }
-                Err(Trouble::Waiting(message)) => return Err((Reason::Failed, message)),
-                Err(Trouble::Moved) => {
+                Err(StepError::Waiting(message)) => return Err((Reason::Failed, message)),
+                Err(StepError::Moved) => {
                     let message = "it has changed since the plan was made".to_owned();
                     return Err((Reason::ChangedSince, message));
                 }
-                Err(Trouble::Api(error)) if may_pass(&error) && failures < MAX_RETRIES => {
+                Err(StepError::Api(error)) if is_transient(&error) && failures < MAX_RETRIES => {
                     back_off(failures).await;
                     failures += 1;
                 }
-                Err(Trouble::Api(error)) => return Err((Reason::Failed, without_values(&error))),
+                Err(StepError::Api(error)) => return Err((Reason::Failed, without_values(&error))),
             }
         }
     }
@@ -139,7 +139,7 @@ fn user_of<'a>(step: &Step, tasks: &[Task<'a>]) -> Option<&'a ObjectRef> {
     Some(&user.id)
 }
 
-fn may_pass(error: &ApiError) -> bool {
+fn is_transient(error: &ApiError) -> bool {
     matches!(
         error,
         ApiError::Unreachable { .. } | ApiError::Refused { code: 409 | 429 | 500.., .. }

@@ -1,4 +1,4 @@
-//! Reads what a plan is made from: the ledger, the before-images and the live objects.
+//! Reads what a plan is made from: the ledger, the snapshots and the live objects.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -11,8 +11,8 @@ use tokio::time::Instant;
 use super::case::Case;
 use super::plan::make;
 use super::raw::Raw;
-use super::scope::{Aim, Scope, may_have_written};
-use super::trail::Trail;
+use super::scope::{DeployTarget, Scope, may_have_written};
+use super::timeline::Timeline;
 use super::{Options, Plan, RollbackError, revisions};
 use crate::api::{Deploy, Runner, Seq, Stack};
 use crate::drift::check::settled_ledger;
@@ -45,7 +45,7 @@ pub async fn plan<E: std::error::Error + Send + Sync + 'static>(
     Box::pin(gather((api, api), &storage, pieces, stack, deploy, options)).await
 }
 
-/// The server's plan. It reads the ledger and the images as itself, and objects as `account`.
+/// The server's plan. It reads the ledger and the snapshots as itself, and objects as `account`.
 pub async fn plan_as(
     server: &Api,
     account: &Api,
@@ -69,8 +69,11 @@ pub async fn plan_as(
     }
     let release = end.and_then(|run| run.runner.as_ref()?.release.clone());
     let seen = end.map(|run| run.tools.to_vec()).unwrap_or_default();
-    let options =
-        Options { aim: release.map_or(Aim::Unknown, Aim::Release), seen, include: Vec::new() };
+    let options = Options {
+        target: release.map_or(DeployTarget::Unknown, DeployTarget::Release),
+        seen,
+        include: Vec::new(),
+    };
     gather((account, server), &storage, pieces, stack, deploy, &options).await
 }
 
@@ -99,45 +102,46 @@ async fn gather(
     if !is_whole(&written, &state, deploy) {
         return Err(RollbackError::EntriesGone { stack: name, deploy });
     }
-    let trails = Trail::all(&written, deploy);
-    let needs_images = trails.iter().any(|trail| !trail.is_new());
-    let pieces = if needs_images { pieces.await? } else { Pieces::new() };
-    if needs_images && pieces.is_empty() {
-        return Err(RollbackError::ImagesGone { stack: name, deploy });
+    let timelines = Timeline::all(&written, deploy);
+    let needs_snapshots = timelines.iter().any(|timeline| !timeline.is_new());
+    let pieces = if needs_snapshots { pieces.await? } else { Pieces::new() };
+    if needs_snapshots && pieces.is_empty() {
+        return Err(RollbackError::SnapshotsGone { stack: name, deploy });
     }
 
     let catalog = Discovery::new(api.clone()).catalog(Duration::ZERO).await;
     let catalog = catalog.map_err(|source| unreadable("which kinds are served", source))?;
-    let reads: Vec<_> = trails.iter().map(|t| read(api, &catalog, t.first.object)).collect();
+    let reads: Vec<_> = timelines.iter().map(|t| read(api, &catalog, t.first.object)).collect();
     let lives: Vec<_> = stream::iter(reads).buffered(AT_ONCE).try_collect().await?;
-    let mut lives: HashMap<_, _> = trails.iter().map(|t| t.first.object.key()).zip(lives).collect();
+    let mut lives: HashMap<_, _> =
+        timelines.iter().map(|t| t.first.object.key()).zip(lives).collect();
 
     // The gate records a write before it lands. So the ledger as it is now has every write that
     // the objects just read can hold, and a later one fails a step's precondition.
     let (history, runs) = read_ledger(storage, deploy).await?;
     let mut cases = Vec::new();
-    for trail in Trail::all(&history, deploy) {
-        let first = trail.first;
+    for timeline in Timeline::all(&history, deploy) {
+        let first = timeline.first;
         let Some(live) = lives.remove(&first.object.key()) else { continue };
         let id = SnapshotId { stack: &name, deploy, uid: &first.object.uid, base: first.base() };
-        let image = id.unpack(&pieces).and_then(|json| Raw::parse(json).ok());
+        let snapshot = id.unpack(&pieces).and_then(|json| Raw::parse(json).ok());
         let owned = live.as_ref().map(|live| &live.object.id.uid);
         let owned = owned.and_then(|uid| state.ownership(uid, ResourceVersion(u64::MAX)));
         let (is_owned, is_contested) = (owned.is_some(), owned.is_some_and(|it| it.ambiguous));
-        cases.push(Case { trail, image, live, is_owned, is_contested });
+        cases.push(Case { timeline, snapshot, live, is_owned, is_contested });
     }
-    let scope = Scope::of(stack, deploy, opener(&runs), &options.aim, (&state, &cases))?;
+    let scope = Scope::of(stack, deploy, opener(&runs), &options.target, (&state, &cases))?;
     if let (Scope::Release(release), Some(runner)) = (&scope, opener(&runs)) {
         let since = runs.iter().rev().take_while(|run| run.event != RunEvent::Opened);
         let ended = since.last().map_or(Timestamp::MAX, |run| run.time);
-        let rival = match tools::release_store().revisions(auditor, release).await {
-            Ok(all) => revisions::rival(&all, runner, ended, &options.seen),
+        let concurrent_writer = match tools::release_store().revisions(auditor, release).await {
+            Ok(all) => revisions::concurrent_writer(&all, runner, ended, &options.seen),
             // A person need not have the right to list them.
             Err(error) if error.is(StatusCode::FORBIDDEN) => None,
             Err(source) => return Err(unreadable("the release's revisions", source)),
         };
-        if let Some(why) = rival {
-            return Err(RollbackError::Rival {
+        if let Some(why) = concurrent_writer {
+            return Err(RollbackError::ConcurrentWriter {
                 stack: name,
                 deploy,
                 release: (*release).to_owned(),

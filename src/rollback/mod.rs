@@ -1,9 +1,9 @@
-//! Undoes one deploy in the cluster. The tool's state is then repaired forward, by others.
+//! Undoes one deploy in the cluster. `drift::repair` then brings the tool's state up to date.
 //!
-//! `trail` reads from the ledger what happened to each name. `scope` says whose it was.
-//! `plan` holds that against the
-//! before-image and the live object, and `order` sorts the steps. `undo` and `rebirth` say what a
-//! step writes. All those are pure; `gather` reads, and `execute` has `write` take each step.
+//! `timeline` reads from the ledger what happened to each object name, and `scope` decides which of
+//! those writes were the deploy's own. `plan` compares that with the snapshot and the live object,
+//! and `order` sorts the steps. `undo` and `recreate` work out what a step writes. None of those do
+//! I/O: `gather` reads their inputs, and `execute` takes each step through `write`.
 //!
 //! A plan is made from how things stand, never from a record of progress. So a rollback that was
 //! interrupted is simply planned again, and the plan of a finished one is empty.
@@ -14,17 +14,17 @@ mod gather;
 mod order;
 mod plan;
 mod raw;
-mod rebirth;
+mod recreate;
 mod report;
 mod revisions;
 mod scope;
-mod trail;
+mod timeline;
 mod undo;
 mod write;
 
 pub use self::gather::{plan, plan_as};
 pub use self::report::{Action, Outcome, Plan, Reason, Skip};
-pub use self::scope::{Aim, Names, may_have_written};
+pub use self::scope::{DeployTarget, StateObjects, may_have_written};
 use crate::api::Deploy;
 use crate::k8s::ApiError;
 use crate::ledger::{LedgerError, ToolProcess};
@@ -46,7 +46,7 @@ pub enum Hazard {
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     pub include: Vec<Hazard>,
-    pub aim: Aim,
+    pub target: DeployTarget,
     /// The processes of the deploy's tool, where they are known.
     pub seen: Vec<ToolProcess>,
 }
@@ -67,7 +67,7 @@ pub enum RollbackError {
          they are kept for the last {KEPT_DEPLOYS} deploys that were made with `rollback` set, \
          and for a limited time if their objects are all gone. Deploy the earlier source instead"
     )]
-    ImagesGone { stack: String, deploy: Deploy },
+    SnapshotsGone { stack: String, deploy: Deploy },
     #[error(
         "the ledger of stack {stack} no longer has every entry from deploy {deploy} on, so what \
          has changed since cannot be told. Deploy the earlier source instead"
@@ -89,7 +89,7 @@ pub enum RollbackError {
          it: {why}. To undo the deploy all the same: driftgate rollback --stack {stack} --deploy \
          {deploy} --everything"
     )]
-    Rival { stack: String, deploy: Deploy, release: String, why: String },
+    ConcurrentWriter { stack: String, deploy: Deploy, release: String, why: String },
     #[error("failed to read the ledger: {0}")]
     Ledger(#[from] LedgerError),
     #[error("failed to get the before-images: {0}")]

@@ -8,9 +8,9 @@ use super::case::Case;
 use super::raw::Raw;
 use super::report::Step;
 use super::scope::Scope;
-use super::trail::{Mark, Trail};
+use super::timeline::{LandedWrite, Timeline};
 use super::undo::Undo;
-use super::{Action, Options, Plan, Reason, Skip, order, rebirth};
+use super::{Action, Options, Plan, Reason, Skip, order, recreate};
 use crate::api::{Deploy, Operation, Stack, Via};
 use crate::ledger::History;
 use crate::object::{self, Change, Glob, Key, Object, Redactor};
@@ -32,12 +32,12 @@ pub fn make(
     let mut plan =
         Plan { stack: stack.name.clone(), deploy, release, steps, skipped, unchanged: 0 };
     for case in cases {
-        let first = case.trail.first;
+        let first = case.timeline.first;
         let object = case.live.as_ref().map_or(first.object, |live| &live.object.id).clone();
-        let doubt = scope.doubt(&case);
-        let was_deleted = case.trail.was_deleted() && doubt.is_none();
-        if let Some(image) = case.image.as_ref().filter(|_| was_deleted) {
-            plan.skipped.extend(lost_with(&image.object, first, history));
+        let reason_to_skip = scope.reason_to_skip(&case);
+        let was_deleted = case.timeline.was_deleted() && reason_to_skip.is_none();
+        if let Some(snapshot) = case.snapshot.as_ref().filter(|_| was_deleted) {
+            plan.skipped.extend(lost_with(&snapshot.object, first, history));
         }
         let decided = decide(&stack, &case).and_then(|step| {
             match step.as_ref().and_then(|step| order::hazard(step.action, &object)) {
@@ -48,10 +48,10 @@ pub fn make(
             }
         });
         // What needs no step, or is spared whoever wrote it, leaves nothing in doubt.
-        let decided = match (doubt, decided) {
+        let decided = match (reason_to_skip, decided) {
             (Some((Reason::Unattributed, _)), idle @ Err((Reason::Spared, _)))
             | (_, idle @ Ok(None)) => idle,
-            (doubt, decided) => doubt.map_or(decided, Err),
+            (reason_to_skip, decided) => reason_to_skip.map_or(decided, Err),
         };
         match decided {
             Ok(Some(step)) => plan.steps.push(step),
@@ -78,8 +78,8 @@ pub fn make(
         });
         let user = users.next().map(|(user, reason)| (&user.id, *reason));
         let user = user.or_else(|| {
-            let mark = later.iter().find(|mark| came_to_need(mark, found))?;
-            Some((mark.object, Reason::ChangedSince))
+            let write = later.iter().find(|write| came_to_need(write, found))?;
+            Some((write.object, Reason::ChangedSince))
         });
         let Some((user, reason)) = user else { return true };
         plan.skipped.push(Skip {
@@ -98,38 +98,39 @@ fn is_config(id: &object::ObjectRef) -> bool {
 
 /// `None` if the name is as it was before the deploy.
 fn decide(stack: &Arc<Stack>, case: &Case<'_>) -> Result<Option<Step>, Refusal> {
-    let Case { trail, image, live: found, is_owned, .. } = case;
+    let Case { timeline, snapshot, live: found, is_owned, .. } = case;
     let live = found.as_ref().map(|live| &live.object);
-    if trail.is_new() && live.is_none() {
+    if timeline.is_new() && live.is_none() {
         return Ok(None);
     }
     leave_to_others(stack, case)?;
-    leave_alone(trail, live, *is_owned)?;
+    leave_alone(timeline, live, *is_owned)?;
     let step = |action, undo| Step {
-        object: live.map_or(trail.first.object, |live| &live.id).clone(),
+        object: live.map_or(timeline.first.object, |live| &live.id).clone(),
         action,
         changes: Vec::new(),
         remark: None,
         found: found.clone(),
         tool: tools::managers(stack)
             .cloned()
-            .chain(trail.writers().into_iter().map(Glob::new))
+            .chain(timeline.writers().into_iter().map(Glob::new))
             .collect(),
         undo,
     };
-    if trail.is_new() {
+    if timeline.is_new() {
         return Ok(Some(step(Action::Remove, None)));
     }
 
-    let image = image.clone().ok_or((Reason::NoImage, "it has no before-image".to_owned()))?;
-    let undo = Undo::new(stack, trail, image, live);
+    let snapshot =
+        snapshot.clone().ok_or((Reason::NoImage, "it has no before-image".to_owned()))?;
+    let undo = Undo::new(stack, timeline, snapshot, live);
     let Some((found, live)) = found.as_ref().zip(live).filter(|(_, live)| !live.deleting) else {
-        let remark = rebirth::volume(&undo.image.object).map(|volume| {
+        let remark = recreate::volume(&undo.snapshot.object).map(|volume| {
             format!("it comes back empty, unless PersistentVolume {volume} was retained")
         });
         return Ok(Some(Step { remark, ..step(Action::Restore, Some(undo)) }));
     };
-    let version = &undo.image.object.id.api_version;
+    let version = &undo.snapshot.object.id.api_version;
     if live.id.api_version != *version {
         let message = format!("its before-image is of {version}, which is no longer served");
         return Err((Reason::NoImage, message));
@@ -137,9 +138,9 @@ fn decide(stack: &Arc<Stack>, case: &Case<'_>) -> Result<Option<Step>, Refusal> 
 
     // A tool replaces what it cannot update, or so that Pods start afresh. Both hold on the way back.
     let was_replaced =
-        trail.was_deleted() && live.id.uid != undo.image.object.id.uid && !undo.is_written;
-    let content = if was_replaced { rebirth::content(&undo) } else { undo.content(live) };
-    let changes = shown(stack, live, &Object { content, ..undo.image.object.clone() });
+        timeline.was_deleted() && live.id.uid != undo.snapshot.object.id.uid && !undo.is_written;
+    let content = if was_replaced { recreate::content(&undo) } else { undo.content(live) };
+    let changes = shown(stack, live, &Object { content, ..undo.snapshot.object.clone() });
     let is_frozen = is_config(&live.id)
         && live.content["immutable"] == true
         && changes.iter().any(|c| !object::FieldPath::of(&["metadata"]).covers(&c.path));
@@ -155,11 +156,12 @@ fn decide(stack: &Arc<Stack>, case: &Case<'_>) -> Result<Option<Step>, Refusal> 
 
 /// Refuses what another stack holds, or may.
 fn leave_to_others(stack: &Stack, case: &Case<'_>) -> Result<(), Refusal> {
-    if case.is_contested || case.trail.is_ambiguous() {
+    if case.is_contested || case.timeline.is_ambiguous() {
         return Err((Reason::NotOwned, "another stack has an equal claim to it".to_owned()));
     }
     // An object that the deploy only patched had its owner's stamp before, too.
-    let [now, then] = [&case.live, &case.image].map(|it| it.as_ref()?.object.stamp.stack.as_ref());
+    let [now, then] =
+        [&case.live, &case.snapshot].map(|it| it.as_ref()?.object.stamp.stack.as_ref());
     match now.filter(|name| **name != stack.name && now != then) {
         Some(name) => Err((Reason::NotOwned, format!("stack {name} holds it"))),
         None => Ok(()),
@@ -167,45 +169,49 @@ fn leave_to_others(stack: &Stack, case: &Case<'_>) -> Result<(), Refusal> {
 }
 
 /// Refuses whatever is no longer as the deploy left it, or no longer this stack's to write.
-fn leave_alone(trail: &Trail<'_>, live: Option<&Object>, is_owned: bool) -> Result<(), Refusal> {
+fn leave_alone(
+    timeline: &Timeline<'_>,
+    live: Option<&Object>,
+    is_owned: bool,
+) -> Result<(), Refusal> {
     let changed = |message: String| Err((Reason::ChangedSince, message));
-    if let Some(mark) = trail.overtaken() {
-        let verb = if mark.operation == Operation::Delete { "deleted" } else { "changed" };
-        return changed(format!("it was {verb} since, {}", mark.author()));
+    if let Some(write) = timeline.later_foreign_write() {
+        let verb = if write.operation == Operation::Delete { "deleted" } else { "changed" };
+        return changed(format!("it was {verb} since, {}", write.author()));
     }
     let Some(live) = live.filter(|live| !live.deleting) else {
-        let is_foreign = live.is_some_and(|live| !trail.leads_to(&live.id.uid));
-        if is_foreign || !(trail.is_new() || trail.ends_deleted()) {
+        let is_foreign = live.is_some_and(|live| !timeline.leads_to(&live.id.uid));
+        if is_foreign || !(timeline.is_new() || timeline.ends_deleted()) {
             return changed("it was deleted since".to_owned());
         }
         return Ok(());
     };
-    if !trail.leads_to(&live.id.uid) {
+    if !timeline.leads_to(&live.id.uid) {
         return changed("another object has taken its name".to_owned());
     }
     // An object that the tool only patched is let go with the patch, which the deploy may have removed.
-    let writers = trail.writers();
+    let writers = timeline.writers();
     let is_written =
-        trail.is_new() || !live.held_by(|entry| writers.contains(&entry.name)).is_empty();
-    if !is_owned && is_written && !trail.is_undone(&live.id.uid) {
+        timeline.is_new() || !live.held_by(|entry| writers.contains(&entry.name)).is_empty();
+    if !is_owned && is_written && !timeline.is_undone(&live.id.uid) {
         return Err((Reason::NotOwned, "the stack has let it go".to_owned()));
     }
     Ok(())
 }
 
 /// The owned objects that went with a Namespace or CRD. No webhook saw them go.
-fn lost_with(container: &Object, deleted: Mark<'_>, history: &History) -> Vec<Skip> {
+fn lost_with(container: &Object, deleted: LandedWrite<'_>, history: &History) -> Vec<Skip> {
     if !container.id.is_namespace() && !container.id.is_crd() {
         return Vec::new();
     }
-    let lost = Mark::all(history).filter(|mark| {
-        (mark.entry.via, mark.operation) == (Via::Observed, Operation::Delete)
-            && mark.entry.seq > deleted.entry.seq
-            && container.holds(mark.object)
+    let lost = LandedWrite::all(history).filter(|write| {
+        (write.entry.via, write.operation) == (Via::Observed, Operation::Delete)
+            && write.entry.seq > deleted.entry.seq
+            && container.holds(write.object)
     });
     let message = format!("it went with {}, and so has no before-image", container.id);
-    let skip = |mark: Mark<'_>| Skip {
-        object: mark.object.clone(),
+    let skip = |write: LandedWrite<'_>| Skip {
+        object: write.object.clone(),
         reason: Reason::NoImage,
         message: message.clone(),
     };
@@ -213,26 +219,26 @@ fn lost_with(container: &Object, deleted: Mark<'_>, history: &History) -> Vec<Sk
 }
 
 /// The creates and updates after the deploy's first, that were neither its own nor rolled back.
-fn later_changes(history: &History, deploy: Deploy) -> Vec<Mark<'_>> {
-    let mut later: Vec<Mark<'_>> = Vec::new();
-    for mark in Mark::all(history).skip_while(|mark| !mark.is(Via::Deploy, deploy)) {
-        if mark.entry.via == Via::Rollback || mark.operation == Operation::Delete {
-            later.retain(|earlier| earlier.object.uid != mark.object.uid);
-        } else if mark.entry.via != Via::Allowed && !mark.is(Via::Deploy, deploy) {
-            later.push(mark);
+fn later_changes(history: &History, deploy: Deploy) -> Vec<LandedWrite<'_>> {
+    let mut later: Vec<LandedWrite<'_>> = Vec::new();
+    for write in LandedWrite::all(history).skip_while(|write| !write.is(Via::Deploy, deploy)) {
+        if write.entry.via == Via::Rollback || write.operation == Operation::Delete {
+            later.retain(|earlier| earlier.object.uid != write.object.uid);
+        } else if write.entry.via != Via::Allowed && !write.is(Via::Deploy, deploy) {
+            later.push(write);
         }
     }
     later
 }
 
 /// Whether an entry shows its object coming to need `needed`.
-fn came_to_need(mark: &Mark<'_>, needed: &Object) -> bool {
-    mark.entry.changes.iter().any(|Change { path, after, .. }| {
+fn came_to_need(write: &LandedWrite<'_>, needed: &Object) -> bool {
+    write.entry.changes.iter().any(|Change { path, after, .. }| {
         let field = match path.0.last() {
             Some(object::Step::Field(name)) => name.as_str(),
             _ => "",
         };
-        order::needs(mark.object, &json!({field: after}), needed)
+        order::needs(write.object, &json!({field: after}), needed)
     })
 }
 

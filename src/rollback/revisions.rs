@@ -14,7 +14,7 @@ const SLACK: SignedDuration = SignedDuration::from_secs(2);
 
 /// Why the release's changes during the run may be someone else's. `revisions` are oldest first,
 /// `ended` is when the run did, and `seen` are its tool's processes where those are known.
-pub fn rival(
+pub fn concurrent_writer(
     revisions: &[RevisionSummary],
     runner: &Runner,
     ended: Timestamp,
@@ -87,7 +87,7 @@ mod tests {
             working: None,
             ended: Some(crate::ledger::ToolEnd::Orderly),
         };
-        rival(&summaries(&secrets), &runner, at(50), &[tool]).is_none()
+        concurrent_writer(&summaries(&secrets), &runner, at(50), &[tool]).is_none()
     }
 
     #[test]

@@ -14,18 +14,18 @@ use crate::tools::state::{ToolState, release_address};
 
 /// What the caller knows of the deploy's command, beyond what its run recorded.
 #[derive(Clone, Debug, Default)]
-pub enum Aim {
+pub enum DeployTarget {
     #[default]
     Unknown,
     Release(String),
-    State(Names),
+    State(StateObjects),
     /// A person has asked for all the writes, whoever's they were.
     Everything,
 }
 
 /// The objects and Helm releases that one state holds, held, or is about to create.
 #[derive(Clone, Debug, Default)]
-pub struct Names {
+pub struct StateObjects {
     /// By name, or by the prefix of a generated one if the flag is set.
     objects: Vec<(ObjectRef, bool)>,
     releases: HashSet<String>,
@@ -35,7 +35,7 @@ pub struct Names {
     pub has_creates: bool,
 }
 
-impl Names {
+impl StateObjects {
     pub fn add(&mut self, state: &ToolState) {
         for recorded in &state.resources {
             let id = recorded.id.clone();
@@ -80,7 +80,7 @@ impl Names {
 pub enum Scope<'a> {
     Everything,
     Release(&'a str),
-    State(&'a Names),
+    State(&'a StateObjects),
 }
 
 impl<'a> Scope<'a> {
@@ -89,17 +89,19 @@ impl<'a> Scope<'a> {
         stack: &Stack,
         deploy: Deploy,
         runner: Option<&'a Runner>,
-        aim: &'a Aim,
+        target: &'a DeployTarget,
         (ledger, cases): (&LedgerView, &[Case<'_>]),
     ) -> Result<Self, RollbackError> {
         let is_shared = runner.is_some_and(|runner| {
             runner.shared || may_have_siblings(stack) || has_releases(stack, ledger, cases)
         });
-        Ok(match (aim, runner.and_then(|runner| runner.release.as_deref())) {
-            (Aim::Everything, _) => Self::Everything,
+        Ok(match (target, runner.and_then(|runner| runner.release.as_deref())) {
+            (DeployTarget::Everything, _) => Self::Everything,
             (_, Some(release)) => Self::Release(release),
-            (Aim::Release(release), None) => Self::Release(release),
-            (Aim::State(names), None) if is_shared || names.has_creates => Self::State(names),
+            (DeployTarget::Release(release), None) => Self::Release(release),
+            (DeployTarget::State(names), None) if is_shared || names.has_creates => {
+                Self::State(names)
+            }
             _ if is_shared => {
                 return Err(RollbackError::Shared { stack: stack.name.clone(), deploy });
             }
@@ -108,11 +110,11 @@ impl<'a> Scope<'a> {
     }
 
     /// Why the name is left alone, unless it is known to be the deploy's own.
-    pub fn doubt(&self, case: &Case<'_>) -> Option<(Reason, String)> {
-        let copies = || [&case.live, &case.image].into_iter().flatten().map(|raw| &raw.object);
+    pub fn reason_to_skip(&self, case: &Case<'_>) -> Option<(Reason, String)> {
+        let copies = || [&case.live, &case.snapshot].into_iter().flatten().map(|raw| &raw.object);
         // Whoever holds it now comes first.
         let mark = copies().find_map(|object| tools::release_tool().mark(object));
-        let (id, is_new) = (case.trail.first.object, case.trail.is_new());
+        let (id, is_new) = (case.timeline.first.object, case.timeline.is_new());
         let is_hook = |object: &Object| tools::release_tool().is_part_of_a_release(object);
         let (reason, message) = match (self, mark.as_deref()) {
             (Self::Everything, _) => return None,
@@ -149,7 +151,7 @@ fn may_have_siblings(stack: &Stack) -> bool {
 
 /// Whether it is a Helm stack of more than one release.
 fn has_releases(stack: &Stack, ledger: &LedgerView, cases: &[Case<'_>]) -> bool {
-    let copies = cases.iter().flat_map(|case| [&case.live, &case.image]).flatten();
+    let copies = cases.iter().flat_map(|case| [&case.live, &case.snapshot]).flatten();
     let mut marks: HashSet<_> =
         copies.filter_map(|raw| tools::release_tool().mark(&raw.object)).collect();
     marks.extend(ledger.owned().filter_map(|(_, ownership)| ownership.mark.clone()));

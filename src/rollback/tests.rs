@@ -5,7 +5,7 @@ use super::execute::without_values;
 use super::plan::make;
 use super::raw::Raw;
 use super::scope::Scope;
-use super::trail::Trail;
+use super::timeline::Timeline;
 use super::{Hazard, Options, Plan};
 use crate::api::{Deploy, Seq, Stack};
 use crate::k8s::ApiError;
@@ -58,16 +58,16 @@ fn history(kinds: &[&str], story: &str, truncated: bool) -> History {
 /// The plan for deploy 2, where each name has had the same history.
 fn plan(
     history: &History,
-    image: &Value,
+    snapshot: &Value,
     live: Option<(&str, &Value)>,
     include: &[Hazard],
 ) -> Plan {
-    let cases = Trail::all(history, Deploy(2)).into_iter().map(|trail| {
-        let first = trail.first.object;
+    let cases = Timeline::all(history, Deploy(2)).into_iter().map(|timeline| {
+        let first = timeline.first.object;
         let live =
             live.map(|(uid, body)| raw(&ObjectRef { uid: uid.into(), ..first.clone() }, body));
-        let image = (!trail.is_new() && !image.is_null()).then(|| raw(first, image));
-        Case { trail, image, live, is_owned: true, is_contested: false }
+        let snapshot = (!timeline.is_new() && !snapshot.is_null()).then(|| raw(first, snapshot));
+        Case { timeline, snapshot, live, is_owned: true, is_contested: false }
     });
     let (stack, options) = (
         Stack::example("shop", &json!({})),
@@ -192,20 +192,20 @@ fn only_what_the_deploy_did_is_undone_and_no_secret_is_shown() {
     let (web, proxy) = (r#"k:{"name":"web"}"#, r#"k:{"name":"proxy"}"#);
     let env = |value| json!([{"name": "TOKEN", "value": value}]);
     let helm = json!({web: {"f:image": {}, "f:env": {}}});
-    let image =
+    let snapshot =
         spec(json!([{"name": "web", "image": "1", "env": env("a")}]), helm.clone(), json!({}));
     let containers = json!([{"name": "web", "image": "2", "env": env("b")}, {"name": "proxy"}]);
     let live = spec(containers, helm, json!({proxy: {"f:name": {}}}));
 
     let story = |truncated| history(&["Pod"], "update a deploy:2", truncated);
-    let undone = plan(&story(true), &image, Some(("a", &live)), &[]);
+    let undone = plan(&story(true), &snapshot, Some(("a", &live)), &[]);
     let wanted = json!([
         {"path": "spec.containers[name=web].env[name=TOKEN].value", "before": "(redacted)", "after": "(redacted)"},
         {"path": "spec.containers[name=web].image", "before": "2", "after": "1"},
     ]);
     assert_eq!(json!(undone.steps[0].changes), wanted);
     // An entry that lists all its changes, and none of these.
-    let untouched = plan(&story(false), &image, Some(("a", &live)), &[]);
+    let untouched = plan(&story(false), &snapshot, Some(("a", &live)), &[]);
     assert!(untouched.steps.iter().all(|step| step.changes.is_empty()));
 }
 

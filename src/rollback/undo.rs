@@ -1,23 +1,23 @@
 //! What an object is to be once a deploy is undone: its content, and who manages which field.
 //!
-//! One way serves every tool. An update under the tool's field manager writes the before-image,
+//! One way serves every tool. An update under the tool's field manager writes the snapshot,
 //! with what is others' to change taken from the live object. The API server credits that to an
 //! `Update` entry, with which the tool's next apply would conflict. So a second write, of
-//! `managedFields` alone, puts the tool's entries back as the image has them.
+//! `managedFields` alone, puts the tool's entries back as the snapshot has them.
 
 use std::sync::Arc;
 
 use serde_json::Value;
 
 use super::raw::Raw;
-use super::trail::Trail;
+use super::timeline::Timeline;
 use crate::api::Stack;
 use crate::object::{Change, FieldPath, FieldSet, Manager, Object, Redactor, Step};
 use crate::tools;
 
 pub struct Undo {
     stack: Arc<Stack>,
-    pub image: Raw,
+    pub snapshot: Raw,
     /// An earlier rollback wrote the content, and may have been interrupted before the managers.
     pub is_written: bool,
     writers: Vec<String>,
@@ -27,28 +27,34 @@ pub struct Undo {
 }
 
 impl Undo {
-    pub fn new(stack: &Arc<Stack>, trail: &Trail<'_>, image: Raw, live: Option<&Object>) -> Self {
+    pub fn new(
+        stack: &Arc<Stack>,
+        timeline: &Timeline<'_>,
+        snapshot: Raw,
+        live: Option<&Object>,
+    ) -> Self {
         // Two diffs may name a list's items differently, so a path ends where it enters one.
         let to_list = |FieldPath(steps)| {
             FieldPath(steps.into_iter().take_while(|s| matches!(s, Step::Field(_))).collect())
         };
         Self {
             stack: stack.clone(),
-            image,
-            is_written: live.is_some_and(|live| trail.is_undone(&live.id.uid)),
-            writers: trail.writers(),
-            changed: trail.changed().map(|paths| paths.into_iter().map(to_list).collect()),
-            recorded: trail.changes(),
-            allowed: trail.allowed(),
+            snapshot,
+            is_written: live.is_some_and(|live| timeline.is_undone(&live.id.uid)),
+            writers: timeline.writers(),
+            changed: timeline.changed().map(|paths| paths.into_iter().map(to_list).collect()),
+            recorded: timeline.changes(),
+            allowed: timeline.allowed(),
         }
     }
 
     /// The field manager to write as.
     pub fn manager(&self) -> String {
-        let image = &self.image.object;
-        let listed = image.managed.iter().filter(|entry| self.is_tool(&entry.name));
+        let snapshot = &self.snapshot.object;
+        let listed = snapshot.managed.iter().filter(|entry| self.is_tool(&entry.name));
         let listed = listed.max_by_key(|entry| &entry.time).map(|entry| entry.name.as_str());
-        let written = self.writers.iter().rfind(|name| tools::writes_as(&self.stack, name, image));
+        let written =
+            self.writers.iter().rfind(|name| tools::writes_as(&self.stack, name, snapshot));
         let usual = tools::managers(&self.stack).next().map(|name| name.as_str().replace('*', ""));
         let name = written.map(String::as_str).or(listed).map(str::to_owned).or(usual);
         name.filter(|name| !name.is_empty()).unwrap_or_else(|| "driftgate".to_owned())
@@ -58,7 +64,7 @@ impl Undo {
         tools::is_tool(&self.stack, manager)
             || self.writers.iter().any(|name| name == manager)
             || (tools::managers(&self.stack).next().is_some()
-                && tools::writes_as(&self.stack, manager, &self.image.object))
+                && tools::writes_as(&self.stack, manager, &self.snapshot.object))
     }
 
     /// The fields of `object` that the tool holds.
@@ -69,13 +75,13 @@ impl Undo {
         fields
     }
 
-    /// The image's content, with what the deploy did not do to `live` carried over.
+    /// The snapshot's content, with what the deploy did not do to `live` carried over.
     pub fn content(&self, live: &Object) -> Value {
         if self.is_written {
             return live.content.clone();
         }
-        let image = &self.image.object;
-        let (then, now) = (self.declared(image), self.declared(live));
+        let snapshot = &self.snapshot.object;
+        let (then, now) = (self.declared(snapshot), self.declared(live));
         let foreign = live.held_by(|entry| !self.is_tool(&entry.name));
         let lifecycle = ["finalizers", "ownerReferences"].map(|f| FieldPath::of(&["metadata", f]));
         let stays = |Change { path, after, .. }: &Change| {
@@ -93,8 +99,8 @@ impl Undo {
                     || self.allowed.iter().any(|allowed| allowed.covers(path))
                     || (!then.overlaps(path) && lifecycle.iter().any(|list| list.covers(path))))
         };
-        let mut content = image.content.clone();
-        for change in live.changes_from(image).into_iter().filter(stays) {
+        let mut content = snapshot.content.clone();
+        for change in live.changes_from(snapshot).into_iter().filter(stays) {
             change.path.graft(&mut content, &live.content);
         }
         content
@@ -106,8 +112,8 @@ impl Undo {
             entry["subresource"] != "status"
                 && entry["manager"].as_str().is_some_and(|name| self.is_tool(name))
         };
-        // A value that is not the image's is not its managers' either.
-        let mut differences = live.object.changes_from(&self.image.object);
+        // A value that is not the snapshot's is not its managers' either.
+        let mut differences = live.object.changes_from(&self.snapshot.object);
         differences.retain(|change| !change.is_reordering());
         let still_true = |entry: &Value| {
             let mut entry = entry.clone();
@@ -119,7 +125,7 @@ impl Undo {
         };
         let (own, others): (Vec<_>, Vec<_>) = live.managers().iter().partition(is_own);
         let mut wanted: Vec<_> =
-            self.image.managers().iter().filter(is_own).filter_map(still_true).collect();
+            self.snapshot.managers().iter().filter(is_own).filter_map(still_true).collect();
         let is_there = |entry: &Value| {
             own.iter().any(|o| is_same_entry(o, entry) && o["fieldsV1"] == entry["fieldsV1"])
         };
@@ -128,7 +134,7 @@ impl Undo {
         }
 
         // What the deploy took from others, or what was created again for them, is theirs again.
-        let lost = self.image.managers().iter().filter(|entry| {
+        let lost = self.snapshot.managers().iter().filter(|entry| {
             !is_own(entry)
                 && entry["subresource"] != "status"
                 && !others.iter().any(|other| is_same_entry(other, entry))

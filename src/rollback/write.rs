@@ -3,21 +3,22 @@
 use std::time::Duration;
 
 use http::StatusCode;
-use serde_json::{Value, json};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{DeleteOptions, Preconditions};
+use serde_json::Value;
 
 use super::gather::{collection, holder};
 use super::raw::Raw;
 use super::report::Step;
 use super::undo::{Undo, only_others_moved};
-use super::{Action, Reason, rebirth};
+use super::{Action, Reason, recreate};
 use crate::k8s::{Api, ApiError, Collection, Discovery, Resource};
 use crate::object::{ObjectRef, Uid};
 
 /// For an object to go, or for a kind to be served. A Pod has 30 s to stop, as a rule.
-pub const PATIENCE: Duration = Duration::from_secs(90);
+pub const MAX_WAIT: Duration = Duration::from_secs(90);
 const VOLUME: Resource = Resource::fixed("v1", "PersistentVolume", "persistentvolumes", false);
 
-pub enum Trouble {
+pub enum StepError {
     /// The object is no longer as the plan found it.
     Moved,
     /// It will pass by itself.
@@ -25,7 +26,7 @@ pub enum Trouble {
     Api(ApiError),
 }
 
-impl From<ApiError> for Trouble {
+impl From<ApiError> for StepError {
     fn from(error: ApiError) -> Self {
         Self::Api(error)
     }
@@ -46,17 +47,17 @@ pub struct Writer<'a> {
 }
 
 impl Writer<'_> {
-    pub async fn attempt(&self, task: &mut Task<'_>) -> Result<(), Trouble> {
+    pub async fn attempt(&self, task: &mut Task<'_>) -> Result<(), StepError> {
         let step = task.step;
-        let id = step.undo.as_ref().map_or(&step.object, |undo| &undo.image.object.id);
-        let mut catalog = self.discovery.catalog(PATIENCE).await?;
+        let id = step.undo.as_ref().map_or(&step.object, |undo| &undo.snapshot.object.id);
+        let mut catalog = self.discovery.catalog(MAX_WAIT).await?;
         if collection(&catalog, id).is_none() {
             catalog = self.discovery.catalog(Duration::from_millis(250)).await?;
         }
         let live = holder(self.api, &catalog, id).await?;
         let (Some(place), true) = (collection(&catalog, id), live.is_some() || step.undo.is_some())
         else {
-            let unserved = Trouble::Waiting("the cluster does not serve its kind".to_owned());
+            let unserved = StepError::Waiting("the cluster does not serve its kind".to_owned());
             return if step.undo.is_some() { Err(unserved) } else { Ok(()) };
         };
 
@@ -69,7 +70,7 @@ impl Writer<'_> {
             (None, Some(undo)) if step.action != Action::Revert => {
                 self.create(undo, &place).await?
             }
-            (None, _) => return Err(Trouble::Moved),
+            (None, _) => return Err(StepError::Moved),
         };
         task.written = Some(live.object.id.uid.clone());
         if let Some((undo, managers)) =
@@ -87,12 +88,12 @@ impl Writer<'_> {
         undo: &Undo,
         place: &Collection,
         live: Raw,
-    ) -> Result<Raw, Trouble> {
+    ) -> Result<Raw, StepError> {
         let content = undo.content(&live.object);
         let is_done = content == live.object.content;
         let may_be_own = task.has_sent && is_done && live.object.id.uid == task.step.object.uid;
         if live.object.deleting || !(may_be_own || is_as_found(task.step, &live)) {
-            return Err(Trouble::Moved);
+            return Err(StepError::Moved);
         }
         if is_done {
             return Ok(live);
@@ -102,24 +103,24 @@ impl Writer<'_> {
         self.find_owners(&mut body, Some(&live), &live.object.id).await?;
         let path = as_tool(undo, &place.path_of(&live.object.id.name));
         let mut written = self.api.replace(&path, &body).await;
-        if is_invalid(&written) && rebirth::give_up_allocations(undo, &mut body) {
+        if is_invalid(&written) && recreate::drop_allocations(undo, &mut body) {
             written = self.api.replace(&path, &body).await;
         }
         Ok(Raw::parse(written?)?)
     }
 
-    async fn create(&self, undo: &Undo, place: &Collection) -> Result<Raw, Trouble> {
-        let image = &undo.image;
-        let mut body = image.created(rebirth::content(undo));
-        self.find_owners(&mut body, None, &image.object.id).await?;
-        if let Some(volume) = rebirth::volume(&image.object)
+    async fn create(&self, undo: &Undo, place: &Collection) -> Result<Raw, StepError> {
+        let snapshot = &undo.snapshot;
+        let mut body = snapshot.created(recreate::content(undo));
+        self.find_owners(&mut body, None, &snapshot.object.id).await?;
+        if let Some(volume) = recreate::volume(&snapshot.object)
             && self.is_retained(volume).await?
         {
             body["spec"]["volumeName"] = volume.into();
         }
         let path = as_tool(undo, &place.path());
         let mut written = self.api.create(&path, &body).await;
-        if is_invalid(&written) && rebirth::give_up_allocations(undo, &mut body) {
+        if is_invalid(&written) && recreate::drop_allocations(undo, &mut body) {
             written = self.api.create(&path, &body).await;
         }
         Ok(Raw::parse(written?)?)
@@ -131,24 +132,29 @@ impl Writer<'_> {
         step: &Step,
         place: &Collection,
         live: &Raw,
-    ) -> Result<Trouble, Trouble> {
+    ) -> Result<StepError, StepError> {
         let object = &live.object;
         let is_same = step.found.as_ref().is_some_and(|found| found.object.id.uid == object.id.uid);
         if !is_same || !(object.deleting || is_as_found(step, live)) {
-            return Err(Trouble::Moved);
+            return Err(StepError::Moved);
         }
         if !object.deleting {
-            let options = json!({
-                "preconditions": {"uid": object.id.uid, "resourceVersion": object.version},
+            let (uid, version) = (object.id.uid.as_str().to_owned(), String::from(object.version));
+            let options = DeleteOptions {
+                preconditions: Some(Preconditions {
+                    uid: Some(uid),
+                    resource_version: Some(version),
+                }),
                 // A Job's Pods would be left behind otherwise.
-                "propagationPolicy": "Background",
-            });
+                propagation_policy: Some("Background".to_owned()),
+                ..DeleteOptions::default()
+            };
             self.api.delete_with(&place.path_of(&object.id.name), &options).await?;
         }
         let finalizers = &object.content["metadata"]["finalizers"];
         let holds =
             if finalizers.is_null() { String::new() } else { format!(", held by {finalizers}") };
-        Ok(Trouble::Waiting(format!("it is still being deleted{holds}")))
+        Ok(StepError::Waiting(format!("it is still being deleted{holds}")))
     }
 
     /// Points each owner reference that `live` lacks at the present holder of the owner's name, or

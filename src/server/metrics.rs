@@ -79,7 +79,7 @@ impl Metrics {
             gauge.set(saturated(value));
             registry.register(name, help, gauge);
         }
-        let durations = self.gate.tally.durations.clone();
+        let durations = self.gate.decisions.durations.clone();
         registry.register(
             "review_duration_seconds",
             "How long this replica took to answer",
@@ -116,7 +116,7 @@ impl Metrics {
 
         let reviews = Family::<Labels, Counter>::default();
         for stack in stack_cache.guarded.keys() {
-            for ((phase, decision), count) in self.gate.tally.of(stack) {
+            for ((phase, decision), count) in self.gate.decisions.of(stack) {
                 let more = vec![("phase", phase.to_string()), ("decision", decision.to_owned())];
                 reviews.get_or_create(&[labels(stack), more].concat()).inc_by(count);
             }

@@ -154,7 +154,7 @@ async fn start_gate(
     }
     let (api, quiet_spell) = (api.clone(), config.quiet_spell);
     let discovery = Arc::new(Discovery::new(api.clone()));
-    let tally = <_>::default();
+    let decisions = <_>::default();
     let gate = Gate {
         api,
         discovery,
@@ -164,7 +164,7 @@ async fn start_gate(
         registered,
         quiet_spell,
         budget,
-        tally,
+        decisions,
         refusals,
     };
     Ok((Arc::new(gate), ledgers))

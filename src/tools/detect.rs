@@ -107,17 +107,9 @@ pub(super) fn one_of(words: impl Iterator<Item = String>) -> String {
 impl ToolState {
     /// Refuses a state that is plainly another stack's.
     pub fn check(&self, stack: &Stack) -> Result<(), StateError> {
-        let refuse = |text| {
-            Err(StateError::Unusable(format!(
-                "it is not the state of stack {}: {text}",
-                stack.name
-            )))
-        };
         if stack.spec.tool != self.tool && stack.spec.tool != ToolName::Custom {
             let [own, wanted] = [self.tool, stack.spec.tool].map(|tool| named(tool).title());
-            return refuse(format!(
-                "it is a state of {own}, and the stack is deployed by {wanted}"
-            ));
+            return Err(StateError::OtherTool { stack: stack.name.clone(), own, wanted });
         }
         let (own, wanted) = (&self.identity, stack.spec.state.clone().unwrap_or_default());
         // Pulumi writes a stack as `ORGANIZATION/PROJECT/STACK` in some places, and `STACK` in others.
@@ -131,9 +123,8 @@ impl ToolState {
             if let Some((own, wanted)) =
                 own.as_ref().zip(wanted).filter(|(own, wanted)| last(own) != last(wanted))
             {
-                return refuse(format!(
-                    "its {field} is {own:?}, and spec.state.{field} is {wanted:?}"
-                ));
+                let (stack, own) = (stack.name.clone(), own.clone());
+                return Err(StateError::OtherStack { stack, field, own, wanted });
             }
         }
         Ok(())
@@ -142,7 +133,6 @@ impl ToolState {
 
 /// The error for a state that has other output around it. That is not quoted: it may be secret.
 fn stray_text(text: &str) -> Option<StateError> {
-    const REMEDY: &str = "take that out, and keep standard error out of the state: no `2>&1`";
     let line = |at: usize| text[..at].matches('\n').count() + 1;
     let starts = std::iter::once(0).chain(text.match_indices("\n{").map(|(at, _)| at + 1));
     let (start, end) = starts.take(MAX_STRAY_OBJECTS).find_map(|start| {
@@ -152,16 +142,11 @@ fn stray_text(text: &str) -> Option<StateError> {
         let is_state = keys.signatures().any(|(_, it)| matches!(it, Signature::State { .. }));
         is_state.then(|| (start, start + values.byte_offset()))
     })?;
-    let problem = if text[..start].trim().is_empty() {
-        let stray = line(text.len() - text[end..].trim_start().len());
-        format!("other text, such as a warning or a second state, follows its JSON at line {stray}")
+    Some(if text[..start].trim().is_empty() {
+        StateError::TextAfter { line: line(text.len() - text[end..].trim_start().len()) }
     } else {
-        let start = line(start);
-        format!(
-            "other text, such as a warning, comes before its JSON, which starts at line {start}"
-        )
-    };
-    Some(StateError::Unusable(format!("{problem}; {REMEDY}")))
+        StateError::TextBefore { line: line(start) }
+    })
 }
 
 #[cfg(test)]

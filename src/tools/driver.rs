@@ -69,9 +69,10 @@ pub enum DriverError {
     /// The run was cancelled or has lost its Lease, so nothing more is started.
     #[error("the run was interrupted")]
     Interrupted,
-    /// A whole sentence, which says what to do instead.
-    #[error("{0}")]
-    Unable(String),
+    /// The driver cannot safely go on, for a reason of its tool's own. A repair stops at this, and the
+    /// run reports the state as it is.
+    #[error(transparent)]
+    Blocked(Box<dyn std::error::Error + Send + Sync>),
 }
 
 /// Runs a tool's auxiliary commands, each to its end.
@@ -153,7 +154,7 @@ pub struct Repair<'a> {
     pub earlier: Option<&'a StateExport>,
 }
 
-/// One tool, aimed at the stack and directory that the user's command names.
+/// One tool, set up for the stack and directory that the user's command names.
 pub trait Driver {
     /// The state's text. `None` if there is none yet, or if it is read from the cluster.
     fn state(&self, _shell: &dyn Shell) -> Result<Option<Vec<u8>>, DriverError> {
@@ -182,7 +183,7 @@ pub trait Driver {
         Ok(current.text.clone().into_bytes())
     }
 
-    /// What a process with this command line does to the state that the driver is aimed at, in a
+    /// What a process with this command line does to the state that the driver works on, in a
     /// few words that hold no secret. `None` if it is not the tool, or takes no lock on that state.
     fn operation(&self, _command: &Command) -> Option<String> {
         None
@@ -221,7 +222,7 @@ pub trait Driver {
     }
 
     /// Whether [`Self::repair`] may have something to do though nothing lags.
-    fn is_untidy(&self, _current: &StateExport, _earlier: Option<&StateExport>) -> bool {
+    fn needs_cleanup(&self, _current: &StateExport, _earlier: Option<&StateExport>) -> bool {
         false
     }
 

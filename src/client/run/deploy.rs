@@ -18,7 +18,7 @@ use crate::drift::check::CheckInput;
 use crate::drift::repair::{Locks, RepairError, RepairMode, StateRepairer};
 use crate::k8s::Api;
 use crate::ledger::{DeadRun, ToolProcess};
-use crate::rollback::{self, Aim, RollbackError};
+use crate::rollback::{self, DeployTarget, RollbackError};
 use crate::tools;
 use crate::tools::driver::{Command, DriverError, ReleaseCommand, StateExport};
 
@@ -146,10 +146,10 @@ impl Deployment<'_> {
 
         self.say(&format!("Deploy {deploy} of stack {} begins.", self.host.stack.name));
         let (driver, is_wrapper) = (repairer.tool.driver.as_deref(), repairer.tool.is_wrapper);
-        let ending = self.host.supervisor.attend(&marked, is_wrapper, driver).await;
+        let ending = self.host.supervisor.run_attached(&marked, is_wrapper, driver).await;
         let ending = *self.ending.insert(ending.map_err(not_started(command))?);
         let own = self.as_dead();
-        self.host.supervisor.interrupts.start_afresh();
+        self.host.supervisor.interrupts.reset();
         if ending.succeeded() {
             return until(&self.host.supervisor.interrupts.stop(), self.conclude()).await;
         }
@@ -299,14 +299,16 @@ impl Deployment<'_> {
             ));
             return Ok(None);
         }
-        let aim =
-            input.map_or(Aim::Unknown, |it| target::find(&self.repairer, it, deploy, earlier));
+        let target = input
+            .map_or(DeployTarget::Unknown, |it| target::find(&self.repairer, it, deploy, earlier));
         self.repairer.host.ensure_uninterrupted()?;
         self.run_lock.roll_back().await?;
-        let options = rollback::Options { aim, seen: seen.to_vec(), include: Vec::new() };
+        let options = rollback::Options { target, seen: seen.to_vec(), include: Vec::new() };
         let plan = Box::pin(super::rollback::plan(api, stack, deploy, &options));
         let plan = match plan.await {
-            Err(error @ (RollbackError::Shared { .. } | RollbackError::Rival { .. })) => {
+            Err(
+                error @ (RollbackError::Shared { .. } | RollbackError::ConcurrentWriter { .. }),
+            ) => {
                 self.say(&format!("Nothing is rolled back: {error}."));
                 return Ok(None);
             }

@@ -14,10 +14,17 @@ use crate::api::{Action, Stack};
 use crate::client::requests;
 use crate::drift::check::StateChecker;
 use crate::drift::repair::{Host, Reporter, StateRepairer, SubmitError};
-use crate::k8s::{Api, Resource};
+use crate::k8s::{Api, ApiError, Resource};
 use crate::object::ObjectRef;
 use crate::tools::ToolCommand;
 use crate::tools::driver::{Command, DriverError, Output, Shell};
+
+#[derive(Debug, thiserror::Error)]
+#[error("failed to update {secret}: {source}")]
+struct PatchError {
+    secret: ObjectRef,
+    source: ApiError,
+}
 
 pub struct RunHost<'a> {
     pub api: &'a Api,
@@ -83,7 +90,8 @@ impl Shell for RunHost<'_> {
         patch: &dyn Fn(&Value) -> Option<Value>,
     ) -> Result<(), DriverError> {
         let path = Resource::SECRET.within(secret.namespace.as_deref()).path_of(&secret.name);
-        let failed = |error| DriverError::Unable(format!("failed to update {secret}: {error}"));
+        let failed =
+            |source| DriverError::Blocked(PatchError { secret: secret.clone(), source }.into());
         let stored = self.wait(self.api.get(&path))?.map_err(failed)?;
         let Some(patch) = stored.as_ref().and_then(patch) else { return Ok(()) };
         self.wait(self.api.merge(&path, &patch))?.map(drop).map_err(failed)

@@ -14,7 +14,7 @@ use crate::api::{Deploy, Runner, Stack};
 use crate::client::requests::{self, Patience, Purpose, RunLock};
 use crate::drift::repair::Reporter;
 use crate::k8s::Api;
-use crate::rollback::{self, Aim, Hazard, Outcome, Plan, RollbackError};
+use crate::rollback::{self, DeployTarget, Hazard, Outcome, Plan, RollbackError};
 use crate::tools::driver::{Command, StateExport};
 use crate::tools::{self, ToolCommand};
 
@@ -77,13 +77,13 @@ impl<'a> Rollback<'a> {
             None => None,
         };
         let release = repair.as_ref().and_then(|(tool, _)| tool.release());
-        let aim = if request.everything {
-            Aim::Everything
+        let target = if request.everything {
+            DeployTarget::Everything
         } else {
-            release.map_or(Aim::Unknown, Aim::Release)
+            release.map_or(DeployTarget::Unknown, DeployTarget::Release)
         };
         let mut options =
-            rollback::Options { include: request.include.to_vec(), aim, seen: Vec::new() };
+            rollback::Options { include: request.include.to_vec(), target, seen: Vec::new() };
 
         let (mut planned, mut interrupts) = (plan(api, stack, *deploy, &options).await, None);
         if let (Err(RollbackError::Shared { .. }), Some((_, earlier)), Some(command)) =
@@ -94,7 +94,7 @@ impl<'a> Rollback<'a> {
             let supervisor = Supervisor::for_reading(listen()?, request.lease);
             let host = RunHost { api, stack, tool, supervisor };
             let repairer = host.repairer(state, &*reporter);
-            options.aim =
+            options.target =
                 target::find(&repairer, repairer.read().await?, *deploy, earlier.as_ref());
             interrupts = Some(host.supervisor.interrupts);
             planned = plan(api, stack, *deploy, &options).await;

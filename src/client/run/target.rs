@@ -3,7 +3,7 @@
 use crate::api::Deploy;
 use crate::drift::check::{CheckError, CheckInput};
 use crate::drift::repair::StateRepairer;
-use crate::rollback::{Aim, Names};
+use crate::rollback::{DeployTarget, StateObjects};
 use crate::tools::driver::StateExport;
 
 /// What the command of `deploy` addresses. `earlier` is the state from before that deploy.
@@ -12,11 +12,11 @@ pub fn find(
     CheckInput { ledger, state }: CheckInput,
     deploy: Deploy,
     earlier: Option<&StateExport>,
-) -> Aim {
+) -> DeployTarget {
     let Some(mut current) = state.filter(|it| !it.state.is_releases()) else {
-        return repairer.tool.release().map_or(Aim::Unknown, Aim::Release);
+        return repairer.tool.release().map_or(DeployTarget::Unknown, DeployTarget::Release);
     };
-    let mut names = Names::default();
+    let mut names = StateObjects::default();
     for export in earlier.into_iter().chain([&current]) {
         names.add(&export.state);
     }
@@ -27,7 +27,7 @@ pub fn find(
         names.has_creates = driver.name_orphans(repairer.host, &mut current, None).is_ok();
         names.add(&current.state);
     }
-    Aim::State(names)
+    DeployTarget::State(names)
 }
 
 /// Whether the stack owns objects that `current` lacks, which another state may then hold.
@@ -38,7 +38,7 @@ pub async fn has_siblings(
     if current.state.is_releases() {
         return Ok(false);
     }
-    let mut names = Names::default();
+    let mut names = StateObjects::default();
     names.add(&current.state);
     Ok(names.lack_any_of(&repairer.checker.ledger().await?, None))
 }

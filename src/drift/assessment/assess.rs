@@ -8,7 +8,7 @@ use super::compare::Comparison;
 use super::evidence::is;
 use super::result::{Assessment, Subject, field};
 use super::{
-    Evidence, Foreign, Live, Notice, NoticeKind, Presence, Trust, absence, conflict, hooks,
+    Evidence, Live, Notice, NoticeKind, Presence, ProviderError, Trust, absence, conflict, hooks,
     orphans, providers, stale, unacknowledged,
 };
 use crate::api::{Extent, Operation};
@@ -22,10 +22,10 @@ pub fn assess(
     state: Option<&ToolState>,
     live: &Live,
     trust: Trust<'_>,
-) -> Result<Assessment, Foreign> {
+) -> Result<Assessment, ProviderError> {
     let mut assessment = Assessment::default();
     match state {
-        Some(state) => assessment.hold_against(evidence, state, live, trust)?,
+        Some(state) => assessment.compare_state(evidence, state, live, trust)?,
         None => unacknowledged::find(evidence, &mut assessment),
     }
     assessment.notices.extend(stale::notices(evidence, live));
@@ -34,13 +34,13 @@ pub fn assess(
 }
 
 impl Assessment {
-    fn hold_against(
+    fn compare_state(
         &mut self,
         evidence: &Evidence<'_>,
         state: &ToolState,
         live: &Live,
         trust: Trust<'_>,
-    ) -> Result<(), Foreign> {
+    ) -> Result<(), ProviderError> {
         let confirmed = providers::confirm(evidence, state, live, trust)?;
         let (mut subjects, mut elsewhere) = (Vec::new(), BTreeMap::<_, usize>::new());
         let mut patchers = HashMap::<_, Vec<_>>::new();

@@ -67,7 +67,7 @@ impl<'a> Comparison<'a> {
     /// The declared fields that someone else has set by right, and the fields that a hook may have set.
     pub fn tolerated(&self) -> (Vec<Change>, Vec<&FieldPath>) {
         let is_set = |change: &&Change| {
-            change.path.find(&self.recorded.declared).is_some() && self.is_excused(&change.path)
+            change.path.find(&self.recorded.declared).is_some() && self.is_exempt(&change.path)
         };
         let paths = self.changes.iter().map(|change| &change.path);
         let doubtful = paths.filter(|path| {
@@ -88,7 +88,7 @@ impl<'a> Comparison<'a> {
         let mut unseen = net_changes(&missed);
         unseen.retain(|unseen| {
             is_hidden(&unseen.path)
-                && !self.is_excused(&unseen.path)
+                && !self.is_exempt(&unseen.path)
                 && !changes.iter().any(|change| change.path.meets(&unseen.path))
                 && (recorded.role != Role::Patch || self.is_declared(&unseen.path))
         });
@@ -108,7 +108,7 @@ impl<'a> Comparison<'a> {
         } else {
             entries.iter().all(|entry| self.evidence.is_by_tool(entry))
         };
-        let mut shown = self.conceal(&view.content, &changes, unseen);
+        let mut shown = self.redacted(&view.content, &changes, unseen);
         if is_replaced {
             let [before, after] = [&recorded.id, &live.id].map(|id| Some(id.uid.as_str().into()));
             shown.insert(0, Change { path: FieldPath::of(&["metadata", "uid"]), before, after });
@@ -120,7 +120,7 @@ impl<'a> Comparison<'a> {
     /// Whether one difference is lag, rather than a default or someone else's business.
     fn counts(&self, change: &Change) -> bool {
         let (recorded, path) = (self.recorded, &change.path);
-        if self.is_excused(path) {
+        if self.is_exempt(path) {
             return false;
         }
         if recorded.role == Role::Patch {
@@ -181,7 +181,7 @@ impl<'a> Comparison<'a> {
     }
 
     /// Whether the field is ignored, autoscaled, or someone else's by right.
-    pub fn is_excused(&self, path: &FieldPath) -> bool {
+    pub fn is_exempt(&self, path: &FieldPath) -> bool {
         let is_allowed = self.latest(path).map_or_else(
             // Retention may have taken the entry.
             || {
@@ -261,7 +261,7 @@ impl<'a> Comparison<'a> {
     }
 
     /// `changes` and `unseen` as they may be shown. `held` is the state's content.
-    fn conceal(&self, held: &Value, changes: &[Change], unseen: Vec<Change>) -> Vec<Change> {
+    fn redacted(&self, held: &Value, changes: &[Change], unseen: Vec<Change>) -> Vec<Change> {
         let redactor = Redactor { key: &Key::blank(), paths: &self.evidence.stack.redact };
         let held = Object { content: held.clone(), ..self.live.clone() };
         let (before, after) = (redactor.content(&held), redactor.content(self.live));

@@ -47,7 +47,7 @@ pub(super) fn find(
                 .is_some_and(|value| !value.is_null() && *value != json!([]))
                 && !wanted.iter().any(|path| path.covers(leaf))
                 && !comparison.holders(leaf).any(|holder| comparison.is_tool(holder))
-                && !comparison.is_excused(leaf)
+                && !comparison.is_exempt(leaf)
         });
         let declared: Vec<_> = declared.collect();
         wanted.extend(declared);

@@ -28,7 +28,7 @@ impl<'a> Evidence<'a> {
     }
 
     /// Whether anything but a deploy may have changed an object since the last acknowledgement.
-    pub fn is_disturbed(&self) -> bool {
+    pub fn has_outside_changes(&self) -> bool {
         let mut entries = self.by_name.values().flatten();
         self.ledger.is_in_doubt()
             || entries.any(|entry| self.is_unacknowledged(entry) && entry.via != Via::Deploy)

@@ -22,7 +22,7 @@ pub use self::assess::assess;
 pub use self::conflict::Conflict;
 pub use self::evidence::Evidence;
 pub use self::live::{Live, Presence};
-pub use self::providers::{Foreign, Trust};
+pub use self::providers::{ProviderError, Trust};
 pub use self::report::{Cause, Finding, Notice, NoticeKind};
 pub use self::result::Assessment;
 pub use self::stale::workloads_to_check;

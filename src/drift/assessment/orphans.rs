@@ -173,7 +173,7 @@ fn find_unnamed(
             assessment.found(lag, None, Vec::new(), &[entry]);
         } else if !state.is_releases() || is_of_the_state {
             if is_new(evidence, id) && !state.is_releases() && needs_plan == is_beside {
-                assessment.strays.extend(live.value(id));
+                assessment.unclaimed.extend(live.value(id));
             }
             let message = "is guarded, but is not in the state; it may be another stack's, or have \
                 been kept on delete";

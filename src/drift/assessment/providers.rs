@@ -19,7 +19,7 @@ pub enum Trust<'a> {
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum Foreign {
+pub enum ProviderError {
     #[error("the state has no provider {name}; it has: {known}")]
     UnknownProvider { name: String, known: String },
     #[error(
@@ -37,7 +37,7 @@ pub(super) fn confirm<'a>(
     state: &'a ToolState,
     live: &Live,
     trust: Trust<'_>,
-) -> Result<BTreeSet<&'a Provider>, Foreign> {
+) -> Result<BTreeSet<&'a Provider>, ProviderError> {
     let mut providers = BTreeMap::<_, Vec<_>>::new();
     for recorded in &state.resources {
         providers.entry(&recorded.provider).or_default().push(recorded);
@@ -56,7 +56,7 @@ pub(super) fn confirm<'a>(
         .iter()
         .find(|name| !is_young && !providers.keys().any(|provider| is_named(provider, name)))
     {
-        return Err(Foreign::UnknownProvider { name: name.clone(), known: known() });
+        return Err(ProviderError::UnknownProvider { name: name.clone(), known: known() });
     }
 
     let has_uid = |recorded: &&Recorded| !recorded.id.uid.as_str().is_empty();
@@ -97,7 +97,7 @@ pub(super) fn confirm<'a>(
     if held.is_empty() {
         return Ok(confirmed);
     }
-    let other_stack = |why| Err(Foreign::OtherStack { stack: stack.name.clone(), why });
+    let other_stack = |why| Err(ProviderError::OtherStack { stack: stack.name.clone(), why });
     let is_release = |recorded: &Recorded| matches!(recorded.role, Role::Release { .. });
     // An earlier deploy may have been killed before it got as far as the stack's scope.
     let has_begun = ledger.summary.run.as_ref().is_some_and(|run| !run.is_checking());
@@ -108,7 +108,7 @@ pub(super) fn confirm<'a>(
         return other_stack("none of its objects is in the stack's scope");
     }
     if confirmed.is_empty() {
-        return Err(Foreign::OtherCluster { stack: stack.name.clone(), known: known() });
+        return Err(ProviderError::OtherCluster { stack: stack.name.clone(), known: known() });
     }
     let is_anothers = |recorded: &&Recorded| {
         let stamped = live.object(&recorded.id).and_then(|object| object.stamp.stack);

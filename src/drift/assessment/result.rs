@@ -30,7 +30,7 @@ pub struct Assessment {
     /// The break-glass fixes that nobody has acknowledged, and that are no lag.
     pub fixes: Vec<Finding>,
     /// The objects, whole, that a tool of this kind has lately created, and that no state names.
-    pub strays: Vec<Value>,
+    pub unclaimed: Vec<Value>,
     /// What becomes [`Recorded::tolerated`], by the resource's index.
     pub tolerated: HashMap<usize, Lag>,
 }

@@ -12,7 +12,7 @@ use http::StatusCode;
 use tokio::time::{Instant, sleep};
 
 pub use self::releases::state_of_releases;
-use super::assessment::{self, Assessment, Evidence, Foreign, Live, Trust};
+use super::assessment::{self, Assessment, Evidence, Live, ProviderError, Trust};
 use crate::api::{Ownership, Stack, short_username};
 use crate::k8s::{Api, ApiError, Discovery};
 use crate::ledger::{ConfigMaps, History, Journal, LedgerError, LedgerView, OpenRun};
@@ -34,7 +34,7 @@ pub enum CheckError {
     #[error(transparent)]
     Release(#[from] ReleaseError),
     #[error(transparent)]
-    Foreign(#[from] Foreign),
+    ProviderError(#[from] ProviderError),
 
     #[error("nothing was acknowledged: the state holds {0}, which is being deleted")]
     Terminating(Box<ObjectRef>),
@@ -207,12 +207,12 @@ impl<'a> StateChecker<'a> {
         let embedded: Vec<_> = state.resources.iter().filter(|it| it.is_release()).collect();
         let mut namespaces: HashSet<_> =
             embedded.iter().map(|it| it.id.namespace.as_deref().unwrap_or("default")).collect();
-        let is_disturbed = evidence.is_disturbed();
+        let has_outside_changes = evidence.has_outside_changes();
         if !state.is_releases() && state.tool().plan_reader().is_some() {
             // An install that got no further than its hooks has left nothing but its Secret.
             let literal = self.stack.namespaces.iter().filter(|glob| glob.is_literal());
             namespaces.extend(literal.map(Glob::as_str));
-        } else if state.is_releases() && is_disturbed {
+        } else if state.is_releases() && has_outside_changes {
             namespaces.extend(
                 state.resources.iter().filter_map(|it| Some(it.address.split_once('/')?.0)),
             );
@@ -225,7 +225,7 @@ impl<'a> StateChecker<'a> {
         for Recorded { id, .. } in embedded {
             let namespace = id.namespace.as_deref().unwrap_or("default");
             let latest = live.releases.get(namespace).and_then(|it| it.get(&id.name));
-            if !latest.is_some_and(|it| is_disturbed || it.status != "deployed") {
+            if !latest.is_some_and(|it| has_outside_changes || it.status != "deployed") {
                 continue;
             }
             let address = release_address(id);

@@ -98,12 +98,12 @@ impl StateRepairer<'_> {
     pub(super) async fn assess_with_claims(&self, input: CheckInput) -> Result<Check, RepairError> {
         let mut check = self.assess(input).await?;
         let parts = self.tool.driver.as_ref().zip(check.state.as_mut());
-        let strays = &check.assessment.strays;
-        let Some((driver, export)) = parts.filter(|_| !strays.is_empty()) else {
+        let unclaimed = &check.assessment.unclaimed;
+        let Some((driver, export)) = parts.filter(|_| !unclaimed.is_empty()) else {
             return Ok(check);
         };
         let count = export.state.resources.len();
-        driver.claim(self.host, export, strays)?;
+        driver.claim(self.host, export, unclaimed)?;
         if export.state.resources.len() == count {
             return Ok(check);
         }

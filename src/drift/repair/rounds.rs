@@ -52,7 +52,7 @@ impl StateRepairer<'_> {
                 }
                 Ok(false) => break,
                 Err(
-                    why @ (RepairError::Stopped(_) | RepairError::Driver(DriverError::Unable(_))),
+                    why @ (RepairError::Stopped(_) | RepairError::Driver(DriverError::Blocked(_))),
                 ) => {
                     self.reporter.say(&format!("The repair stopped: {why}"));
                     return self.assess_with_claims(self.read().await?).await;
@@ -120,9 +120,10 @@ impl StateRepairer<'_> {
         assessment.conflicts.retain(|conflict| !spared.contains(&conflict.object.key()));
 
         let parts = self.tool.driver.as_ref().zip(state.as_ref());
-        let is_untidy = parts.is_some_and(|(driver, current)| driver.is_untidy(current, earlier));
+        let needs_cleanup =
+            parts.is_some_and(|(driver, current)| driver.needs_cleanup(current, earlier));
         let had_unlocked = self.has_unlocked.take();
-        let is_wanted = had_unlocked || !lags.is_empty() || is_untidy;
+        let is_wanted = had_unlocked || !lags.is_empty() || needs_cleanup;
         let parts = parts.filter(|_| is_wanted);
         let has_work = !lags.is_empty() || !assessment.conflicts.is_empty();
         let is_several =

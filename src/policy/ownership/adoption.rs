@@ -5,30 +5,44 @@ use crate::api::{Declared, Extent, Ownership};
 use crate::object::{FieldSet, Manager, Object, printable};
 use crate::tools;
 
-/// What `own` has in an object of its scope once it is adopted, or why it cannot be.
+#[derive(Debug, thiserror::Error)]
+pub enum AdoptionError {
+    #[error("it is a tool's own record, which is never owned")]
+    Bookkeeping,
+    #[error("it is being deleted")]
+    Terminating,
+    #[error("the tool marked it as {}'s, not {wanted}'s", printable(mark))]
+    OtherMark { mark: String, wanted: String },
+    #[error("stack {stack} owns it; release it there first")]
+    OwnedElsewhere { stack: String },
+    #[error("the tool holds no field of it")]
+    NoFields,
+}
+
+/// The ownership that the stack `own` gets by adopting an object in its scope.
 pub fn adopt(
     own: Candidate<'_>,
     rivals: &[Candidate<'_>],
     object: &Object,
     extent: Extent,
-) -> Result<Ownership, String> {
+) -> Result<Ownership, AdoptionError> {
     let (stack, uid) = (own.stack, &object.id.uid);
     if tools::is_bookkeeping(object) {
-        return Err("it is a tool's own record, which is never owned".to_owned());
+        return Err(AdoptionError::Bookkeeping);
     }
     if object.deleting {
-        return Err("it is being deleted".to_owned());
+        return Err(AdoptionError::Terminating);
     }
     let mark = tools::of(stack).mark(object);
     if let Some((mark, name)) = mark.as_deref().zip(stack.mark())
         && !tools::mark_names(mark, name)
     {
-        return Err(format!("the tool marked it as {}'s, not {name}'s", printable(mark)));
+        return Err(AdoptionError::OtherMark { mark: mark.to_owned(), wanted: name.to_owned() });
     }
     // One stack's deployer may settle a doubt, but not take what is plainly another's. Not even
     // a part: field managers name the tool, so it would take in the other stack's fields too.
     if let Some(rival) = rivals.iter().find(|rival| rival.state.is_certain_of(uid)) {
-        return Err(format!("stack {} owns it; release it there first", rival.stack.name));
+        return Err(AdoptionError::OwnedElsewhere { stack: rival.stack.name.clone() });
     }
 
     let held = own.state.ownership(uid, object.version);
@@ -39,7 +53,7 @@ pub fn adopt(
     let ownership =
         Ownership { extent, declared, mark, release, ambiguous: false, presumed: false };
     if ownership.is_spent() {
-        return Err("the tool holds no field of it".to_owned());
+        return Err(AdoptionError::NoFields);
     }
     Ok(ownership)
 }

@@ -45,9 +45,9 @@ impl<'a> Evaluation<'a> {
         let grant = live_grant(stack, state, &attempt.identity, now);
         let ownership = ownership::attribute(own, rivals, stored, Some(attempt))
             .or_else(|| grant.and_then(|_| ownership::recreated(own, rivals, attempt)));
-        let is_beside_the_run = is_beside_the_run(state, attempt);
+        let is_outside_the_run = is_outside_the_run(state, attempt);
         let context = AccessContext {
-            run: state.summary.run.as_ref().filter(|_| !is_beside_the_run).map(OpenRun::via),
+            run: state.summary.run.as_ref().filter(|_| !is_outside_the_run).map(OpenRun::via),
             has_grant: grant.is_some(),
             is_contested: !rivals.is_empty(),
             is_charts_account: ownership
@@ -74,14 +74,14 @@ impl<'a> Evaluation<'a> {
         let settled = state.known(&stored.id.uid).and_then(|known| known.tracking.ownership());
         let recorded =
             [settled.cloned(), state.ownership(&stored.id.uid, ResourceVersion(u64::MAX)).cloned()];
-        let current = (!is_beside_the_run).then(|| state.deploy_at(now, quiet_spell));
+        let current = (!is_outside_the_run).then(|| state.deploy_at(now, quiet_spell));
         let deploys = (state.summary.deploy, current);
         let reason = grant.map(|grant| grant.reason.clone());
         Self { stack, attempt, verdict, ownership, recorded, deploys, reason, now }
     }
 
     /// Whether a grant or a run that another replica has just recorded would change the verdict.
-    pub fn may_await_leave(&self) -> bool {
+    pub fn depends_on_grant_or_run(&self) -> bool {
         let (Verdict::Refuse(violation) | Verdict::Tolerate(violation)) = &self.verdict else {
             return false;
         };
@@ -93,7 +93,8 @@ impl<'a> Evaluation<'a> {
 
     /// Whether the write can be refused before its final object is known.
     pub fn is_refused_for_good(&self) -> bool {
-        let is_lost = |ownership| policy::is_beyond_saving(self.stack, ownership, self.attempt);
+        let is_lost =
+            |ownership| policy::is_refused_regardless(self.stack, ownership, self.attempt);
         matches!(self.verdict, Verdict::Refuse(_)) && self.ownership.as_ref().is_some_and(is_lost)
     }
 
@@ -214,7 +215,7 @@ pub fn live_grant<'a>(
 
 /// Whether a run is open and the write is plainly no part of it: it is to another Helm release's
 /// object, or it is someone else's emergency rollback.
-fn is_beside_the_run(state: &LedgerView, attempt: &Attempt) -> bool {
+fn is_outside_the_run(state: &LedgerView, attempt: &Attempt) -> bool {
     let Some(run) = &state.summary.run else { return false };
     // A hook's label is only a convention, so it counts if it names a release that is known.
     let release_of = |object| {

@@ -1,5 +1,5 @@
 //! Answers one review. An ordinary write costs one batched ledger write and no other API call.
-//! With `rollback`, a deploy's first change to an object also stores its before-image.
+//! With `rollback`, a deploy's first change to an object also stores its snapshot.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,11 +10,11 @@ use tokio::sync::{mpsc, watch};
 use tokio::time::timeout;
 use tracing::{info, warn};
 
+use super::decisions::DecisionCounts;
 use super::evaluation::{Evaluation, live_grant, takes_contents};
 use super::matching::{self, Matching};
 use super::review::{Answer, Review};
 use super::snapshot::{self, Source};
-use super::tally::Tally;
 use super::{releases, scale};
 use crate::api::{DryRuns, Identity, Mode, Operation, Stack};
 use crate::k8s::{Api, Discovery, Named, Resource};
@@ -43,7 +43,7 @@ pub struct Gate {
     /// A deployer's change after this long with none starts a new deploy.
     pub quiet_spell: Duration,
     pub budget: Arc<Budget>,
-    pub tally: Tally,
+    pub decisions: DecisionCounts,
     /// A refusal that finds it full is only logged.
     pub refusals: mpsc::Sender<Refused>,
 }
@@ -160,7 +160,7 @@ impl Gate {
         let mut evaluation = self.rule(stack_cache, guarded, &attempt);
         // What another replica recorded a moment ago may not have reached this one.
         if takes_contents(&attempt)
-            || evaluation.may_await_leave()
+            || evaluation.depends_on_grant_or_run()
             || (!evaluation.is_owned() && looks_owned(stack, &attempt))
         {
             ledger.sync().await?;
@@ -208,7 +208,7 @@ impl Gate {
         if let Some(intent) = (!is_dry_run).then(|| evaluation.intent(&key)).flatten() {
             let is_scale = attempt.route == Route::Scale;
             let source = if is_scale { Source::Parent(resource) } else { Source::Review(body) };
-            self.keep_image(guarded, &intent, source).await?;
+            self.store_snapshot(guarded, &intent, source).await?;
             let needs = matching::Needs::of(&intent);
             ledger.intend(intent).await?;
             match needs.until_met(&self.registered, stack_cache, guarded).await {
@@ -261,8 +261,8 @@ impl Gate {
         })
     }
 
-    /// A write that is let through whatever happens is still to be recorded, image or no image.
-    async fn keep_image(
+    /// A write that is let through whatever happens is still to be recorded, snapshot or no snapshot.
+    async fn store_snapshot(
         &self,
         guarded: &CachedStack,
         intent: &Intent,

@@ -2,6 +2,7 @@
 //! does the ledger write, and `routes` is the HTTP around them. `releases` looks up what Helm is
 //! doing, and `matching` waits for the API server's rules to take a write's object in.
 
+mod decisions;
 mod evaluation;
 mod gate;
 mod matching;
@@ -10,7 +11,6 @@ mod review;
 mod routes;
 mod scale;
 mod snapshot;
-mod tally;
 
 #[cfg(any(test, fuzzing))]
 pub use self::evaluation::Evaluation;

@@ -26,7 +26,7 @@ pub enum ReviewError {
     #[error("failed to read the review: its objects do not fit its operation")]
     Mismatched,
     #[error("failed to read the review: its objects are nested too deep")]
-    TooDeep(Box<Heading>),
+    TooDeep(Box<ReviewHeader>),
     #[error(transparent)]
     Object(#[from] ObjectError),
 }
@@ -58,7 +58,7 @@ struct Request {
 /// What can be read of a request without its objects.
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Heading {
+pub struct ReviewHeader {
     pub uid: String,
     pub user_info: Identity,
     #[serde(default)]

@@ -60,7 +60,7 @@ async fn stack(
         (review.attempt.stored.id.clone(), review.attempt.identity.username.clone());
     let (gate, started) = (&shared.gate, Instant::now());
     let answer = gate.answer(phase, &stack, revision, review, body).await;
-    gate.tally.count(
+    gate.decisions.count(
         &gate.stack_cache.borrow(),
         &stack,
         phase,

@@ -27,10 +27,14 @@ pub async fn on_parent(
         return Ok(None);
     }
     let path = discovery.replicas_path(parents).await?;
-    Ok(restate(parent, &path.split('.').filter(|name| !name.is_empty()).collect::<Vec<_>>(), scale))
+    Ok(as_parent_update(
+        parent,
+        &path.split('.').filter(|name| !name.is_empty()).collect::<Vec<_>>(),
+        scale,
+    ))
 }
 
-fn restate(mut parent: Object, path: &[&str], scale: Attempt) -> Option<Attempt> {
+fn as_parent_update(mut parent: Object, path: &[&str], scale: Attempt) -> Option<Attempt> {
     // A Scale leaves out a count of zero.
     let count = |scale: &Object| scale.content["spec"]["replicas"].as_i64().unwrap_or(0);
     let (before, after) = (count(&scale.stored), count(scale.updated.as_ref()?));

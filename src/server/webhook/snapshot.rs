@@ -14,14 +14,14 @@ use crate::snapshots::{SnapshotId, Store};
 
 /// Where the stored object is to be had whole. A parsed one has lost its bookkeeping.
 pub enum Source {
-    /// The body of the review, which is parsed again only if an image is due.
+    /// The body of the review, which is parsed again only if a snapshot is due.
     Review(Bytes),
     /// A review of `/scale` holds only the Scale.
     Parent(Resource),
 }
 
-/// The deploy that needs an image before `intent`, if one does. Until a change is seen to have
-/// landed, the next may be the first that does, and so gets an image too.
+/// The deploy that needs a snapshot before `intent`, if one does. Until a change is seen to have
+/// landed, the next may be the first that does, and so gets a snapshot too.
 pub fn due(CachedStack { stack, ledger }: &CachedStack, intent: &Intent) -> Option<Deploy> {
     stack.spec.rollback.as_ref()?;
     let is_due = |deploy: &Deploy| {

@@ -32,7 +32,7 @@ const SHORT: [(char, &str); 4] =
 
 #[derive(Clone, Debug)]
 pub struct Invocation {
-    /// The program, aimed at the same cluster.
+    /// The program, pointed at the same cluster.
     pub helm: Command,
     /// Helm's command, such as `upgrade`.
     pub verb: String,

@@ -5,10 +5,10 @@ use std::cell::OnceCell;
 use tempfile::TempDir;
 
 use super::command::Invocation;
+use super::error::HelmError;
 use super::revision::UNINSTALLING;
 use super::secret::{RUN_LABEL, as_failed};
 use super::state::history;
-use crate::object::printable;
 use crate::tools::driver::{
     Command, Driver, DriverError, Holder, Lock, ReleaseCommand, Shell, StateExport,
 };
@@ -22,10 +22,7 @@ pub fn driver(command: &Command) -> Result<Option<Box<dyn Driver>>, DriverError>
             cli: invocation.resolved(),
             stand_ins: OnceCell::new(),
         }))),
-        other => Err(DriverError::Unable(format!(
-            "HELM_DRIVER is {}, and a run can check and repair only releases that are kept in Secrets",
-            printable(other)
-        ))),
+        other => Err(HelmError::OtherStorage(other.to_owned()).into()),
     }
 }
 

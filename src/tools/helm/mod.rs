@@ -5,6 +5,7 @@ mod advice;
 mod amend;
 mod command;
 mod driver;
+mod error;
 mod label;
 mod manifest;
 mod release;

@@ -9,8 +9,9 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::error::HelmError;
 use super::manifest::{self, Manifest};
-use crate::object::{ObjectRef, printable};
+use crate::object::ObjectRef;
 use crate::tools::state::{Hooks, StateError, max_size};
 
 #[derive(Debug, Deserialize)]
@@ -126,8 +127,8 @@ pub fn unpack<T: DeserializeOwned>(record: &Value) -> Result<T, StateError> {
         serde_json::from_slice(&bytes).ok()
     };
     decode().ok_or_else(|| {
-        let name = printable(record["metadata"]["name"].as_str().unwrap_or_default());
-        StateError::Unusable(format!("the release in {name} is missing or damaged"))
+        let secret = record["metadata"]["name"].as_str().unwrap_or_default().to_owned();
+        HelmError::Damaged { secret }.into()
     })
 }
 

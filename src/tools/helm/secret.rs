@@ -6,7 +6,10 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use jiff::Timestamp;
-use serde::Serialize;
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde::{Deserialize as _, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Map, Value, json};
 
@@ -97,10 +100,12 @@ impl Stored {
         Ok(serde_json::from_str(self.0.get("info").map_or("{}", |info| info.get()))?)
     }
 
-    fn data(&self) -> Result<Value, StateError> {
+    /// Helm encodes the release in base64 itself, inside the Secret's own encoding.
+    fn data(&self) -> Result<BTreeMap<String, ByteString>, StateError> {
         let mut packed = GzEncoder::new(Vec::new(), Compression::best());
         serde_json::to_writer(&mut packed, &self.0)?;
-        Ok(json!({"release": BASE64_STANDARD.encode(BASE64_STANDARD.encode(packed.finish()?))}))
+        Ok([("release".to_owned(), ByteString(BASE64_STANDARD.encode(packed.finish()?).into()))]
+            .into())
     }
 }
 
@@ -143,7 +148,7 @@ pub struct Draft<'a> {
 }
 
 impl Draft<'_> {
-    pub fn secret(&self, revision: u64) -> Result<Value, StateError> {
+    pub fn secret(&self, revision: u64) -> Result<Secret, StateError> {
         let mut stored = Stored(unpack(self.like)?);
         let mut info = stored.info()?;
         info.retain(|field, _| ["first_deployed", "notes"].contains(&field.as_str()));
@@ -155,23 +160,27 @@ impl Draft<'_> {
         stored.set("manifest", &self.manifest)?;
         stored.0.retain(|field, _| self.keeps_values || field != "config");
 
-        let metadata = &self.like["metadata"];
-        let mut labels = metadata["labels"].as_object().cloned().unwrap_or_default();
+        let ObjectMeta { namespace, labels, .. } = ObjectMeta::deserialize(&self.like["metadata"])?;
+        let mut labels = labels.unwrap_or_default();
         for label in [RUN_LABEL, UNDO_LABEL, "createdAt", "modifiedAt"] {
             labels.remove(label);
         }
-        labels.insert("status".to_owned(), self.status.into());
+        labels.insert("status".to_owned(), self.status.to_owned());
         for label in ["version", RECORDED_LABEL] {
-            labels.insert(label.to_owned(), revision.to_string().into());
+            labels.insert(label.to_owned(), revision.to_string());
         }
         let name = record_name(Record(self.like).label("name").unwrap_or_default(), revision);
-        Ok(json!({
-            "apiVersion": "v1",
-            "kind": "Secret",
-            "metadata": {"name": name, "namespace": metadata["namespace"], "labels": labels},
-            "type": "helm.sh/release.v1",
-            "data": stored.data()?,
-        }))
+        Ok(Secret {
+            metadata: ObjectMeta {
+                name: Some(name),
+                namespace,
+                labels: Some(labels),
+                ..<_>::default()
+            },
+            type_: Some("helm.sh/release.v1".to_owned()),
+            data: Some(stored.data()?),
+            ..Secret::default()
+        })
     }
 }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::Deserialize as _;
 use serde_json::{Value, json};
 
+use super::error::HelmError;
 use super::manifest::Listed;
 use super::revision::{Revision, is_stuck};
 use super::secret::Record;
@@ -37,8 +38,7 @@ pub fn read(text: &str) -> Result<ToolState, StateError> {
         record["metadata"]["name"].as_str().is_some_and(|name| name.starts_with(RELEASE_PREFIX))
     });
     if records.is_empty() {
-        let remedy = "leave out --state, or run `kubectl get secrets -l owner=helm -o json`";
-        return Err(StateError::Unusable(format!("it holds no Helm release; {remedy}")));
+        return Err(HelmError::NoRelease.into());
     }
     from_secrets(&records)
 }

@@ -2,7 +2,7 @@
 
 use super::amend::is_correctable;
 use super::read::INTERRUPTED;
-use super::view::Circumstances;
+use super::view::ResourceFlags;
 use crate::object::shell_word;
 use crate::tools::state::{Advice, Lag, Recorded, Role, ToolState};
 
@@ -21,8 +21,8 @@ pub fn advise(state: &ToolState, lags: &[Lag]) -> Advice {
     let all: Vec<_> = targets().flatten().collect();
 
     let is_encrypted =
-        left.iter().flatten().any(|own| !Circumstances::of(own).encrypted.is_empty());
-    let is_pending = state.resources.iter().any(|own| Circumstances::of(own).is_pending)
+        left.iter().flatten().any(|own| !ResourceFlags::of(own).encrypted.is_empty());
+    let is_pending = state.resources.iter().any(|own| ResourceFlags::of(own).is_pending)
         || state.remarks.iter().any(|(_, remark)| remark.starts_with(INTERRUPTED));
     let notes = [(is_pending, LOCKED), (is_encrypted, ENCRYPTED)].into_iter();
     Advice {

@@ -8,7 +8,7 @@ use super::document::Resource;
 use super::layout::{Layout, Members};
 use super::properties::{LAST_APPLIED, Opened, Properties};
 use super::secrets::Place;
-use super::view::Circumstances;
+use super::view::ResourceFlags;
 use super::{edit, release};
 use crate::object::{Change, FieldPath, Manager, Object, ObjectRef, Stamp, Step, sha256};
 use crate::tools::state::{Lag, LagKind, Recorded, Role};
@@ -37,13 +37,13 @@ pub fn is_correctable(lag: &Lag, resource: &Recorded) -> bool {
         (LagKind::Ghost, role, _) => role != Role::Creating,
         // The provider keeps the inputs among the outputs as one secret, which cannot hold ciphertext.
         _ if resource.is_release() => {
-            !release::is_stuck(lag) && Circumstances::of(resource).encrypted.is_empty()
+            !release::is_stuck(lag) && ResourceFlags::of(resource).encrypted.is_empty()
         }
         (LagKind::Orphan, Role::Creating, Some(live)) => {
             // Encrypted inputs stand in for the live values, which holds only while nothing has
             // changed those, and never for `stringData`, which is stored in another form.
             let generation = live["metadata"]["annotations"][Stamp::GENERATION].as_str();
-            Circumstances::of(resource).encrypted.is_empty()
+            ResourceFlags::of(resource).encrypted.is_empty()
                 || (generation.is_none_or(|own| own == "1")
                     && resource.declared.get("stringData").is_none())
         }
@@ -144,7 +144,7 @@ pub fn holds_data(id: &ObjectRef) -> bool {
 }
 
 /// A former resource as the current one again, with the outputs of the object that it has now.
-pub fn revive(
+pub fn restore(
     (former, recorded): (&Resource<'_>, &Recorded),
     mut properties: Properties,
 

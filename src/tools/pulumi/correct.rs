@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::document::{Document, Resource};
+use super::error::PulumiError;
 use super::layout::Layout;
-use super::read::{Origin, checker};
+use super::read::{Origin, visit_resources};
 use super::{amend, forward, graph, release};
 use crate::object::{Object, printable};
 use crate::tools::state::{Corrected, Lag, LagKind, Recorded, StateError, ToolState};
@@ -24,23 +25,24 @@ pub fn correct_forward<'a>(
 ) -> Result<(Corrected, Vec<String>), StateError> {
     let earlier = earlier.map(Document::parse).transpose()?;
     if earlier.as_ref().is_some_and(|earlier| !earlier.is_of_the_stack_of(document)) {
-        return Err(StateError::Unusable("the earlier state is another stack's".to_owned()));
+        return Err(PulumiError::ForeignEarlierState.into());
     }
     let mut origins = Vec::new();
-    checker(document, |origin, _| origins.push(origin));
+    visit_resources(document, |origin, _| origins.push(origin));
 
-    let (mut draft, mut lines, mut revived) = (Draft::new(document), Vec::new(), HashSet::new());
-    for revival in forward::revivals((document, &origins), earlier.as_ref(), state, lags)? {
-        let urn = printable(&revival.resource.head.urn);
+    let (mut draft, mut lines, mut restored_urns) =
+        (Draft::new(document), Vec::new(), HashSet::new());
+    for restoration in forward::restorations((document, &origins), earlier.as_ref(), state, lags)? {
+        let urn = printable(&restoration.resource.head.urn);
         lines.push(format!("took back {urn}, whose object is as it was before"));
-        revived.insert(revival.index);
-        draft.revive(revival.resource, origins.get(revival.index).copied());
+        restored_urns.insert(restoration.index);
+        draft.restore(restoration.resource, origins.get(restoration.index).copied());
     }
     let mut corrected = Vec::new();
     for lag in lags {
         let subject = lag.resource.and_then(|at| state.resources.get(at).zip(origins.get(at)));
         corrected.push(match subject {
-            _ if lag.resource.is_some_and(|at| revived.contains(&at)) => true,
+            _ if lag.resource.is_some_and(|at| restored_urns.contains(&at)) => true,
             Some((recorded, origin)) if amend::is_correctable(lag, recorded) => {
                 let is_corrected = draft.correct(lag, recorded, *origin)?;
                 lines.extend(is_corrected.then(|| describe(lag, recorded)));
@@ -55,16 +57,14 @@ pub fn correct_forward<'a>(
         document.pending.iter().enumerate().filter(is_open).map(|(_, own)| own).collect();
     let layout = draft.layout;
     let (mut resources, mut removed) = draft.finish()?;
-    if let Some(earlier) = earlier.as_ref().filter(|_| !revived.is_empty()) {
+    if let Some(earlier) = earlier.as_ref().filter(|_| !restored_urns.is_empty()) {
         removed.extend(forward::support(&mut resources, earlier, layout)?);
     }
 
     let mut resources = graph::sort(resources);
     let awaited = open.iter().map(|operation| operation.resource.head.parent.as_str());
     let emptied = graph::sweep(&mut resources, removed, awaited, layout)?;
-    graph::verify(&document.manifest, &resources).map_err(|problem| {
-        StateError::Unusable(format!("Pulumi would refuse to import it, since {problem}"))
-    })?;
+    graph::verify(&document.manifest, &resources)?;
 
     lines.extend(emptied.iter().map(|urn| format!("removed {}, now empty", printable(urn))));
     let emptied = emptied.iter().map(|urn| {
@@ -101,7 +101,7 @@ struct Draft<'a> {
     updated: HashMap<usize, Resource<'a>>,
     /// Ghosts, and resources whose place a revived one takes.
     dropped: HashSet<usize>,
-    revived: Vec<Resource<'a>>,
+    restored_urns: Vec<Resource<'a>>,
 
     /// By the position of the pending create.
     adopted: BTreeMap<usize, Resource<'a>>,
@@ -116,19 +116,19 @@ impl<'a> Draft<'a> {
             layout: document.resource_layout(),
             updated: HashMap::new(),
             dropped: HashSet::new(),
-            revived: Vec::new(),
+            restored_urns: Vec::new(),
             adopted: BTreeMap::new(),
             settled: HashSet::new(),
         }
     }
 
-    fn revive(&mut self, resource: Resource<'a>, in_place_of: Option<Origin>) {
+    fn restore(&mut self, resource: Resource<'a>, in_place_of: Option<Origin>) {
         if let Some(Origin::Resource(at)) = in_place_of {
             self.dropped.insert(at);
             let head = self.document.resources.get(at).map(|own| &own.head);
             self.settled.extend(head.map(|head| (head.urn.as_str(), head.delete)));
         }
-        self.revived.push(resource);
+        self.restored_urns.push(resource);
     }
 
     /// Returns whether it could.
@@ -180,7 +180,7 @@ impl<'a> Draft<'a> {
             let head = &operation.resource.head;
             if operation.action == "creating" {
                 return self.adopted.contains_key(&at)
-                    || self.revived.iter().any(|own| own.head.urn == head.urn);
+                    || self.restored_urns.iter().any(|own| own.head.urn == head.urn);
             }
             self.settled.contains(&(head.urn.as_str(), head.delete))
         })
@@ -190,10 +190,10 @@ impl<'a> Draft<'a> {
     fn finish(mut self) -> serde_json::Result<(Vec<Resource<'a>>, Vec<Resource<'a>>)> {
         // A replacement that was made and is no longer wanted is left for Pulumi to delete.
         let is_outdone =
-            |new: &Resource<'_>| self.revived.iter().any(|own| own.head.urn == new.head.urn);
+            |new: &Resource<'_>| self.restored_urns.iter().any(|own| own.head.urn == new.head.urn);
         let (outdone, mut adopted): (Vec<_>, Vec<_>) =
             self.adopted.into_values().partition(is_outdone);
-        adopted.append(&mut self.revived);
+        adopted.append(&mut self.restored_urns);
 
         let successors: HashMap<_, _> = adopted.iter().map(|new| (&*new.head.urn, new)).collect();
         let (mut kept, mut removed, mut placed) = (Vec::new(), Vec::new(), HashSet::new());
@@ -212,20 +212,23 @@ impl<'a> Draft<'a> {
             if self.dropped.contains(&at) || is_superseded {
                 removed.push(resource);
             } else if successor.is_some() {
-                kept.push(condemned(&resource, self.layout)?);
+                kept.push(marked_for_deletion(&resource, self.layout)?);
             } else {
                 kept.push(resource);
             }
         }
         kept.extend(adopted.iter().filter(|new| !placed.contains(&new.head.urn)).cloned());
         for resource in &outdone {
-            kept.push(condemned(resource, self.layout)?);
+            kept.push(marked_for_deletion(resource, self.layout)?);
         }
         Ok((kept, removed))
     }
 }
 
-fn condemned(resource: &Resource<'_>, layout: Layout<'_>) -> serde_json::Result<Resource<'static>> {
+fn marked_for_deletion(
+    resource: &Resource<'_>,
+    layout: Layout<'_>,
+) -> serde_json::Result<Resource<'static>> {
     resource.edited(layout, |members| {
         members.set("delete", "true");
         Ok(())

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
+use super::error::PulumiError;
 use super::layout::{Layout, Members};
 use crate::api::StateIdentity;
 use crate::tools::state::StateError;
@@ -174,8 +175,7 @@ impl<'a> Document<'a> {
         let deployment = deployment.or(latest).map_or("{}", RawValue::get);
 
         // Positions in serde's errors count from the start of the part, and would mislead.
-        let malformed =
-            |part: String| StateError::Unusable(format!("{part} is not as Pulumi writes it"));
+        let malformed = |part: String| StateError::from(PulumiError::Malformed { part });
         let parts: Deployment<'_> =
             serde_json::from_str(deployment).map_err(|_| malformed("its deployment".into()))?;
         let resources = parts.resources.iter().zip(1..).map(|(raw, number)| {
@@ -278,10 +278,7 @@ fn check_version(version: Option<u64>) -> Result<(), StateError> {
         Some(5..) => "upgrade driftgate",
         _ => "run `pulumi stack export` with a current Pulumi",
     };
-    let version = version.map_or("no version".to_owned(), |number| format!("version {number}"));
-    Err(StateError::Unusable(format!(
-        "it is a Pulumi state of {version}, and only versions 3 and 4 are known; {remedy}"
-    )))
+    Err(PulumiError::UnknownVersion { version, remedy }.into())
 }
 
 /// Go writes an empty list or map as null.

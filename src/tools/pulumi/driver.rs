@@ -9,6 +9,7 @@ use super::advice::is_refreshable;
 use super::command::Invocation;
 use super::correct::correct_forward;
 use super::document::Document;
+use super::error::PulumiError;
 use super::pending::{describe, unsettled, would_forget};
 use super::{backend, forward, locks, neighbours, preview, release, secrets, sidecars};
 use crate::object::printable;
@@ -110,9 +111,7 @@ impl Driver for PulumiDriver {
         let command = self.cli.on_stack(&["stack", "export"]);
         let export = shell.read(&command)?;
         if secrets::are_shown(&String::from_utf8_lossy(&export)) {
-            return Err(DriverError::Unable(format!(
-                "`{command}` printed secrets in plain text, so no copy of the state was written"
-            )));
+            return Err(PulumiError::PlainSecrets { command: command.to_string() }.into());
         }
         Ok(export)
     }
@@ -135,20 +134,20 @@ impl Driver for PulumiDriver {
         &self,
         shell: &dyn Shell,
         state: &mut StateExport,
-        strays: &[Value],
+        unclaimed: &[Value],
     ) -> Result<(), DriverError> {
         if state.text.is_empty() {
             return Ok(());
         }
-        let mut strays = neighbours::during_a_failure(&self.cli, shell, strays)?;
-        let holders = neighbours::holders(&self.cli, shell, &strays)?;
-        strays.retain(|object| !holders.contains_key(neighbours::uid(object)));
-        if strays.is_empty() {
+        let mut unclaimed = neighbours::during_a_failure(&self.cli, shell, unclaimed)?;
+        let holders = neighbours::holders(&self.cli, shell, &unclaimed)?;
+        unclaimed.retain(|object| !holders.contains_key(neighbours::uid(object)));
+        if unclaimed.is_empty() {
             return Ok(());
         }
         let steps = self.preview(shell)?;
-        strays.retain(|object| preview::would_repeat(&steps, object));
-        let (named, indices) = preview::name(state, &strays, &steps)?;
+        unclaimed.retain(|object| preview::would_repeat(&steps, object));
+        let (named, indices) = preview::name(state, &unclaimed, &steps)?;
         if indices.iter().any(Option::is_some) {
             let claimed = Claimed { before: self.as_read(state), after: named.text.clone() };
             self.claimed.replace(Some(claimed));
@@ -175,7 +174,7 @@ impl Driver for PulumiDriver {
     }
 
     /// A kill may leave only a pending operation, and a refused update only its inputs.
-    fn is_untidy(&self, current: &StateExport, earlier: Option<&StateExport>) -> bool {
+    fn needs_cleanup(&self, current: &StateExport, earlier: Option<&StateExport>) -> bool {
         Document::parse(&current.text).is_ok_and(|own| earlier.is_some() || !own.pending.is_empty())
     }
 
@@ -209,11 +208,7 @@ impl Driver for PulumiDriver {
         // Neither an import nor a refresh asks what the stack was when it was read.
         let as_read = self.as_read(repair.current);
         if self.has_moved(shell, &as_read)? {
-            return Err(DriverError::Unable(
-                "Pulumi's state has changed since it was read, so nothing was repaired; run this \
-                 again once nothing else is using the stack"
-                    .to_owned(),
-            ));
+            return Err(PulumiError::StateMoved.into());
         }
 
         // Only Helm can say whether an uninstall reached its end, wherever it keeps its records.
@@ -242,20 +237,14 @@ impl Driver for PulumiDriver {
 /// The URN to refresh, for a lag that a corrected export cannot put right.
 fn refreshable<'a>(current: &'a StateExport, lag: &Lag) -> Result<&'a str, DriverError> {
     let resource = lag.resource.and_then(|at| current.state.resources.get(at));
-    let object = &lag.object;
+    let object = lag.object.clone();
     let why = match resource {
         Some(own) if is_refreshable(own) => return Ok(&own.address),
         Some(own) if own.is_release() && release::is_stuck(lag) => {
-            format!("Helm's record of {object} is still that of an unfinished operation")
+            PulumiError::StuckRelease(object)
         }
-        Some(_) => format!(
-            "the state has the inputs of {object} encrypted. Have it printed with --show-secrets"
-        ),
-        None => format!(
-            "a rollback restored {object}, and nothing says what Pulumi calls it. Give \
-             `driftgate rollback` an export from before that deploy with --earlier-state, or put \
-             the resource back in the program"
-        ),
+        Some(_) => PulumiError::EncryptedInputs(object),
+        None => PulumiError::Unnamed(object),
     };
-    Err(DriverError::Unable(format!("nothing was repaired: {why}")))
+    Err(why.into())
 }

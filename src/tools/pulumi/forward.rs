@@ -13,26 +13,30 @@ use super::document::{Document, Resource};
 use super::layout::Layout;
 use super::properties::Properties;
 use super::read::{self, Origin};
-use super::view::Circumstances;
+use super::view::ResourceFlags;
 use crate::object::{Change, Glob, Manager, Object, diff};
 use crate::tools::state::{Lag, LagKind, Recorded, Role, ToolState};
 
 /// A resource as it once was.
-struct Former<'a> {
+struct EarlierResource<'a> {
     resource: &'a Resource<'a>,
     recorded: Recorded,
 }
 
 /// A former resource with fresh outputs, in place of one of [`ToolState::resources`].
-pub struct Revival {
+pub struct Restoration {
     pub index: usize,
     pub resource: Resource<'static>,
 }
 
-fn formers<'a>(current: &'a Document<'a>, earlier: Option<&'a Document<'a>>) -> Vec<Former<'a>> {
+fn earlier_resources<'a>(
+    current: &'a Document<'a>,
+    earlier: Option<&'a Document<'a>>,
+) -> Vec<EarlierResource<'a>> {
     let is_old = |own: &&Resource<'_>| own.head.delete || own.head.pending_replacement;
     let earlier = earlier.iter().flat_map(|own| &own.resources).filter(|own| !is_old(own));
-    let former = |resource| Some(Former { resource, recorded: read::alone(resource)? });
+    let former =
+        |resource| Some(EarlierResource { resource, recorded: read::object_of(resource)? });
     earlier.chain(current.resources.iter().filter(is_old)).filter_map(former).collect()
 }
 
@@ -43,21 +47,23 @@ pub fn names(
     state: &ToolState,
 ) -> Vec<Recorded> {
     let held: HashSet<_> = state.resources.iter().map(|own| own.id.key()).collect();
-    let formers = formers(current, earlier).into_iter().map(|former| former.recorded);
-    let lacking = formers.filter(|own| own.role == Role::Whole && !held.contains(&own.id.key()));
+    let earlier_resources =
+        earlier_resources(current, earlier).into_iter().map(|former| former.recorded);
+    let lacking =
+        earlier_resources.filter(|own| own.role == Role::Whole && !held.contains(&own.id.key()));
     lacking.map(|own| Recorded { role: Role::Creating, ..own }).collect()
 }
 
 /// `origins` has an element for each of the state's resources, but for those from [`names`].
-pub fn revivals(
+pub fn restorations(
     (current, origins): (&Document<'_>, &[Origin]),
     earlier: Option<&Document<'_>>,
     state: &ToolState,
     lags: &[Lag],
-) -> serde_json::Result<Vec<Revival>> {
-    let formers = formers(current, earlier);
+) -> serde_json::Result<Vec<Restoration>> {
+    let earlier_resources = earlier_resources(current, earlier);
     let mut by_name = HashMap::<_, Vec<_>>::new();
-    for former in &formers {
+    for former in &earlier_resources {
         by_name.entry(former.recorded.id.key()).or_default().push(former);
     }
     let lags: HashMap<_, _> = lags.iter().filter_map(|lag| Some((lag.resource?, lag))).collect();
@@ -66,7 +72,7 @@ pub fn revivals(
     let vacant: HashSet<_> =
         ghosts.filter(|own| own.role == Role::Whole).map(|own| &own.address).collect();
 
-    let (mut revivals, mut taken) = (Vec::new(), HashSet::new());
+    let (mut restorations, mut taken) = (Vec::new(), HashSet::new());
     for (index, recorded) in state.resources.iter().enumerate() {
         let Some(candidates) = by_name.get(&recorded.id.key()) else { continue };
         if recorded.role == Role::Leaving && !vacant.contains(&recorded.address) {
@@ -80,12 +86,12 @@ pub fn revivals(
         let subject = Subject { recorded, origin, stored, lag };
         let candidates = candidates.iter().filter(|own| !taken.contains(&own.recorded.address));
         let layout = current.resource_layout();
-        if let Some((former, resource)) = subject.revival(candidates.copied(), layout)? {
+        if let Some((former, resource)) = subject.restoration(candidates.copied(), layout)? {
             taken.insert(&former.recorded.address);
-            revivals.push(Revival { index, resource });
+            restorations.push(Restoration { index, resource });
         }
     }
-    Ok(revivals)
+    Ok(restorations)
 }
 
 /// One of [`ToolState::resources`].
@@ -98,11 +104,11 @@ struct Subject<'a> {
 }
 
 impl Subject<'_> {
-    fn revival<'a>(
+    fn restoration<'a>(
         &self,
-        mut candidates: impl Iterator<Item = &'a Former<'a>>,
+        mut candidates: impl Iterator<Item = &'a EarlierResource<'a>>,
         layout: Layout<'_>,
-    ) -> serde_json::Result<Option<(&'a Former<'a>, Resource<'static>)>> {
+    ) -> serde_json::Result<Option<(&'a EarlierResource<'a>, Resource<'static>)>> {
         let Some(whole) = self.object()? else { return Ok(None) };
         let Ok(live) = Object::parse(whole.clone()) else { return Ok(None) };
         let Some(former) = candidates.find(|own| self.fits(&own.recorded, &live)) else {
@@ -131,7 +137,7 @@ impl Subject<'_> {
             _ => {}
         }
         let former_parts = (former.resource, &former.recorded);
-        Ok(Some((former, amend::revive(former_parts, properties, (&whole, &live), layout)?)))
+        Ok(Some((former, amend::restore(former_parts, properties, (&whole, &live), layout)?)))
     }
 
     /// The object, whole, if it exists and may be as it once was.
@@ -157,7 +163,7 @@ impl Subject<'_> {
 }
 
 fn is_encrypted(resource: &Recorded) -> bool {
-    !Circumstances::of(resource).encrypted.is_empty()
+    !ResourceFlags::of(resource).encrypted.is_empty()
 }
 
 /// Whether two resources with one object's name mean one object. A deploy may have changed the URN.

@@ -5,9 +5,11 @@ use std::collections::{HashMap, HashSet};
 use serde_json::Value;
 
 use super::document::{Manifest, Resource, Urn};
+use super::error::PulumiError;
 use super::layout::Layout;
 use super::secrets::SIGNATURE;
 use crate::object::{printable, sha256};
+use crate::tools::state::StateError;
 
 const ROOT: &str = "pulumi:pulumi:Stack";
 /// Marks a property that points to a resource, as a chart's outputs do to its objects.
@@ -140,19 +142,22 @@ pub fn sort(resources: Vec<Resource<'_>>) -> Vec<Resource<'_>> {
 }
 
 /// Makes the checks of `pulumi stack import`, and says which one fails.
-pub fn verify(manifest: &Manifest, resources: &[Resource<'_>]) -> Result<(), String> {
+pub fn verify(manifest: &Manifest, resources: &[Resource<'_>]) -> Result<(), StateError> {
     let magic = match manifest.version.as_str() {
         "" => String::new(),
         version => sha256(&[version]),
     };
     if manifest.magic != magic {
-        return Err("the manifest's magic does not fit its version".to_owned());
+        return Err(PulumiError::WrongMagic.into());
     }
     let (mut earlier, mut current, mut providers) =
         (HashSet::new(), HashSet::new(), HashSet::new());
     let mut stack = None;
     for Resource { head, .. } in resources {
-        let fail = |problem: &str| Err(format!("{} {problem}", printable(&head.urn)));
+        let fail = |problem: &str| {
+            Err(PulumiError::InvalidResource { urn: head.urn.clone(), problem: problem.to_owned() }
+                .into())
+        };
         let Some(urn) = Urn::parse(&head.urn) else { return fail("is no URN") };
         if *stack.get_or_insert(urn.stack) != urn.stack {
             return fail("is of another stack than the resources before it");

@@ -45,7 +45,7 @@ pub fn keyed(pattern: FieldPath, held: &Value) -> FieldPath {
 }
 
 /// Gives `held` the live values wherever `pattern` points, so that no difference shows there.
-pub fn overlook(held: &mut Value, live: &Value, pattern: &FieldPath) {
+pub fn mask_ignored(held: &mut Value, live: &Value, pattern: &FieldPath) {
     let mut paths = vec![Vec::new()];
     for step in &pattern.0 {
         let extend = |path: &Vec<Step>| {

@@ -4,7 +4,7 @@ use std::fs;
 
 use super::backend::{self, Update};
 use super::command::Invocation;
-use crate::object::printable;
+use super::error::PulumiError;
 use crate::tools::driver::{DriverError, Holder, Lock, Shell};
 
 /// How a run's id starts where Pulumi notes what started it.
@@ -27,10 +27,7 @@ pub fn lift(pulumi: &Invocation, shell: &dyn Shell, dead: &[Lock]) -> Result<(),
     let folder = folder.filter(|folder| folder.is_dir());
     let held = held(pulumi, shell)?;
     if let Some(new) = held.iter().find(|own| !dead.contains(&own.lock)) {
-        return Err(DriverError::Unable(format!(
-            "Pulumi's stack has just been locked by {}; run this again once that has ended",
-            printable(&new.lock.id)
-        )));
+        return Err(PulumiError::JustLocked { holder: new.lock.id.clone() }.into());
     }
     let files = held.iter().map(|own| Some(folder.as_ref()?.join(own.file.as_ref()?)));
     let Some(files) = files.collect::<Option<Vec<_>>>() else {
@@ -41,8 +38,7 @@ pub fn lift(pulumi: &Invocation, shell: &dyn Shell, dead: &[Lock]) -> Result<(),
         if let Err(error) = fs::remove_file(&file)
             && error.kind() != std::io::ErrorKind::NotFound
         {
-            let file = file.display();
-            return Err(DriverError::Unable(format!("failed to delete the lock {file}: {error}")));
+            return Err(PulumiError::DeleteLock { file, source: error }.into());
         }
     }
     Ok(())
@@ -76,11 +72,7 @@ fn lock_files(pulumi: &Invocation, shell: &dyn Shell) -> Result<Vec<Held>, Drive
     let probe = pulumi.plain(&["stack", "rename", &format!("--stack={name}"), &name]);
     let stderr = shell.output(&probe)?.stderr;
     if stderr.contains("unexpected end of JSON input") {
-        return Err(DriverError::Unable(
-            "one of the stack's lock files is empty, so nothing says whose it is. Once no Pulumi is \
-             using the stack, lift it with `pulumi cancel`"
-                .to_owned(),
-        ));
+        return Err(PulumiError::EmptyLock.into());
     }
     parse_refusal(&stderr).ok_or_else(|| DriverError::Failed {
         command: probe.to_string(),

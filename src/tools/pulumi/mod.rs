@@ -14,6 +14,7 @@ mod correct;
 mod document;
 mod driver;
 mod edit;
+mod error;
 mod forward;
 mod graph;
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::document::{Document, Pending};
+use super::error::PulumiError;
 use crate::object::printable;
 use crate::tools::driver::DriverError;
 use crate::tools::state::{Role, ToolState};
@@ -30,10 +31,5 @@ pub fn describe(operation: &Pending<'_>) -> String {
 
 pub fn would_forget(operations: &[&Pending<'_>]) -> DriverError {
     let operations: Vec<_> = operations.iter().map(|own| describe(own)).collect();
-    DriverError::Unable(format!(
-        "Pulumi was interrupted while {}. This cluster does not show what became of that, and an \
-         import would erase the record of it, so nothing was repaired. Settle it with an \
-         interactive `pulumi refresh`, and run this again",
-        operations.join(", and while ")
-    ))
+    PulumiError::WouldForget { operations }.into()
 }

@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, HashSet};
 use serde_json::{Value, json};
 
 use super::document::{Document, Pending, Urn};
+use super::error::PulumiError;
 use super::read::read;
 use super::secrets;
 use crate::tools::driver::StateExport;
@@ -61,7 +62,7 @@ pub fn name(
     let mut state = read(&text)?;
     let creates = state.resources.split_off(stored.min(state.resources.len()));
     if creates.len() != added.len() {
-        return Err(StateError::Unusable("its preview is not as Pulumi writes it".to_owned()));
+        return Err(PulumiError::Malformed { part: "its preview".to_owned() }.into());
     }
     let mut known = current.state.resources.iter().cloned();
     state.resources = known.by_ref().take(stored).collect();

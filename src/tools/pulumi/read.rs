@@ -8,7 +8,7 @@ use super::document::{Document, Head, Pending, Resource, Urn};
 use super::ignore;
 use super::properties::{Properties, with_metadata};
 use super::release::{self, TOKEN as RELEASE};
-use super::view::{Circumstances, path_of, view};
+use super::view::{ResourceFlags, path_of, view};
 use crate::api::{Generation, ToolName};
 use crate::object::{FieldPath, FieldSet, Object, Step, printable};
 use crate::tools::state::{Provider, Recorded, Role, StateError, ToolState};
@@ -26,7 +26,7 @@ pub enum Origin {
 pub fn read(text: &str) -> Result<ToolState, StateError> {
     let document = Document::parse(text)?;
     let mut resources = Vec::new();
-    let remarks = checker(&document, |_, recorded| resources.push(recorded));
+    let remarks = visit_resources(&document, |_, recorded| resources.push(recorded));
     Ok(ToolState {
         tool: ToolName::Pulumi,
         identity: document.identity(),
@@ -42,7 +42,7 @@ pub fn read(text: &str) -> Result<ToolState, StateError> {
 }
 
 /// Hands over each object in order, and returns the remarks.
-pub fn checker(
+pub fn visit_resources(
     document: &Document<'_>,
     mut found: impl FnMut(Origin, Recorded),
 ) -> Vec<(String, String)> {
@@ -63,19 +63,19 @@ pub fn checker(
             continue;
         }
         let outcome = if renderers.contains(&head.provider) {
-            Err("its provider renders YAML to a directory, and reaches no cluster")
+            Err(Unchecked::Rendered)
         } else if head.token == RELEASE {
             release(resource, pending.contains_key(head.urn.as_str()))
         } else {
             let role = if head.delete { Role::Leaving } else { Role::Whole };
             object(resource, role, pending.get(head.urn.as_str()).map_or(&[], Vec::as_slice))
         };
-        take(Origin::Resource(index), head, outcome.map_err(str::to_owned));
+        take(Origin::Resource(index), head, outcome.map_err(|why| why.to_string()));
     }
     for (index, Pending { action, resource, .. }) in document.pending.iter().enumerate() {
         let head = &resource.head;
         let why = if !head.is_kubernetes() || renderers.contains(&head.provider) {
-            "it is in no cluster, so check it yourself: an import forgets the operation"
+            Unchecked::OutsideCluster
         } else if action == "creating" {
             match creation(resource) {
                 Ok(recorded) => {
@@ -95,7 +95,7 @@ pub fn checker(
 }
 
 /// The object that a resource stands for, or stood for before it was replaced.
-pub fn alone(resource: &Resource<'_>) -> Option<Recorded> {
+pub fn object_of(resource: &Resource<'_>) -> Option<Recorded> {
     let head = &resource.head;
     let is_object = head.is_kubernetes() && !head.external && head.token != RELEASE;
     is_object.then(|| object(resource, Role::Whole, &[]).ok())?
@@ -122,17 +122,35 @@ fn split_id(id: &str) -> (Option<String>, String) {
     }
 }
 
-const UNREADABLE: &str = "its properties are not as the Kubernetes provider writes them";
-const NAMELESS: &str = "its name is encrypted or missing; try an export with --show-secrets";
+/// Why a resource cannot be compared with the cluster.
+#[derive(Debug, thiserror::Error)]
+enum Unchecked {
+    #[error("its properties are not as the Kubernetes provider writes them")]
+    Unreadable,
+    #[error("its name is encrypted or missing; try an export with --show-secrets")]
+    Nameless,
+    #[error("it is a patch, which the next run applies again")]
+    PendingPatch,
+    #[error("its provider renders YAML to a directory, and reaches no cluster")]
+    Rendered,
+    #[error("it is in no cluster, so check it yourself: an import forgets the operation")]
+    OutsideCluster,
+    #[error("it is an old Helm release that Pulumi has yet to delete")]
+    OldRelease,
+    #[error("the state does not have its revision")]
+    NoRevision,
+    #[error("the state does not have its apiVersion and kind")]
+    NoKind,
+}
 
-fn release(resource: &Resource<'_>, is_pending: bool) -> Result<Recorded, &'static str> {
+fn release(resource: &Resource<'_>, is_pending: bool) -> Result<Recorded, Unchecked> {
     let head = &resource.head;
     if head.delete {
-        return Err("it is an old Helm release that Pulumi has yet to delete");
+        return Err(Unchecked::OldRelease);
     }
-    let outputs = Properties::of(resource).map_err(|_| UNREADABLE)?.live.plain;
+    let outputs = Properties::of(resource).map_err(|_| Unchecked::Unreadable)?.live.plain;
     let status = &outputs["status"];
-    let revision = status["revision"].as_u64().ok_or("the state does not have its revision")?;
+    let revision = status["revision"].as_u64().ok_or(Unchecked::NoRevision)?;
     let (namespace, name) = split_id(&head.id);
     let text = |field: &str| status[field].as_str().filter(|text| !text.is_empty());
     let id = release::id(
@@ -140,19 +158,19 @@ fn release(resource: &Resource<'_>, is_pending: bool) -> Result<Recorded, &'stat
         text("name").map_or(name, str::to_owned),
     );
     let recorded = Recorded::new(head.urn.clone(), provider(head), id, Role::Release { revision });
-    let held = Circumstances { is_pending, ..Circumstances::default() }.hold(Value::Null);
+    let held = ResourceFlags { is_pending, ..ResourceFlags::default() }.hold(Value::Null);
     Ok(Recorded { held, ..recorded })
 }
 
-fn creation(resource: &Resource<'_>) -> Result<Recorded, &'static str> {
+fn creation(resource: &Resource<'_>) -> Result<Recorded, Unchecked> {
     let head = &resource.head;
     if head.token != RELEASE {
         return object(resource, Role::Creating, &[]);
     }
-    let id = release::named_by(resource).ok_or(NAMELESS)?;
-    let encrypted = Properties::of(resource).map_err(|_| UNREADABLE)?.encrypted();
+    let id = release::named_by(resource).ok_or(Unchecked::Nameless)?;
+    let encrypted = Properties::of(resource).map_err(|_| Unchecked::Unreadable)?.encrypted();
     let (encrypted, patched) = (encrypted.into_iter().collect(), FieldSet::default());
-    let held = Circumstances { encrypted, patched, is_pending: true }.hold(Value::Null);
+    let held = ResourceFlags { encrypted, patched, is_pending: true }.hold(Value::Null);
     Ok(Recorded { held, ..Recorded::new(head.urn.clone(), provider(head), id, Role::Creating) })
 }
 
@@ -161,14 +179,14 @@ fn object(
     resource: &Resource<'_>,
     role: Role,
     pending: &[&Pending<'_>],
-) -> Result<Recorded, &'static str> {
+) -> Result<Recorded, Unchecked> {
     let head = &resource.head;
-    let properties = Properties::of(resource).map_err(|_| UNREADABLE)?;
+    let properties = Properties::of(resource).map_err(|_| Unchecked::Unreadable)?;
     let (mut secret, mut encrypted) = (properties.secret(), properties.encrypted());
     secret.extend(head.additional_secret_outputs.iter().map(|name| vec![name.clone()]));
     // A value that an interrupted update brought in is marked as secret only in its operation.
     for operation in pending.iter().filter(|operation| operation.action == "updating") {
-        let properties = Properties::of(&operation.resource).map_err(|_| UNREADABLE)?;
+        let properties = Properties::of(&operation.resource).map_err(|_| Unchecked::Unreadable)?;
         secret.extend(properties.secret());
         encrypted.extend(properties.encrypted());
     }
@@ -177,16 +195,17 @@ fn object(
     let Properties { inputs, live, applied, .. } = properties;
     let type_of = |field: &str| {
         let text = live.plain[field].as_str().or(inputs.plain[field].as_str());
-        text.map(str::to_owned).ok_or("the state does not have its apiVersion and kind")
+        text.map(str::to_owned).ok_or(Unchecked::NoKind)
     };
     let (api_version, kind) = (type_of("apiVersion")?, type_of("kind")?);
     let parse = |object: Value| {
-        Object::parse_as(&api_version, &kind, with_metadata(object)).map_err(|_| UNREADABLE)
+        Object::parse_as(&api_version, &kind, with_metadata(object))
+            .map_err(|_| Unchecked::Unreadable)
     };
     let is_patch = head.token.ends_with(&format!(":{kind}Patch"));
     let role = match role {
         Role::Creating if is_patch => {
-            return Err("it is a patch, which the next run applies again");
+            return Err(Unchecked::PendingPatch);
         }
         Role::Whole if is_patch => Role::Patch,
         other => other,
@@ -202,10 +221,10 @@ fn object(
         (held.id.namespace, held.id.name) = split_id(&head.id);
     }
     if held.id.name.is_empty() && !(role == Role::Creating && is_generated) {
-        return Err(NAMELESS);
+        return Err(Unchecked::Nameless);
     }
 
-    let circumstances = Circumstances {
+    let flags = ResourceFlags {
         encrypted: encrypted.into_iter().collect(),
         patched: match role {
             Role::Patch => patched(&held, &declared, manager.as_ref()),
@@ -218,7 +237,7 @@ fn object(
     Ok(Recorded {
         version: Some(held.version).filter(|version| version.0 > 0),
         generation: generation.map(Generation),
-        held: circumstances.hold(held.content),
+        held: flags.hold(held.content),
         view,
         declared: declared.content,
         has_defaults,

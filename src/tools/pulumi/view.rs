@@ -10,7 +10,7 @@ use crate::tools::state::{Recorded, Role, View};
 
 /// What [`Recorded::held`] has beside the content.
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Circumstances {
+pub struct ResourceFlags {
     pub encrypted: Vec<Place>,
     /// For a patch, the fields that were its own.
     pub patched: FieldSet,
@@ -18,7 +18,7 @@ pub struct Circumstances {
     pub is_pending: bool,
 }
 
-impl Circumstances {
+impl ResourceFlags {
     pub fn of(resource: &Recorded) -> Self {
         Self::deserialize(&resource.held["circumstances"]).unwrap_or_default()
     }
@@ -33,14 +33,14 @@ pub fn path_of(place: &Place) -> FieldPath {
 }
 
 pub fn view(resource: &Recorded, live: &Object) -> View {
-    let Circumstances { encrypted, mut patched, .. } = Circumstances::of(resource);
+    let ResourceFlags { encrypted, mut patched, .. } = ResourceFlags::of(resource);
     let mut content = resource.held["content"].clone();
     let mut opaque: Vec<_> = encrypted.iter().map(path_of).collect();
     for path in &opaque {
         edit::copy(&mut content, &live.content, &path.0);
     }
     for pattern in &resource.ignored {
-        ignore::overlook(&mut content, &live.content, pattern);
+        ignore::mask_ignored(&mut content, &live.content, pattern);
     }
     if resource.role == Role::Patch {
         // The state has a copy of the whole object, but the rest is free to change.

@@ -24,9 +24,10 @@ pub fn decode(input: impl Read, length: Option<u64>) -> Result<String, StateErro
     if bytes.starts_with(b"PK\x03\x04") {
         let remedy =
             "run `terraform state pull` for a state, or `terraform show -json FILE` for --plan";
-        return Err(StateError::Unusable(format!(
-            "it is a zip archive, as a saved Terraform plan is; {remedy}"
-        )));
+        return Err(StateError::NotAState {
+            what: "a zip archive, as a saved Terraform plan is".to_owned(),
+            remedy: remedy.to_owned(),
+        });
     }
     let mut text = to_text(bytes)?;
     // Some editors add a mark at each save, and DOS an end-of-file character.
@@ -47,9 +48,7 @@ fn read_all(input: impl Read) -> Result<Vec<u8>, StateError> {
 
 fn unpacking(format: &'static str) -> impl Fn(StateError) -> StateError {
     move |error| match error {
-        StateError::Io(_) => {
-            StateError::Unusable(format!("its {format} data is cut short or damaged"))
-        }
+        StateError::Io(_) => StateError::Compressed { format },
         other => other,
     }
 }
@@ -61,15 +60,12 @@ fn to_text(bytes: Vec<u8>) -> Result<String, StateError> {
         [0xfe, 0xff, ..] | [0, 1..=0xff, ..] => u16::from_be_bytes,
         _ => {
             return String::from_utf8(bytes).map_err(|error| {
-                let (error, what) = (error.utf8_error(), "neither UTF-8 nor UTF-16 text");
-                let invalid = || {
-                    StateError::Unusable(format!("it is {what}, from byte {}", error.valid_up_to()))
-                };
-                error.error_len().map_or(StateError::Truncated, |_| invalid())
+                let (error, offset) = (error.utf8_error(), error.utf8_error().valid_up_to());
+                error.error_len().map_or(StateError::Truncated, |_| StateError::NotText { offset })
             });
         }
     };
     let (pairs, []) = bytes.as_chunks() else { return Err(StateError::Truncated) };
     let text: Result<_, _> = char::decode_utf16(pairs.iter().copied().map(unit)).collect();
-    text.map_err(|_| StateError::Unusable("it is not valid UTF-16".to_owned()))
+    text.map_err(|_| StateError::InvalidUtf16)
 }

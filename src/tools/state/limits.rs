@@ -16,7 +16,7 @@ const VALUE_BYTES: u64 = 80;
 /// How many times the limit a state's values may take, once they are parsed.
 const MAX_GROWTH: u64 = 4;
 /// `serde_json` reads no value that is nested 128 deep.
-const MAX_DEPTH: usize = 120;
+pub const MAX_DEPTH: usize = 120;
 /// From those of a Terraform state to those of a Pulumi checkpoint's pending operations.
 const RESOURCE_DEPTHS: RangeInclusive<usize> = 3..=6;
 
@@ -101,10 +101,7 @@ pub fn check(text: &str) -> Result<(), StateError> {
                 _ => 0,
             };
             if bytes > max_bytes {
-                return Err(StateError::Unusable(format!(
-                    "it has too many values for {}",
-                    describe()
-                )));
+                return Err(StateError::TooManyValues);
             }
             if depth > MAX_DEPTH {
                 return Err(too_deep(within.map(|(resource, ..)| resource), &text[..at]));
@@ -119,7 +116,5 @@ fn too_deep(resource: Option<Resource>, before: &str) -> StateError {
     let subject =
         resource.map_or("it".to_owned(), |it| format!("its resource {}", printable(&it.address())));
     let line = before.matches('\n').count() + 1;
-    StateError::Unusable(format!(
-        "{subject} is nested more than {MAX_DEPTH} levels deep at line {line}, which driftgate cannot read"
-    ))
+    StateError::TooDeep { subject, line }
 }

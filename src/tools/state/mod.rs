@@ -19,6 +19,8 @@ pub use self::limits::max_size;
 use crate::api::{Generation, StateIdentity, ToolName};
 use crate::object::{Change, FieldPath, Object, ObjectRef, ResourceVersion};
 
+const STRAY_TEXT: &str = "take that out, and keep standard error out of the state: no `2>&1`";
+
 /// None of these quotes a value from the file, which may hold secrets.
 #[derive(Debug, thiserror::Error)]
 pub enum StateError {
@@ -30,9 +32,42 @@ pub enum StateError {
     Truncated,
     #[error("it is {what}; {remedy}")]
     NotAState { what: String, remedy: String },
-    /// Completes "failed to read FILE: ".
-    #[error("{0}")]
-    Unusable(String),
+    #[error("it {problem} at line {line}, column {column}")]
+    Json { problem: &'static str, line: usize, column: usize },
+    #[error("its {format} data is cut short or damaged")]
+    Compressed { format: &'static str },
+    #[error("it is neither UTF-8 nor UTF-16 text, from byte {offset}")]
+    NotText { offset: usize },
+    #[error("it is not valid UTF-16")]
+    InvalidUtf16,
+    #[error("it has too many values for {}", limits::describe())]
+    TooManyValues,
+    #[error(
+        "{subject} is nested more than {} levels deep at line {line}, which driftgate cannot read",
+        limits::MAX_DEPTH
+    )]
+    TooDeep { subject: String, line: usize },
+    #[error(
+        "other text, such as a warning, comes before its JSON, which starts at line {line}; {STRAY_TEXT}"
+    )]
+    TextBefore { line: usize },
+    #[error(
+        "other text, such as a warning or a second state, follows its JSON at line {line}; {STRAY_TEXT}"
+    )]
+    TextAfter { line: usize },
+    #[error(
+        "it is not the state of stack {stack}: it is a state of {own}, and the stack is deployed \
+         by {wanted}"
+    )]
+    OtherTool { stack: String, own: &'static str, wanted: &'static str },
+    #[error(
+        "it is not the state of stack {stack}: its {field} is {own:?}, and spec.state.{field} is \
+         {wanted:?}"
+    )]
+    OtherStack { stack: String, field: &'static str, own: String, wanted: String },
+    /// The tool's own reader found something wrong in it.
+    #[error(transparent)]
+    Content(Box<dyn std::error::Error + Send + Sync>),
 }
 
 impl From<serde_json::Error> for StateError {
@@ -41,7 +76,7 @@ impl From<serde_json::Error> for StateError {
         if error.is_eof() {
             return Self::Truncated;
         }
-        Self::Unusable(format!("it {problem} at line {}, column {}", error.line(), error.column()))
+        Self::Json { problem, line: error.line(), column: error.column() }
     }
 }
 

@@ -1,13 +1,13 @@
 //! The remedies for a state, as commands for a person to run.
 
-use super::remedy::{Holdings, Remedy, in_order, type_of};
+use super::remedy::{Addresses, Remedy, in_order, type_of};
 use crate::object::{printable, shell_word};
 use crate::tools::state::{Advice, Lag, Recorded, Role, ToolState, distinct};
 
 /// `program` is `terraform` or `tofu`.
 pub fn advise(state: &ToolState, lags: &[Lag], program: &str) -> Advice {
     let program = shell_word(program);
-    let holdings = Holdings::of(state, lags);
+    let addresses = Addresses::of(state, lags);
     let (mut notes, mut fixes, mut all) = (Vec::new(), Vec::new(), Vec::new());
     for lag in lags {
         let Some(resource) = lag.resource.and_then(|index| state.resources.get(index)) else {
@@ -21,8 +21,8 @@ pub fn advise(state: &ToolState, lags: &[Lag], program: &str) -> Advice {
             fixes.push(None);
             continue;
         };
-        let remedies = holdings.remedies(lag, resource);
-        if resource.role == Role::Stuck && holdings.deposed.contains(resource.address.as_str()) {
+        let remedies = addresses.remedies(lag, resource);
+        if resource.role == Role::Stuck && addresses.deposed.contains(resource.address.as_str()) {
             notes.push(format!(
                 "No command corrects the identity of {} and keeps its deposed object. `driftgate run \
                 --repair` does.",

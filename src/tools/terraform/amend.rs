@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::error::TerraformError;
 use super::fields::Fields;
 use super::{additions, kubectl, resource};
 use crate::tools::driver::DriverError;
@@ -44,11 +45,11 @@ fn require_upgrade(attributes: &mut Fields, lag: &Lag) -> Result<bool, DriverErr
     match attributes.get::<u64>(WRITE_ONLY).unwrap_or(0) {
         0 => {}
         1 => {
-            return Err(DriverError::Unable(format!(
-                "{} needs an upgrade, which would drop its write-only values. Raise its {WRITE_ONLY} \
-                in the program, refresh it with `apply -refresh-only`, and run again",
-                lag.object
-            )));
+            return Err(TerraformError::WriteOnlyValues {
+                release: lag.object.clone(),
+                attribute: WRITE_ONLY,
+            }
+            .into());
         }
         revision => attributes.set(WRITE_ONLY, &(revision - 1))?,
     }

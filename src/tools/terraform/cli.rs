@@ -11,10 +11,11 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use tempfile::TempDir;
 
+use super::error::TerraformError;
 use super::invocation::Invocation;
 use super::local::{Local, failed};
 use super::lock;
-use crate::tools::driver::{Command, DriverError, Lock, Shell, without_secrets};
+use crate::tools::driver::{Command, DriverError, Lock, Shell};
 use crate::tools::state::StateError;
 
 /// Stands for a state that is yet to be written, so that a killed first apply has its orphans.
@@ -95,11 +96,12 @@ impl Cli<'_> {
     fn failure(&self, verb: &str, stderr: &str) -> DriverError {
         let (name, stderr) = (self.invocation.name, stderr.trim().to_owned());
         if stderr.contains(&format!("{name} init")) {
-            return DriverError::Unable(format!(
-                "the root module is not initialised; run `{}` first. {name} said:\n{}",
-                self.invocation.base.with(["init"]),
-                without_secrets(&stderr)
-            ));
+            return TerraformError::NotInitialised {
+                program: name,
+                init: self.invocation.base.with(["init"]).to_string(),
+                stderr,
+            }
+            .into();
         }
         DriverError::Failed { command: format!("{name} {verb}"), stderr }
     }
@@ -165,7 +167,7 @@ impl Cli<'_> {
         #[cfg(unix)]
         builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
         let folder = builder.prefix("driftgate-").tempdir();
-        let folder = folder.map_err(|error| failed("write in", &std::env::temp_dir(), &error))?;
+        let folder = folder.map_err(|error| failed("write in", &std::env::temp_dir(), error))?;
         let mut flags = vec!["-input=false".into()];
         flags.extend(self.state_flag());
         if let Some(plan) = &self.invocation.saved_plan {
@@ -177,7 +179,7 @@ impl Cli<'_> {
                 .collect();
             let path = folder.path().join("saved.tfvars.json");
             let text = serde_json::to_vec(&values).map_err(StateError::from)?;
-            fs::write(&path, text).map_err(|error| failed("write", &path, &error))?;
+            fs::write(&path, text).map_err(|error| failed("write", &path, error))?;
             flags.push(flag("-var-file=", &path));
         }
         flags.extend(self.invocation.variables.iter().cloned());

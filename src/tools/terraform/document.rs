@@ -46,14 +46,14 @@ impl Instance {
 /// Which snapshot of which state a text is. Even an encrypted one says so.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq)]
 #[serde(default)]
-pub struct Edition {
+pub struct StateVersion {
     pub lineage: String,
     pub serial: u64,
 }
 
 #[derive(Clone)]
 pub struct Document {
-    pub edition: Edition,
+    pub state_version: StateVersion,
     head: Fields,
     instances: Vec<Instance>,
 }
@@ -70,10 +70,10 @@ impl Document {
                 instances.push(Instance { address, resource: resource.clone(), own });
             }
         }
-        Ok(Self { edition: serde_json::from_slice(text)?, head, instances })
+        Ok(Self { state_version: serde_json::from_slice(text)?, head, instances })
     }
 
-    /// The text that follows this edition. A backend refuses it once another has.
+    /// The text that follows this version. A backend refuses it once another has.
     pub fn successor(&self) -> Result<Vec<u8>, StateError> {
         let mut resources = BTreeMap::<_, (Fields, Vec<_>)>::new();
         for Instance { resource, own, .. } in &self.instances {
@@ -85,7 +85,7 @@ impl Document {
         });
         let mut head = self.head.clone();
         head.set("resources", &resources.collect::<Result<Vec<_>, _>>()?)?;
-        head.set("serial", &self.edition.serial.saturating_add(1))?;
+        head.set("serial", &self.state_version.serial.saturating_add(1))?;
         Ok(serde_json::to_vec(&head)?)
     }
 

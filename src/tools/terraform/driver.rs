@@ -5,8 +5,9 @@ use std::ffi::OsString;
 use std::sync::OnceLock;
 
 use super::cli::{Cli, Version};
+use super::error::TerraformError;
 use super::invocation::Invocation;
-use super::local::{Local, Torn};
+use super::local::{Local, TruncatedState};
 use super::plan::add_plan;
 use super::{errored, repair};
 use crate::tools::driver::{Command, Driver, DriverError, Lock, Repair, Shell, StateExport};
@@ -40,16 +41,16 @@ impl TerraformDriver {
     }
 }
 
-fn torn(cli: &Cli<'_>) -> Result<Option<Torn>, DriverError> {
-    cli.local.as_ref().map_or(Ok(None), Local::torn)
+fn truncated(cli: &Cli<'_>) -> Result<Option<TruncatedState>, DriverError> {
+    cli.local.as_ref().map_or(Ok(None), Local::truncated)
 }
 
-/// A torn state counts as locked by the tool that tore it, and lifting that lock mends it. So it
-/// is mended only for a run that is known to be dead, and no tool starts on it meanwhile.
+/// A truncated state counts as locked by the tool that was writing it, and unlocking restores it. It
+/// is restored only for a run that is known to be dead, and no tool starts on it meanwhile.
 impl Driver for TerraformDriver {
     fn state(&self, shell: &dyn Shell) -> Result<Option<Vec<u8>>, DriverError> {
         let cli = self.cli(shell);
-        torn(&cli)?.map_or_else(|| cli.pull(), |torn| Ok(torn.backup)).map(Some)
+        truncated(&cli)?.map_or_else(|| cli.pull(), |truncated| Ok(truncated.backup)).map(Some)
     }
 
     fn operation(&self, command: &Command) -> Option<String> {
@@ -59,8 +60,8 @@ impl Driver for TerraformDriver {
 
     fn locks(&self, shell: &dyn Shell, _: Option<&StateExport>) -> Result<Vec<Lock>, DriverError> {
         let cli = self.cli(shell);
-        if let Some(torn) = torn(&cli)? {
-            return Ok(vec![torn.lock]);
+        if let Some(truncated) = truncated(&cli)? {
+            return Ok(vec![truncated.lock]);
         }
         let is_free = !self.invocation.is_locking()
             || cli.local.as_ref().is_some_and(|local| !local.lock_file().exists());
@@ -72,16 +73,18 @@ impl Driver for TerraformDriver {
         let Some(local) = &cli.local else {
             return locks.iter().try_for_each(|lock| cli.force_unlock(lock));
         };
-        if let Some(torn) = local.torn()?.filter(|torn| locks.contains(&torn.lock)) {
-            local.mend(&torn)?;
+        if let Some(truncated) =
+            local.truncated()?.filter(|truncated| locks.contains(&truncated.lock))
+        {
+            local.restore_backup(&truncated)?;
         }
         match cli.holder()? {
             None => Ok(()),
-            Some(_) => Err(DriverError::Unable(format!(
-                "{} is locked by a {} that is still running; wait for it, or end it",
-                local.state.display(),
-                self.invocation.name,
-            ))),
+            Some(_) => Err(TerraformError::LockedByLiveProcess {
+                state: local.state.clone(),
+                program: self.invocation.name,
+            }
+            .into()),
         }
     }
 
@@ -119,10 +122,11 @@ impl Driver for TerraformDriver {
         self.name_orphans(shell, snapshot, None)
     }
 
-    fn is_untidy(&self, current: &StateExport, _: Option<&StateExport>) -> bool {
+    fn needs_cleanup(&self, current: &StateExport, _: Option<&StateExport>) -> bool {
         // The repair says why a file cannot be read.
-        serde_json::from_str(&current.text)
-            .is_ok_and(|edition| !matches!(errored::later(&self.invocation, &edition), Ok(None)))
+        serde_json::from_str(&current.text).is_ok_and(|state_version| {
+            !matches!(errored::later(&self.invocation, &state_version), Ok(None))
+        })
     }
 
     fn repair(&self, shell: &dyn Shell, repair: &Repair<'_>) -> Result<Vec<String>, DriverError> {

@@ -4,6 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use super::error::TerraformError;
 use crate::tools::driver::{Command, DriverError};
 
 /// The flags whose value may be the next word.
@@ -75,9 +76,9 @@ impl Invocation {
             ..Self::default()
         };
         let text = |word: &OsString| {
-            word.to_str().map(str::to_owned).ok_or_else(|| {
-                DriverError::Unable(format!("an argument of {name} is not valid UTF-8"))
-            })
+            word.to_str()
+                .map(str::to_owned)
+                .ok_or_else(|| DriverError::from(TerraformError::InvalidArgument { program: name }))
         };
         let mut words = command.args.iter().map(text).collect::<Result<Vec<_>, _>>()?.into_iter();
         let mut verb = String::new();
@@ -100,9 +101,10 @@ impl Invocation {
             [format!("TF_CLI_ARGS_{}", verb.replace([' ', '-'], "_")), "TF_CLI_ARGS".to_owned()]
         {
             let line = env(&variable).as_ref().map(text).transpose()?.unwrap_or_default();
-            flags.extend(shlex::split(&line).ok_or_else(|| {
-                DriverError::Unable(format!("{variable} has a quote that is never closed"))
-            })?);
+            flags
+                .extend(shlex::split(&line).ok_or_else(|| {
+                    DriverError::from(TerraformError::UnclosedQuote { variable })
+                })?);
         }
         // A `-replace` or `-destroy` in one of them must not reach a repair.
         let unset = ["TF_CLI_ARGS", "TF_CLI_ARGS_apply", "TF_CLI_ARGS_plan"];
@@ -176,7 +178,9 @@ impl Invocation {
             let (flag, value) = match flag.split_once('=') {
                 Some((flag, value)) => (flag, value.to_owned()),
                 None if VALUED.contains(&flag) => {
-                    let lacking = || DriverError::Unable(format!("-{flag} lacks its value"));
+                    let lacking = || {
+                        DriverError::from(TerraformError::MissingValue { flag: flag.to_owned() })
+                    };
                     (flag, words.next().ok_or_else(lacking)?)
                 }
                 None => (flag, "true".to_owned()),
@@ -193,10 +197,7 @@ impl Invocation {
             }
         }
         if state_out.is_some() && state_out != self.state {
-            return Err(DriverError::Unable(
-                "-state-out leaves the state that the next run reads behind the cluster; give -state alone"
-                    .to_owned(),
-            ));
+            return Err(TerraformError::StateOut.into());
         }
         Ok(())
     }

@@ -1,5 +1,5 @@
 //! The files of the local backend. It empties a state and writes it again in place, so a kill can
-//! leave it torn, and an empty one passes for no state at all.
+//! leave it truncated, and an empty one passes for no state at all.
 
 use std::io::Write as _;
 use std::path::{Path, PathBuf};
@@ -9,12 +9,13 @@ use jiff::{SignedDuration, Timestamp};
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
+use super::error::TerraformError;
 use super::invocation::Invocation;
 use super::lock;
 use crate::tools::driver::{DriverError, Lock};
 
 /// A file's time may be this much coarser than a lock's.
-const COARSE: SignedDuration = SignedDuration::from_secs(2);
+const MTIME_PRECISION: SignedDuration = SignedDuration::from_secs(2);
 
 #[derive(Debug)]
 pub struct Local {
@@ -23,7 +24,7 @@ pub struct Local {
 }
 
 /// A state that was being written when its tool died.
-pub struct Torn {
+pub struct TruncatedState {
     pub lock: Lock,
     /// The state as that tool found it.
     pub backup: Vec<u8>,
@@ -63,8 +64,8 @@ impl Local {
         read(&self.state)
     }
 
-    /// An error where the state is torn and nothing shows that the backup is the one before it.
-    pub fn torn(&self) -> Result<Option<Torn>, DriverError> {
+    /// An error where the state is truncated and nothing shows that the backup is the one before it.
+    pub fn truncated(&self) -> Result<Option<TruncatedState>, DriverError> {
         let state = self.read()?;
         if !self.state.exists() || is_whole(&state) {
             return Ok(None);
@@ -77,24 +78,24 @@ impl Local {
         let saved = fs::metadata(&self.backup).and_then(|file| file.modified()).ok();
         let saved = saved.and_then(|time| Timestamp::try_from(time).ok());
         let is_its_backup = |lock: &Lock| {
-            is_whole(&backup) && saved.is_some_and(|at| lock.taken.duration_since(at) <= COARSE)
+            is_whole(&backup)
+                && saved.is_some_and(|at| lock.taken.duration_since(at) <= MTIME_PRECISION)
         };
         match lock::from_file(&read(&self.lock_file())?).filter(is_its_backup) {
-            Some(lock) => Ok(Some(Torn { lock, backup })),
-            None => Err(DriverError::Unable(format!(
-                "{} is empty or cut short, as when the tool is killed while it writes. Put the latest \
-                whole copy there, which may be {}, and run with --repair",
-                self.state.display(),
-                self.backup.display(),
-            ))),
+            Some(lock) => Ok(Some(TruncatedState { lock, backup })),
+            None => Err(TerraformError::TruncatedState {
+                state: self.state.clone(),
+                backup: self.backup.clone(),
+            }
+            .into()),
         }
     }
 
-    /// Puts the backup in the place of a torn state, and keeps what there was of that.
-    pub fn mend(&self, torn: &Torn) -> Result<(), DriverError> {
+    /// Puts the backup in the place of a truncated state, and keeps what there was of that.
+    pub fn restore_backup(&self, truncated: &TruncatedState) -> Result<(), DriverError> {
         let kept = self.state.with_added_extension("torn");
-        fs::copy(&self.state, &kept).map_err(|error| failed("write", &kept, &error))?;
-        self.write(&torn.backup)
+        fs::copy(&self.state, &kept).map_err(|error| failed("write", &kept, error))?;
+        self.write(&truncated.backup)
     }
 
     /// All at once, unlike the tool.
@@ -107,7 +108,7 @@ impl Local {
             file.as_file().sync_all()?;
             Ok(file.persist(path).map(drop)?)
         };
-        write().map_err(|error| failed("write", &self.state, &error))
+        write().map_err(|error| failed("write", &self.state, error))
     }
 }
 
@@ -119,10 +120,10 @@ fn is_whole(text: &[u8]) -> bool {
 pub fn read(path: &Path) -> Result<Vec<u8>, DriverError> {
     match fs::read(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
-        read => read.map_err(|error| failed("read", path, &error)),
+        read => read.map_err(|error| failed("read", path, error)),
     }
 }
 
-pub fn failed(verb: &str, path: &Path, error: &io::Error) -> DriverError {
-    DriverError::Unable(format!("failed to {verb} {}: {error}", path.display()))
+pub fn failed(verb: &'static str, path: &Path, source: io::Error) -> DriverError {
+    TerraformError::File { verb, path: path.to_owned(), source }.into()
 }

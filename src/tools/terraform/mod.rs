@@ -11,6 +11,7 @@ mod amend;
 mod cli;
 mod document;
 mod driver;
+mod error;
 mod errored;
 mod fields;
 mod invocation;

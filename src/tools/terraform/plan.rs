@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
+use super::error::TerraformError;
 use super::resource::{is_kubernetes, recorded};
 use crate::api::ToolName;
 use crate::object::FieldPath;
@@ -38,18 +39,15 @@ struct Change {
 
 /// Adds the objects that a plan (`show -json`) would create, which gives orphans their addresses.
 pub fn add_plan(state: &mut ToolState, text: &str) -> Result<(), StateError> {
-    let unusable = |text: &str| Err(StateError::Unusable(text.to_owned()));
     if state.tool != ToolName::Terraform {
-        return unusable("a plan goes only with a state of Terraform or OpenTofu");
+        return Err(TerraformError::PlanForOtherTool.into());
     }
     let plan: Plan = serde_json::from_str(text)?;
     let Some(version) = plan.format_version.filter(|_| plan.planned_values.is_some()) else {
-        return unusable(
-            "it is not a plan; run `terraform plan -out=FILE`, then `terraform show -json FILE`",
-        );
+        return Err(TerraformError::NotAPlan.into());
     };
     if !version.starts_with("0.") && !version.starts_with("1.") {
-        return unusable("it is a plan in a format after version 1; upgrade driftgate");
+        return Err(TerraformError::UnknownPlanFormat.into());
     }
     let mut providers = HashMap::new();
     find_providers(&plan.configuration, &plan.configuration["root_module"], "", &mut providers);

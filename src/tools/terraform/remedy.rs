@@ -28,14 +28,14 @@ pub enum Remedy {
 }
 
 /// What the state holds at each address.
-pub struct Holdings<'a> {
+pub struct Addresses<'a> {
     pub current: HashMap<&'a str, &'a Recorded>,
     pub deposed: HashSet<&'a str>,
     /// The addresses whose current object no longer exists.
     pub gone: HashSet<&'a str>,
 }
 
-impl<'a> Holdings<'a> {
+impl<'a> Addresses<'a> {
     pub fn of(state: &'a ToolState, lags: &[Lag]) -> Self {
         let with = |fits: fn(Role) -> bool| {
             let chosen = state.resources.iter().filter(move |resource| fits(resource.role));

@@ -4,6 +4,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+use super::error::TerraformError;
 use super::resource::{is_kubernetes, recorded};
 use super::sensitive::{self, AttributeStep};
 use crate::api::{StateIdentity, ToolName};
@@ -66,9 +67,7 @@ pub fn read(text: &str) -> Result<ToolState, StateError> {
         } else {
             "upgrade driftgate"
         };
-        return Err(StateError::Unusable(format!(
-            "it is a Terraform state of version {version}, and only version 4 is known; {remedy}"
-        )));
+        return Err(TerraformError::UnknownVersion { version, remedy }.into());
     }
     let file: File = serde_json::from_str(text)?;
     let mut state = ToolState {

@@ -10,7 +10,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::broadcast;
 use tokio_util::sync::CancellationToken;
 
-use super::family;
+use super::tree;
 
 /// These ask for an end.
 pub(super) const CANCELLING: [Signal; 4] =
@@ -38,7 +38,7 @@ impl Interrupts {
     /// From now on, none of these signals ends or suspends this process.
     pub fn listen() -> io::Result<Self> {
         let (signals, _) = broadcast::channel(64);
-        let ignores_hangup = family::ignores(getpid(), Signal::SIGHUP);
+        let ignores_hangup = tree::ignores(getpid(), Signal::SIGHUP);
         let interrupts = Self { signals, phase: Arc::default(), ignores_hangup };
         let all = CANCELLING.into_iter().chain(PASSING).chain(SUSPENDING);
         for kind in all.filter(|kind| !interrupts.ignores(*kind)) {
@@ -84,7 +84,7 @@ impl Interrupts {
 
     /// Forgets the signals so far. They were meant for the tool, and it takes another to stop the
     /// tidying up.
-    pub fn start_afresh(&self) {
+    pub fn reset(&self) {
         *self.phase.lock() = Phase::default();
     }
 }

@@ -12,11 +12,11 @@ use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 use tokio::sync::broadcast;
 use tokio::time::{MissedTickBehavior, interval, timeout};
 
-use super::family::{self, Family, MARK};
 use super::interrupts::CANCELLING;
 use super::relay::Relay;
 use super::terminal::{Terminal, from_the_background};
-use super::{Ending, Supervisor, Witness, watchdog};
+use super::tree::{self, MARK, ProcessTree};
+use super::{Ending, Supervisor, ToolMonitor, watchdog};
 
 const TICK: Duration = Duration::from_millis(50);
 /// How long what a command leaves in its group may go on, such as a `tee` of its output.
@@ -48,7 +48,7 @@ struct Watchdog {
     _process: Child,
     orders: ChildStdin,
     reports: ChildStdout,
-    family: Family,
+    tree: ProcessTree,
 }
 
 impl Watchdog {
@@ -67,7 +67,7 @@ impl Watchdog {
             return Err(io::ErrorKind::BrokenPipe.into());
         };
         while reports.read_u8().await? != watchdog::READY {}
-        Ok(Self { _process: process, orders, reports, family: Family { group, mark } })
+        Ok(Self { _process: process, orders, reports, tree: ProcessTree { group, mark } })
     }
 
     /// A watchdog that is dead or stopped must not hold `run` up.
@@ -82,7 +82,7 @@ impl Watchdog {
 
     fn signal_group(&self, signal: Signal) {
         // It fails only if they are all gone.
-        let _ = killpg(self.family.group, signal);
+        let _ = killpg(self.tree.group, signal);
     }
 }
 
@@ -112,7 +112,7 @@ impl<'a> Job<'a> {
         if supervisor.interrupts.first().is_some() || supervisor.lost.is_cancelled() {
             return Err(io::ErrorKind::Interrupted.into());
         }
-        let Family { group, mark } = &watchdog.family;
+        let ProcessTree { group, mark } = &watchdog.tree;
         let mut terminal = Terminal::open(*group);
         if let Some(terminal) = terminal.as_mut().filter(|_| wants_terminal) {
             terminal.lend();
@@ -122,7 +122,7 @@ impl<'a> Job<'a> {
         Ok(Self { child, supervisor, reach, signals, relay, terminal, wants_terminal, watchdog })
     }
 
-    pub async fn finish(mut self, mut witness: Option<Witness<'_>>) -> io::Result<Ending> {
+    pub async fn finish(mut self, mut monitor: Option<ToolMonitor<'_>>) -> io::Result<Ending> {
         let leader = pid(&self.child);
         let Supervisor { interrupts, lost, lease, .. } = self.supervisor;
         let mut ticks = interval(TICK);
@@ -147,8 +147,8 @@ impl<'a> Job<'a> {
                 }
                 _ = ticks.tick() => {
                     self.tick().await;
-                    if let Some(witness) = &mut witness {
-                        witness.look(&self.watchdog.family);
+                    if let Some(monitor) = &mut monitor {
+                        monitor.look(&self.watchdog.tree);
                     }
                 }
             }
@@ -162,18 +162,18 @@ impl<'a> Job<'a> {
         };
 
         // A tool can die of a Ctrl-C before the watchdog has told of it.
-        if has_watchdog && kill(self.watchdog.family.group, watchdog::DISMISS).is_ok() {
+        if has_watchdog && kill(self.watchdog.tree.group, watchdog::DISMISS).is_ok() {
             while let Ok(Some(signal)) = timeout(LINGERING, self.watchdog.next_report()).await {
                 interrupts.note(signal);
             }
         }
         let ending = Ending { status, cancelled: interrupts.first() };
-        if let Some(witness) = &mut witness {
-            witness.conclude(&self.watchdog.family, leader, ending);
+        if let Some(monitor) = &mut monitor {
+            monitor.conclude(&self.watchdog.tree, leader, ending);
         }
         // After a success, what has left the group is a daemon that is meant to stay.
         if !ending.succeeded() {
-            self.watchdog.family.kill_marked();
+            self.watchdog.tree.kill_marked();
         }
         Ok(ending)
     }
@@ -185,10 +185,10 @@ impl<'a> Job<'a> {
         }
         // A script's background jobs ignore SIGINT, and would be waited for in vain.
         let is_winding_down = |pid| {
-            self.supervisor.interrupts.first().is_some_and(|signal| !family::ignores(pid, signal))
+            self.supervisor.interrupts.first().is_some_and(|signal| !tree::ignores(pid, signal))
         };
         let patience = |pid| if is_winding_down(pid) { WINDING_DOWN } else { LINGERING };
-        self.watchdog.family.members().into_iter().all(|pid| at.elapsed() >= patience(pid))
+        self.watchdog.tree.members().into_iter().all(|pid| at.elapsed() >= patience(pid))
     }
 
     fn on_signal(&mut self, signal: Signal) {

@@ -10,13 +10,13 @@
 //! from the terminal is not. The watchdog tells `run` of the second sort, and ends the group when
 //! `run` cannot.
 
-mod family;
 mod interrupts;
 mod job;
+mod monitor;
 mod relay;
 mod terminal;
+mod tree;
 pub mod watchdog;
-mod witness;
 
 use std::io;
 use std::os::unix::process::ExitStatusExt as _;
@@ -31,8 +31,8 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::interrupts::Interrupts;
 use self::job::{Job, Recipients};
-use self::witness::Witness;
-pub(super) use self::witness::doing;
+use self::monitor::ToolMonitor;
+pub(super) use self::monitor::doing;
 use crate::client::requests::RunLock;
 use crate::drift::repair::Reporter;
 use crate::ledger::ToolProcess;
@@ -117,16 +117,16 @@ impl Supervisor {
     ///
     /// A known tool stops its plugins in order, and SIGTERM would kill them under it, so it is
     /// signalled alone. A shell passes nothing on, so a wrapper is signalled with its children.
-    pub async fn attend(
+    pub async fn run_attached(
         &self,
         command: &Command,
         is_wrapper: bool,
         driver: Option<&dyn Driver>,
     ) -> io::Result<Ending> {
-        let witness = driver.map(|driver| Witness::new(driver, &self.log));
+        let monitor = driver.map(|driver| ToolMonitor::new(driver, &self.log));
         let reach = if is_wrapper { Recipients::Group } else { Recipients::Leader };
         let is_on_terminal = io::IsTerminal::is_terminal(&io::stdout());
-        Job::start(self, prepare(command), reach, is_on_terminal).await?.finish(witness).await
+        Job::start(self, prepare(command), reach, is_on_terminal).await?.finish(monitor).await
     }
 
     /// Runs `command` for what it prints. A step of a repair can leave a lock, as the deploy can.
@@ -135,7 +135,7 @@ impl Supervisor {
         command: &Command,
         driver: Option<&dyn Driver>,
     ) -> io::Result<Output> {
-        let witness = driver.map(|driver| Witness::new(driver, &self.log));
+        let monitor = driver.map(|driver| ToolMonitor::new(driver, &self.log));
         let mut process = prepare(command);
         process.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut job = Job::start(self, process, Recipients::Group, false).await?;
@@ -152,7 +152,7 @@ impl Supervisor {
             let streams =
                 async { tokio::join!(feed, drain(stdout, &mut out), drain(stderr, &mut err)) };
             let (mut streams, mut finish) =
-                (std::pin::pin!(streams), std::pin::pin!(job.finish(witness)));
+                (std::pin::pin!(streams), std::pin::pin!(job.finish(monitor)));
             tokio::select! {
                 _ = &mut streams => finish.await?,
                 ending = &mut finish => {

@@ -12,9 +12,9 @@ use std::{fs, thread};
 use nix::sys::signal::{SigSet, Signal, killpg};
 use nix::unistd::{Pid, getpgid, getpgrp, getpid, getppid};
 
-use super::family::Family;
 use super::interrupts::{CANCELLING, PASSING};
 use super::terminal::Terminal;
+use super::tree::ProcessTree;
 
 /// From the watchdog: no signal can kill it by accident any more.
 pub(super) const READY: u8 = 0;
@@ -54,7 +54,7 @@ pub fn main(lease: Duration, mark: String) -> ExitCode {
         return ExitCode::FAILURE;
     }
     drop(fs::write("/proc/self/comm", NAME));
-    let (family, home) = (Family { group: getpid(), mark }, getpgid(Some(getppid())).ok());
+    let (tree, home) = (ProcessTree { group: getpid(), mark }, getpgid(Some(getppid())).ok());
     let (sender, events) = mpsc::channel();
     listen(signals, sender);
     report(READY);
@@ -76,12 +76,12 @@ pub fn main(lease: Duration, mark: String) -> ExitCode {
             Ok(Event::Told(_)) | Err(_) if deadline.is_none() => {
                 deadline = Some(Instant::now() + grace(lease));
                 if !was_asked {
-                    let _ = killpg(family.group, Signal::SIGINT);
+                    let _ = killpg(tree.group, Signal::SIGINT);
                 }
-                let _ = killpg(family.group, Signal::SIGCONT);
+                let _ = killpg(tree.group, Signal::SIGCONT);
             }
             Ok(Event::Told(_)) => {}
-            Err(_) => return end(&family, home),
+            Err(_) => return end(&tree, home),
         }
     }
 }
@@ -104,13 +104,13 @@ fn report(byte: u8) {
 }
 
 /// `home` is the group that `run` was in. A script there would be left without its terminal.
-fn end(family: &Family, home: Option<Pid>) -> ExitCode {
-    family.kill_marked();
+fn end(tree: &ProcessTree, home: Option<Pid>) -> ExitCode {
+    tree.kill_marked();
     let is_orphaned = getpgid(Some(getppid())).ok() != home;
-    let terminal = Terminal::open(family.group).filter(|it| is_orphaned && it.is_lent());
+    let terminal = Terminal::open(tree.group).filter(|it| is_orphaned && it.is_lent());
     if let Some((terminal, home)) = terminal.zip(home) {
         terminal.pass_to(home);
     }
-    let _ = killpg(family.group, Signal::SIGKILL);
+    let _ = killpg(tree.group, Signal::SIGKILL);
     ExitCode::FAILURE
 }

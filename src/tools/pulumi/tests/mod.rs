@@ -98,7 +98,7 @@ fn repair(text: &str, name: &str, kind: LagKind, live: &Value) -> Corrected {
     corrected
 }
 
-fn bury(text: &str, names: &[&str]) -> Corrected {
+fn remove_ghosts(text: &str, names: &[&str]) -> Corrected {
     let state = read(text).unwrap();
     let lags: Vec<_> = names.iter().map(|name| lag(&state, name, LagKind::Ghost, None)).collect();
     correct(text, &state, &lags).unwrap()
@@ -162,7 +162,7 @@ fn only_versions_3_and_4_are_read() {
 fn with_nothing_to_correct_an_export_keeps_its_bytes() {
     for name in ["all-kinds", "killed-create"] {
         let text = recording(name);
-        assert_eq!(bury(&text, &[]).text.trim_end(), text.trim_end());
+        assert_eq!(remove_ghosts(&text, &[]).text.trim_end(), text.trim_end());
     }
 }
 
@@ -327,9 +327,10 @@ fn ghosts_go_with_their_component_and_every_reference() {
     let ties =
         json!({"deletedWith": chart, "replaceWith": [chart], "dependencies": [chart], "x": 1});
     let text = patched("all-kinds", "web", &ties);
-    assert!(bury(&text, &["cache:shop/cache"]).text.contains("Chart::cache"));
+    assert!(remove_ghosts(&text, &["cache:shop/cache"]).text.contains("Chart::cache"));
 
-    let corrected = bury(&text, &["cache:shop/cache", "cache:shop/cache-settings", "flags"]);
+    let corrected =
+        remove_ghosts(&text, &["cache:shop/cache", "cache:shop/cache-settings", "flags"]);
 
     assert!(!corrected.text.contains("Chart") && !corrected.text.contains("::flags"));
     assert_eq!(rewritten(&text, &corrected.text), ["web", "worker"]);
@@ -344,7 +345,7 @@ fn another_providers_pending_operation_is_kept_and_named() {
     let bucket = json!({"urn": urn, "type": "aws:s3/bucket:Bucket", "custom": true});
     export["deployment"]["pending_operations"] = json!([{"type": "creating", "resource": bucket}]);
     assert_eq!(read(&export.to_string()).unwrap().remarks[0].0, urn);
-    let corrected = bury(&export.to_string(), &["db"]);
+    let corrected = remove_ghosts(&export.to_string(), &["db"]);
     assert!(corrected.text.contains(urn) && corrected.notes[0].contains(urn));
 }
 

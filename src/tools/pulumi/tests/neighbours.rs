@@ -38,7 +38,7 @@ fn a_create_cancelled_in_flight_is_claimed_and_a_neighbours_lookalike_is_not() {
     other[0]["spec"]["template"]["spec"]["containers"][0]["image"] = "theirs:1".into();
     let (one, two) = (vec![live.clone()], vec![live.clone(), twin]);
 
-    for (history, neighbour, steps, strays, is_ours) in [
+    for (history, neighbour, steps, unclaimed, is_ours) in [
         (failed.clone(), &own, &*steps, &one, true),
         (failed.clone(), &theirs, &steps, &one, false),
         (failed.clone(), &own, r#"{"steps": []}"#, &one, false),
@@ -60,7 +60,7 @@ fn a_create_cancelled_in_flight_is_claimed_and_a_neighbours_lookalike_is_not() {
         let (up, mut current) =
             (pulumi("pulumi up -c a=1 --config b.c=2 --config-path"), snapshot(&export));
 
-        up.claim(&script, &mut current, strays).unwrap();
+        up.claim(&script, &mut current, unclaimed).unwrap();
 
         let is_claimed = current.state.resources.iter().any(|own| own.role == Role::Creating);
         assert_eq!(is_claimed, is_ours, "{history} {steps:.20}");

@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::cli::Cli;
-use super::document::{Document, Edition};
+use super::document::{Document, StateVersion};
+use super::error::TerraformError;
 use super::errored;
-use super::remedy::{Holdings, Remedy, in_order};
+use super::remedy::{Addresses, Remedy, in_order};
 use crate::object::printable;
 use crate::tools::driver::{DriverError, Repair};
 use crate::tools::state::{Lag, LagKind, Recorded, Role};
@@ -15,14 +16,14 @@ pub fn carry_out(cli: &Cli<'_>, repair: &Repair<'_>) -> Result<Vec<String>, Driv
     let earlier = repair.earlier.map(|earlier| Document::parse(earlier.text.as_bytes()));
     let earlier = earlier.transpose()?;
     let (reinstated, remedies) = choose(repair);
-    let errored = errored::later(cli.invocation, &document.edition)?;
+    let errored = errored::later(cli.invocation, &document.state_version)?;
     if remedies.is_empty() && errored.is_none() {
         return Ok(Vec::new());
     }
-    check(cli, &document.edition, earlier.as_ref().map(|earlier| &earlier.edition))?;
+    check(cli, &document.state_version, earlier.as_ref().map(|earlier| &earlier.state_version))?;
     // What lags is worked out again from the state that is pushed.
     if let Some(text) = errored {
-        let gone = Holdings::of(&repair.current.state, repair.lags).gone;
+        let gone = Addresses::of(&repair.current.state, repair.lags).gone;
         return Ok(vec![printable(&errored::push(cli, text, &document, &gone)?).to_string()]);
     }
     let inputs = cli.inputs()?;
@@ -127,20 +128,20 @@ fn amend(
 /// program dropped, and a refresh leaves its arguments, such as a `manifest`, in the state.
 fn choose<'a>(repair: &Repair<'a>) -> (BTreeSet<&'a str>, Vec<Remedy>) {
     let state = &repair.current.state;
-    let holdings = Holdings::of(state, repair.lags);
-    let earlier = repair.earlier.map(|earlier| Holdings::of(&earlier.state, &[]));
+    let addresses = Addresses::of(state, repair.lags);
+    let earlier = repair.earlier.map(|earlier| Addresses::of(&earlier.state, &[]));
     let is_back = |resource: &Recorded| {
         let address = resource.address.as_str();
         let old = earlier.as_ref().and_then(|earlier| earlier.current.get(address));
         old.filter(|old| matches!(old.role, Role::Whole | Role::Patch)).is_some_and(|old| {
             let is_old = |other: &Recorded| other.id.key() == old.id.key();
-            if holdings.gone.contains(address) {
+            if addresses.gone.contains(address) {
                 // What it replaced must be there to go back to, deposed or restored.
                 let is_twin = |twin: &&Recorded| twin.address == address && is_old(twin);
                 let mut twins = state.resources.iter().filter(is_twin);
                 return twins.any(|twin| matches!(twin.role, Role::Leaving | Role::Creating));
             }
-            is_old(resource) && holdings.current.get(address).is_none_or(|held| is_old(held))
+            is_old(resource) && addresses.current.get(address).is_none_or(|held| is_old(held))
         })
     };
 
@@ -153,27 +154,24 @@ fn choose<'a>(repair: &Repair<'a>) -> (BTreeSet<&'a str>, Vec<Remedy>) {
             reinstated.insert(resource.address.as_str());
             remedies.push(Remedy::Refresh(resource.address.clone()));
         } else {
-            remedies.extend(holdings.remedies(lag, resource));
+            remedies.extend(addresses.remedies(lag, resource));
         }
     }
     (reinstated, in_order(remedies))
 }
 
 /// Refuses a state that is not the latest there is.
-fn check(cli: &Cli<'_>, read: &Edition, earlier: Option<&Edition>) -> Result<(), DriverError> {
-    let refuse = |text| Err(DriverError::Unable(text));
+fn check(
+    cli: &Cli<'_>,
+    read: &StateVersion,
+    earlier: Option<&StateVersion>,
+) -> Result<(), DriverError> {
     if earlier.is_some_and(|old| !old.lineage.is_empty() && old.lineage != read.lineage) {
-        return refuse(
-            "the earlier state is of another lineage, so nothing was repaired".to_owned(),
-        );
+        return Err(TerraformError::OtherLineage.into());
     }
-    let now = Document::parse(&cli.pull()?)?.edition;
+    let now = Document::parse(&cli.pull()?)?.state_version;
     if now != *read {
-        return refuse(format!(
-            "the state has moved since it was read, from serial {} to {}, so nothing was repaired. \
-            Is something else using it? If not, run again",
-            read.serial, now.serial,
-        ));
+        return Err(TerraformError::StateMoved { from: read.serial, to: now.serial }.into());
     }
     Ok(())
 }

@@ -99,7 +99,8 @@ impl Tracker {
         // What happened to it until now is judged by how it stood until now.
         self.observe(inputs, staged, object, SeenAs::Listed, &[]);
         let own = Candidate { stack, state: &staged.state, precedents: inputs.state };
-        let ownership = ownership::adopt(own, inputs.rivals, object, extent)?;
+        let ownership = ownership::adopt(own, inputs.rivals, object, extent)
+            .map_err(|error| error.to_string())?;
         if staged.tracking(uid).and_then(Tracking::ownership) == Some(&ownership) {
             return Ok(false);
         }

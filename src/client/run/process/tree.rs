@@ -15,13 +15,13 @@ use crate::tools::driver::Command;
 /// Its value is unique to one command.
 pub(super) const MARK: &str = "DRIFTGATE_JOB";
 
-pub(super) struct Family {
+pub(super) struct ProcessTree {
     /// The watchdog's pid too.
     pub group: Pid,
     pub mark: String,
 }
 
-impl Family {
+impl ProcessTree {
     /// All but the watchdog that still run in the group.
     pub fn members(&self) -> Vec<Pid> {
         let mut members = match processes() {

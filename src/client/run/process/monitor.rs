@@ -1,4 +1,4 @@
-//! Watches a command's family for the tool's processes, and notes what can show a lock to be theirs.
+//! Watches a command's processes for the tool, and records the evidence that a lock is the tool's.
 
 use std::collections::{HashMap, HashSet};
 use std::iter;
@@ -8,19 +8,19 @@ use nix::unistd::Pid;
 use tokio::sync::watch;
 
 use super::Ending;
-use super::family::{Family, command_of, parent_of, processes};
+use super::tree::{ProcessTree, command_of, parent_of, processes};
 use crate::drift::repair::HEARTBEAT;
 use crate::ledger::{ToolEnd, ToolProcess};
 use crate::tools::driver::Driver;
 use crate::tools::{self, Plugin};
 
-pub struct Witness<'a> {
+pub struct ToolMonitor<'a> {
     driver: &'a dyn Driver,
     log: &'a watch::Sender<Vec<ToolProcess>>,
     /// A process that the next look finds was not yet the tool at this time.
     looked: Timestamp,
-    /// Whether each process of the machine is of the family.
-    kin: HashMap<Pid, bool>,
+    /// Whether each process of the machine belongs to the command.
+    in_tree: HashMap<Pid, bool>,
     tools: Vec<Watched>,
 }
 
@@ -31,24 +31,25 @@ struct Watched {
     providers: HashMap<Pid, Plugin>,
 }
 
-impl<'a> Witness<'a> {
+impl<'a> ToolMonitor<'a> {
     /// To be made before the command starts.
     pub fn new(driver: &'a dyn Driver, log: &'a watch::Sender<Vec<ToolProcess>>) -> Self {
-        Self { driver, log, looked: Timestamp::now(), kin: HashMap::new(), tools: Vec::new() }
+        Self { driver, log, looked: Timestamp::now(), in_tree: HashMap::new(), tools: Vec::new() }
     }
 
-    pub(super) fn look(&mut self, family: &Family) {
+    pub(super) fn look(&mut self, tree: &ProcessTree) {
         let began = Timestamp::now();
-        let is_kin = |pid| self.kin.get(&pid).copied().unwrap_or_else(|| family.has(pid));
-        self.kin = processes().into_iter().flatten().map(|pid| (pid, is_kin(pid))).collect();
-        let members = self.kin.iter().filter(|(_, is_kin)| **is_kin);
+        let is_in_tree = |pid| self.in_tree.get(&pid).copied().unwrap_or_else(|| tree.has(pid));
+        self.in_tree =
+            processes().into_iter().flatten().map(|pid| (pid, is_in_tree(pid))).collect();
+        let members = self.in_tree.iter().filter(|(_, is_in_tree)| **is_in_tree);
         let members: HashMap<_, _> =
             members.filter_map(|(pid, _)| Some((*pid, command_of(*pid)?))).collect();
         let now = Timestamp::now();
 
         for tool in self.tools.iter_mut().filter(|tool| tool.process.ended.is_none()) {
             if !members.contains_key(&tool.pid) {
-                tool.vanish(now);
+                tool.mark_as_gone(now);
             }
         }
         let mut known: HashSet<_> = self.running().map(|tool| tool.pid).collect();
@@ -77,12 +78,12 @@ impl<'a> Witness<'a> {
             tool.work_with(its, now);
         }
         self.looked = began;
-        self.testify();
+        self.publish();
     }
 
     /// The command, whose process was `leader`, has ended. What is left of it is about to be killed.
-    pub(super) fn conclude(&mut self, family: &Family, leader: Option<Pid>, ending: Ending) {
-        self.look(family);
+    pub(super) fn conclude(&mut self, tree: &ProcessTree, leader: Option<Pid>, ending: Ending) {
+        self.look(tree);
         let now = Timestamp::now();
         for tool in self.running() {
             (tool.process.seen, tool.process.ended) = (now, Some(ToolEnd::Abrupt));
@@ -98,7 +99,7 @@ impl<'a> Witness<'a> {
                 tool.process.ended = Some(ToolEnd::Abrupt);
             }
         }
-        self.testify();
+        self.publish();
     }
 
     fn running(&mut self) -> impl Iterator<Item = &mut Watched> {
@@ -106,7 +107,7 @@ impl<'a> Witness<'a> {
     }
 
     /// Puts this command's processes in the log, after those of the run's earlier commands.
-    fn testify(&mut self) {
+    fn publish(&mut self) {
         let is_same = |a: &ToolProcess, b: &ToolProcess| (a.pid, a.started) == (b.pid, b.started);
         self.log.send_if_modified(|log| {
             let mut next = log.clone();
@@ -150,7 +151,7 @@ impl Watched {
     }
 
     /// Only its parent learns how it ended. But a tool that ends in order stops its providers first.
-    fn vanish(&mut self, now: Timestamp) {
+    fn mark_as_gone(&mut self, now: Timestamp) {
         let was_at_work = self
             .providers
             .iter()

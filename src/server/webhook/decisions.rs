@@ -12,20 +12,20 @@ use crate::server::stack_cache::StackCache;
 
 pub type Counts = BTreeMap<(Phase, &'static str), u64>;
 
-pub struct Tally {
+pub struct DecisionCounts {
     /// By stack, then by phase and decision.
     counts: Mutex<BTreeMap<String, Counts>>,
     pub durations: Family<[(&'static str, &'static str); 1], Histogram>,
 }
 
-impl Default for Tally {
+impl Default for DecisionCounts {
     fn default() -> Self {
         let histogram = || Histogram::new(exponential_buckets(0.0005, 2.0, 15));
         Self { counts: Mutex::default(), durations: Family::new_with_constructor(histogram) }
     }
 }
 
-impl Tally {
+impl DecisionCounts {
     /// Only declared stacks are counted, so no caller can add a label.
     pub(super) fn count(
         &self,

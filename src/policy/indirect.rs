@@ -6,7 +6,10 @@ use crate::object::{FieldPath, Stamp};
 use crate::tools;
 
 /// The fields of an update by which a controller, or anyone, could then delete the object.
-pub(super) fn disposals(attempt: &Attempt, context: AccessContext) -> Vec<FieldPath> {
+pub(super) fn fields_enabling_deletion(
+    attempt: &Attempt,
+    context: AccessContext,
+) -> Vec<FieldPath> {
     let mut fields: Vec<_> = tools::hook_annotations().map(FieldPath::annotation).collect();
     if !context.adds_only_guarded_owners {
         fields.push(FieldPath::of(&["metadata", "ownerReferences"]));
