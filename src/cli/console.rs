@@ -6,8 +6,8 @@ use std::fs::File;
 use std::io::Write as _;
 use std::path::Path;
 
+use super::render::BOLD;
 use super::status::{Report, markdown, text};
-use super::words::BOLD;
 use super::{Error, output, rollback_text};
 use crate::client::run::RunReporter;
 use crate::drift::check::Check;

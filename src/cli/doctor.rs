@@ -6,7 +6,7 @@ use clap::Args;
 use serde_json::json;
 
 use super::output::{self, Format};
-use super::words::{BOLD, GREEN, RED, YELLOW};
+use super::render::{BOLD, GREEN, RED, YELLOW};
 use super::{Cluster, Error, Exit};
 use crate::client::install::doctor::{self, Check, Severity};
 use crate::object::printable;

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::output::{self, Format};
-use super::words::{self, BOLD, DIM, GREEN, RED, YELLOW, time};
+use super::render::{self, BOLD, DIM, GREEN, RED, YELLOW, time};
 use super::{Cluster, Error, values};
 use crate::api::{Deploy, Operation, Via, short_username};
 use crate::client::queries::{self, EntryFilter, Follower};
@@ -128,7 +128,7 @@ impl Renderer {
     fn render(&mut self, next: &Entry) -> String {
         let commit = next.commit.as_ref().map(|commit| format!("commit {commit}"));
         let source: Vec<_> = commit.into_iter().chain(next.link.clone()).collect();
-        let heading = format!("{}: {}", words::via(next.via, next.deploy), source.join("  "));
+        let heading = format!("{}: {}", render::via(next.via, next.deploy), source.join("  "));
         if source.is_empty() || heading == self.heading {
             return render_entry(next, self.verbose);
         }
@@ -151,7 +151,7 @@ fn render_entry(entry: &Entry, verbose: bool) -> String {
     };
 
     let style = if matches!(entry.via, Via::Deploy | Via::Allowed) { Style::new() } else { YELLOW };
-    let via = words::via(entry.via, entry.deploy);
+    let via = render::via(entry.via, entry.deploy);
     let _ = write!(text, "{style}{via}{style:#}  {BOLD}{operation} {object}{BOLD:#}");
     let users: Vec<_> = entry.users().map(short_username).collect();
     if !users.is_empty() {
@@ -190,7 +190,7 @@ fn render_entry(entry: &Entry, verbose: bool) -> String {
 
 fn render_change(Change { path, before, after }: &Change, before_unknown: bool) -> String {
     let show =
-        |style: Style, value: &Value| format!("{style}{}{style:#}", words::value(Some(value)));
+        |style: Style, value: &Value| format!("{style}{}{style:#}", render::value(Some(value)));
     match (before, after) {
         (Some(before), Some(after)) => {
             format!("{INDENT}~ {path}: {} → {}\n", show(RED, before), show(GREEN, after))

@@ -18,6 +18,7 @@ mod output;
 #[cfg(test)]
 mod reference;
 mod release;
+mod render;
 mod repair;
 mod rollback;
 mod rollback_text;
@@ -30,7 +31,6 @@ mod uninstall;
 mod unlock;
 mod values;
 mod verify;
-mod words;
 mod yaml;
 
 use std::io;

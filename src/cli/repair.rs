@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::check::{Checked, Inputs};
 use super::output::{self, Format};
-use super::words::{BOLD, GREEN, RED};
+use super::render::{BOLD, GREEN, RED};
 use super::{Cluster, Error, Exit};
 use crate::drift::check::{CheckError, StateChecker};
 use crate::drift::repair::manual::{self, Outcome, Remedy, Report};

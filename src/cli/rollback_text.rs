@@ -2,7 +2,7 @@
 
 use std::fmt::Write as _;
 
-use super::words::{self, BOLD, DIM, GREEN, RED, YELLOW};
+use super::render::{self, BOLD, DIM, GREEN, RED, YELLOW};
 use crate::object::{Change, printable};
 use crate::rollback::{Action, Outcome, Plan, Reason, Skip};
 
@@ -18,7 +18,7 @@ pub fn plan(plan: &Plan) -> String {
         let action = step.action.to_string();
         let _ = writeln!(text, "  {style}{action:<9}{style:#}{BOLD}{}{BOLD:#}", step.object);
         for Change { path, before, after } in &step.changes {
-            let (before, after) = (words::value(before.as_ref()), words::value(after.as_ref()));
+            let (before, after) = (render::value(before.as_ref()), render::value(after.as_ref()));
             let _ =
                 writeln!(text, "{INDENT}{path}: {RED}{before}{RED:#} → {GREEN}{after}{GREEN:#}");
         }

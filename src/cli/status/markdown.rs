@@ -4,7 +4,7 @@ use std::fmt::Write as _;
 
 use super::Report;
 use super::text::{MAX_CAUSES, cause, sentence};
-use crate::cli::words;
+use crate::cli::render;
 use crate::object::printable;
 
 pub fn render(report: &Report<'_>) -> String {
@@ -22,8 +22,8 @@ pub fn render(report: &Report<'_>) -> String {
         for change in &finding.changes {
             let cells = [
                 change.path.to_string(),
-                words::value(change.before.as_ref()),
-                words::value(change.after.as_ref()),
+                render::value(change.before.as_ref()),
+                render::value(change.after.as_ref()),
             ];
             let _ = writeln!(page, "| {} |", cells.map(|text| cell(&text)).join(" | "));
         }

@@ -3,7 +3,8 @@
 use std::fmt::Write as _;
 
 use super::Report;
-use crate::cli::words::{self, BOLD, DIM, GREEN, RED, YELLOW};
+use crate::api::short_username;
+use crate::cli::render::{self, BOLD, DIM, GREEN, RED, YELLOW};
 use crate::drift::assessment::{Cause, Notice};
 use crate::object::printable;
 
@@ -29,7 +30,7 @@ pub fn render(report: &Report<'_>) -> String {
                     text,
                     "    {:<9}{style}{}{style:#}",
                     format!("{side}:"),
-                    words::value(value.as_ref())
+                    render::value(value.as_ref())
                 );
             }
         }
@@ -66,12 +67,12 @@ fn fix(text: &mut String, command: Option<&str>) {
 
 /// `entry 7: update by ci/deploy, 2026-03-01 09:30:00Z, deploy 2`
 pub fn cause(entry: &Cause) -> String {
-    let by = entry.user.as_deref().map(|user| format!(" by {}", words::user(user)));
+    let by = entry.user.as_deref().map(|user| format!(" by {}", short_username(user)));
     let by = by
         .or(entry.manager.as_ref().map(|manager| format!(" through {manager}")))
         .unwrap_or_default();
     let reason = entry.reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
-    let (via, time) = (words::via(entry.via, entry.deploy), words::time(entry.time));
+    let (via, time) = (render::via(entry.via, entry.deploy), render::time(entry.time));
     format!("entry {}: {}{by}, {time}, {via}{reason}", entry.seq, entry.operation)
 }
 

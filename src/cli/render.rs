@@ -4,7 +4,6 @@ use anstyle::{AnsiColor, Style};
 use jiff::Timestamp;
 use serde_json::Value;
 
-pub use crate::api::short_username as user;
 use crate::api::{Deploy, Via};
 use crate::object::{Redactor, printable};
 
