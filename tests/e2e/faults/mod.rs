@@ -2,7 +2,6 @@
 
 mod damage;
 mod follow;
-mod format;
 mod key;
 mod kinds;
 mod limits;

@@ -169,7 +169,7 @@ impl Outputs {
     fn add_fields(&mut self, path: &str, value: &Value) {
         self.0.insert(path.to_owned());
         // The two sides of a change are the user's own values.
-        if path.ends_with(".before") || path.ends_with(".after") {
+        if matches!(path.rsplit('.').next(), Some("before" | "after")) {
             return;
         }
         let kind = match value {

@@ -4,6 +4,7 @@
 //! What a release offered is kept as a list of facts, one to a line, which these same tests
 //! recorded from that release's own binary. `tests/fixtures/release-1950ea6/README.md` says how.
 
+mod format_1;
 mod incident;
 mod interface;
 mod ledger;
@@ -50,7 +51,7 @@ fn recorded(name: &str) -> String {
 
 #[track_caller]
 fn assert_still_offered(name: &str, current: &Facts) {
-    record(name, || Vec::from_iter(current.iter().cloned()).join("\n"));
+    record(name, || current.iter().cloned().collect::<Vec<_>>().join("\n"));
     let released: Facts = recorded(name).lines().map(str::to_owned).collect();
     assert!(released.len() > 10, "{name} lists too little to be whole");
     let breaks = breaks(&released, current);

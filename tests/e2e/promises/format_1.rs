@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::steps::LEDGERS;
+use super::ledger::CONFIG_MAPS;
 use crate::steps::level;
 use crate::world::World;
 
@@ -16,7 +16,7 @@ fn a_ledger_of_format_1_is_read_verified_and_appended_to() {
     let stage = world.stage("archive");
     let history: Vec<Value> = serde_json::from_str(LOG).unwrap();
     for part in serde_json::from_str::<Value>(PARTS).unwrap()["items"].as_array().unwrap() {
-        world.gate.account().api().post(LEDGERS, part).ok();
+        world.gate.account().api().post(CONFIG_MAPS, part).ok();
     }
 
     assert_eq!(stage.log(), history);
