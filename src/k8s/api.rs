@@ -5,7 +5,7 @@
 //! deadline either, and a webhook must answer before the API server gives up on it.
 
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use http::{Method, Request, Response, header};
@@ -15,7 +15,7 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{ApiError, explain};
+use super::{ApiError, back_off, explain};
 use crate::api::Identity;
 use crate::object::{ResourceVersion, Uid};
 
@@ -31,20 +31,6 @@ pub struct Metadata {
     pub generation: i64,
     #[serde(rename = "continue")]
     pub next_page: String,
-}
-
-impl Metadata {
-    /// The identity of a typed object.
-    pub fn of(object: &impl kube::Resource) -> Self {
-        let meta = object.meta();
-        Self {
-            name: meta.name.clone().unwrap_or_default(),
-            uid: meta.uid.clone().unwrap_or_default().into(),
-            creation_timestamp: meta.creation_timestamp.as_ref().map(|time| time.0),
-            generation: meta.generation.unwrap_or_default(),
-            ..Self::default()
-        }
-    }
 }
 
 /// Any object, of which only the metadata is read.
@@ -100,9 +86,24 @@ impl Api {
         async { load(connection).await.map_err(|error| ApiError::Config(explain(&*error))) }
     }
 
-    /// For kube's watcher. It has no deadline, and impersonates nobody.
-    pub fn client(&self) -> kube::Client {
-        self.client.clone()
+    /// A client for one of kube's watchers. It has no deadline, and impersonates nobody.
+    ///
+    /// An API server that is shutting down ends each watch at once, and the watcher would reconnect
+    /// in a tight loop. So a watch that follows hard on the last one waits a moment.
+    pub fn watch_client(&self) -> kube::Client {
+        let (client, mut last_watch) = (self.client.clone(), None::<Instant>);
+        let send = move |request: Request<Body>| {
+            let is_watch = request.uri().query().is_some_and(|query| query.contains("watch=true"));
+            let previous = is_watch.then(|| last_watch.replace(Instant::now())).flatten();
+            let client = client.clone();
+            async move {
+                if previous.is_some_and(|opened| opened.elapsed() < Duration::from_secs(1)) {
+                    back_off(1).await;
+                }
+                client.send(request).await
+            }
+        };
+        kube::Client::new(tower::service_fn(send), self.client.default_namespace())
     }
 
     pub fn server(&self) -> &str {

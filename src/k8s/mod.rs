@@ -10,6 +10,7 @@ mod request_kind;
 mod resource;
 mod retry;
 mod secret;
+mod unparsed;
 mod watch;
 
 pub use self::api::{Api, Connection, Metadata, Named};
@@ -21,4 +22,5 @@ pub use self::request_kind::RequestKind;
 pub use self::resource::{Collection, Resource};
 pub use self::retry::{back_off, retry_policy};
 pub use self::secret::{SecretData, SecretError, SharedSecret, amend, keep, random_bytes};
+pub use self::unparsed::Unparsed;
 pub use self::watch::Watch;

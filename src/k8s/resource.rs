@@ -89,10 +89,10 @@ impl Collection {
         Self { fields: Some(selector.into()), ..self }
     }
 
-    /// Helm's release Secrets are never owned, and are often the largest objects in a namespace.
-    pub fn without_release_secrets(self) -> Self {
+    /// Leaves out the Secrets of one type. A collection of any other kind stays as it is.
+    pub fn without_secrets_of_type(self, secret_type: &str) -> Self {
         if self.resource == Resource::SECRET {
-            self.with_fields("type!=helm.sh/release.v1")
+            self.with_fields(format!("type!={secret_type}"))
         } else {
             self
         }

@@ -61,7 +61,8 @@ pub async fn keep<S: SharedSecret>(
     let mut keeper = Keeper { api: api.clone(), secrets, secret, data: fresh };
     let (values, receiver) = watch::channel(Arc::new(keeper.load_or_store().await?));
 
-    let metadata = kube::Api::<PartialObjectMeta<Secret>>::namespaced(api.client(), namespace);
+    let metadata =
+        kube::Api::<PartialObjectMeta<Secret>>::namespaced(api.watch_client(), namespace);
     let mut events = Watch::one(metadata, S::NAME);
     tokio::spawn(async move {
         while let Some(event) = events.next().await.filter(|_| !values.is_closed()) {

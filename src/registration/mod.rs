@@ -4,7 +4,6 @@
 mod canary;
 mod configuration;
 mod phase;
-mod proof;
 mod scope;
 mod switch;
 
@@ -13,7 +12,6 @@ pub use self::canary::{
 };
 pub use self::configuration::{ALL_STACKS, Configuration, Webhook, revision_in, webhook_name};
 pub use self::phase::{CONFIGURATION_NAME, Phase};
-pub use self::proof::{ProbeError, Proof, prove};
 pub use self::scope::{MAX_PINS, MatchScope, bypasses_webhooks};
 pub use self::switch::{SwitchError, disable, enable};
 

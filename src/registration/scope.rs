@@ -8,7 +8,7 @@ use crate::policy::ownership;
 
 /// Beyond this many in one stack, objects that need a pin are observed only.
 pub const MAX_PINS: usize = 1000;
-/// Beyond this many Helm releases in one stack, its conditions match those of its namespaces alike.
+/// Beyond this many releases in one stack, its conditions match those of its namespaces alike.
 const MAX_RELEASES: usize = 200;
 
 /// What a stack's webhook must match that only its ledger knows.
@@ -20,7 +20,7 @@ pub struct MatchScope {
     pub is_full: bool,
     /// As `Kind.group`, so that deleting their CRDs is judged.
     pub custom_kinds: BTreeSet<String>,
-    /// The Helm releases that hold owned objects, so that operations on them are judged.
+    /// The releases that hold owned objects, so that operations on them are judged.
     pub releases: BTreeSet<String>,
 }
 
@@ -38,7 +38,7 @@ impl MatchScope {
     }
 
     /// Whether it has the kinds and releases of `other`.
-    pub fn takes_in(&self, other: &Self) -> bool {
+    pub fn includes(&self, other: &Self) -> bool {
         other.custom_kinds.is_subset(&self.custom_kinds) && other.releases.is_subset(&self.releases)
     }
 

@@ -22,13 +22,13 @@ impl Registered {
     pub async fn follow(api: &Api) -> (Self, impl Future<Output = ()> + use<>) {
         let first = Configuration::read(api, Phase::Validate).await.ok().flatten();
         let (published, registered) = watch::channel(Arc::new(first.unwrap_or_default()));
-        let validating = Watch::one(kube::Api::all(api.client()), CONFIGURATION_NAME);
+        let validating = Watch::one(kube::Api::all(api.watch_client()), CONFIGURATION_NAME);
         let validating = validating.map(|event| match event {
             Event::InitApply(configuration) | Event::Apply(configuration) => Some(configuration),
             Event::Init | Event::InitDone | Event::Delete(_) => None,
         });
         let mutating =
-            kube::Api::<PartialObjectMeta<MutatingWebhookConfiguration>>::all(api.client());
+            kube::Api::<PartialObjectMeta<MutatingWebhookConfiguration>>::all(api.watch_client());
         let mutating = Watch::one(mutating, CONFIGURATION_NAME).map(|_| None);
         let keep = stream::select(validating, mutating).for_each(move |latest| {
             match latest {

@@ -4,14 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use futures::StreamExt as _;
-use kube::ResourceExt as _;
-use kube::core::DeserializeGuard;
 use kube::runtime::watcher::Event;
 use tokio::sync::watch;
 use tracing::{info, warn};
 
 use crate::api::{GuardedStack, Stack};
-use crate::k8s::{Api, Metadata, Watch};
+use crate::k8s::{Api, Metadata, Unparsed, Watch};
 use crate::ledger::{Ledger, Ledgers};
 use crate::object::{ObjectRef, Uid};
 use crate::policy::ownership::Candidate;
@@ -89,16 +87,16 @@ impl StackCache {
     /// Each stack is read on its own, so that a bad one harms no other. Returns whether it changed.
     fn declare(
         &mut self,
-        resource: DeserializeGuard<GuardedStack>,
+        resource: Unparsed<GuardedStack>,
         ledgers: &Ledgers,
         namespace: &str,
     ) -> bool {
-        let metadata = Metadata::of(&resource);
+        let metadata = resource.metadata.clone();
         if self.is_current(&metadata) {
             return false;
         }
         let Metadata { name, uid, generation: revision, .. } = metadata;
-        let resource = resource.0.map_err(|error| error.to_string());
+        let resource = resource.parse().map_err(|error| error.to_string());
         let mut stack = resource
             .and_then(|resource| Stack::new(resource, namespace).map_err(|e| e.to_string()));
         // What this replica enforces may be newer than the last valid spec in the status.
@@ -157,7 +155,7 @@ pub async fn watch_stacks(
     namespace: &str,
     published: watch::Sender<Arc<StackCache>>,
 ) {
-    let mut events = Watch::all(kube::Api::<DeserializeGuard<GuardedStack>>::all(api.client()));
+    let mut events = Watch::all(kube::Api::<Unparsed<GuardedStack>>::all(api.watch_client()));
     let (mut stack_cache, mut listed) = (StackCache::default(), BTreeSet::new());
     while let Some(event) = events.next().await {
         match event {
@@ -166,7 +164,7 @@ pub async fn watch_stacks(
                 continue;
             }
             Event::InitApply(stack) => {
-                listed.insert(stack.name_any());
+                listed.insert(stack.metadata.name.clone());
                 stack_cache.declare(stack, ledgers, namespace);
                 continue;
             }
@@ -183,7 +181,7 @@ pub async fn watch_stacks(
                     continue;
                 }
             }
-            Event::Delete(stack) => stack_cache.forget(&stack.name_any(), ledgers),
+            Event::Delete(stack) => stack_cache.forget(&stack.metadata.name, ledgers),
         }
         published.send_replace(Arc::new(stack_cache.clone()));
     }

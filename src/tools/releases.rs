@@ -176,6 +176,9 @@ pub trait ReleaseStore: Sync {
 pub struct ReleaseLayout {
     /// The kinds, of the core group, in which revisions are stored.
     pub record_kinds: &'static [&'static str],
+    /// The type of a record that is a Secret. Those are never owned, and are often the largest
+    /// objects in a namespace, so lists leave them out.
+    pub record_secret_type: &'static str,
     /// A record is named with this prefix, the name of its release, `.v` and its revision.
     pub record_prefix: &'static str,
     /// The annotations that hold the namespace and the name of an object's release.

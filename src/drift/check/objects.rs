@@ -121,6 +121,7 @@ async fn list(
         }
         true
     };
-    api.each(&resource.within(namespace).without_release_secrets(), keep).await?;
+    let releases = tools::release_tool().layout().record_secret_type;
+    api.each(&resource.within(namespace).without_secrets_of_type(releases), keep).await?;
     Ok((resource, found.into_iter().filter_map(|(name, json)| Some((name, json?))).collect()))
 }

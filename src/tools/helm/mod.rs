@@ -30,6 +30,7 @@ const RELEASE_PREFIX: &str = "sh.helm.release.v1.";
 
 static LAYOUT: ReleaseLayout = ReleaseLayout {
     record_kinds: &["Secret", "ConfigMap"],
+    record_secret_type: "helm.sh/release.v1",
     record_prefix: RELEASE_PREFIX,
     mark_annotations: [RELEASE_NAMESPACE, RELEASE_NAME],
     hook_annotation: "helm.sh/hook",

@@ -2,6 +2,7 @@
 //!
 //! A stack's conditions go stale when the server is down, so no check relies on them alone.
 
+mod canary;
 mod quota;
 mod rights;
 mod server;
@@ -11,7 +12,6 @@ use serde::Serialize;
 
 use crate::k8s::{Api, ApiError};
 use crate::object::first_few;
-use crate::registration::prove;
 
 const REAPPLY: &str = "Apply the install again: `helm upgrade`, or `driftgate manifests | kubectl apply --server-side -f -`";
 
@@ -78,23 +78,28 @@ pub async fn run_checks(api: &Api, namespace: &str) -> Result<Vec<Check>, ApiErr
         }
         _ => {}
     }
-    let (proof, policies, rights, watcher, quota) = tokio::join!(
-        prove(api, namespace),
+    let (enforcement, policies, rights, watcher, quota) = tokio::join!(
+        canary::confirm_enforcement(api, namespace),
         server::policies(api),
         rights::check(api, namespace),
         server::watcher(api, namespace),
         quota::check(api, namespace),
     );
-    let mut checks = vec![server::canary(&proof, namespace)];
-    let proof = proof.ok();
-    checks.extend(proof.iter().flat_map(|proof| &proof.server_info).flat_map(server::server_info));
+    let mut checks = vec![server::canary(&enforcement, namespace)];
+    let enforcement = enforcement.ok();
+    checks.extend(
+        enforcement
+            .iter()
+            .flat_map(|enforcement| &enforcement.server_info)
+            .flat_map(server::server_info),
+    );
     checks.extend([
         Check::or_unchecked("policies", policies),
         Check::or_unchecked("rights", rights),
         Check::or_unchecked("watcher", watcher),
     ]);
     checks.extend(quota.transpose().map(|check| Check::or_unchecked("quota", check)));
-    match stacks::check(api, namespace, proof.as_ref()).await {
+    match stacks::check(api, namespace, enforcement.as_ref()).await {
         Ok(stack_checks) => checks.extend(stack_checks),
         Err(error) if error.is_not_found() => {
             checks.push(Check::problem("stacks", "The GuardedStack CRD is missing", REAPPLY));

@@ -6,10 +6,11 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::admissionregistration::v1::ValidatingAdmissionPolicyBinding;
 use k8s_openapi::api::coordination::v1::Lease;
 
+use super::canary::{Enforcement, NotEnforcing};
 use super::{Check, REAPPLY, summarize};
 use crate::client::install::{POLICY_BINDING, manifests};
 use crate::k8s::{Api, ApiError, Named, Resource, WATCHER_LEASE};
-use crate::registration::{ProbeError, Proof, ServerInfo};
+use crate::registration::ServerInfo;
 
 /// The same threshold as in the chart's alert rule.
 const EXPIRY_WARNING: SignedDuration = SignedDuration::from_hours(14 * 24);
@@ -20,19 +21,19 @@ fn pods_hint(namespace: &str) -> String {
     )
 }
 
-pub fn canary(proof: &Result<Proof, ProbeError>, namespace: &str) -> Check {
-    let Err(error) = proof else {
+pub fn canary(enforcement: &Result<Enforcement, NotEnforcing>, namespace: &str) -> Check {
+    let Err(error) = enforcement else {
         return Check::ok("canary", "A dry run through the API server reached both webhooks");
     };
     let cause = error.to_string();
     let fix = match error {
-        ProbeError::Unreadable(error) | ProbeError::Forbidden(error) => {
+        NotEnforcing::Unreadable(error) | NotEnforcing::Forbidden(error) => {
             return Check::unchecked("canary", error);
         }
-        ProbeError::Missing(_) => REAPPLY.to_owned(),
-        ProbeError::Disabled => "driftgate enable".to_owned(),
-        ProbeError::Empty => pods_hint(namespace),
-        ProbeError::Silent(_) => {
+        NotEnforcing::Missing(_) => REAPPLY.to_owned(),
+        NotEnforcing::Disabled => "driftgate enable".to_owned(),
+        NotEnforcing::Empty => pods_hint(namespace),
+        NotEnforcing::Silent(_) => {
             format!(
                 "{}. If deploys cannot wait: driftgate disable",
                 fix_for_failed_call(&cause, namespace)

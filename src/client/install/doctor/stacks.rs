@@ -3,11 +3,12 @@
 use k8s_openapi::api::authorization::v1::ResourceAttributes;
 use serde_json::Value;
 
+use super::canary::Enforcement;
 use super::{Check, rights, summarize};
 use crate::api::{GuardedStack, GuardedStackStatus, Mode, Stack, StackError};
 use crate::k8s::{Api, ApiError, Resource};
 use crate::ledger::{self, ConfigMaps, Journal, LedgerError};
-use crate::registration::{MAX_PINS, MatchScope, Proof, bypasses_webhooks};
+use crate::registration::{MAX_PINS, MatchScope, bypasses_webhooks};
 
 #[derive(Debug, thiserror::Error)]
 enum InvalidStack {
@@ -20,7 +21,7 @@ enum InvalidStack {
 pub async fn check(
     api: &Api,
     namespace: &str,
-    proof: Option<&Proof>,
+    enforcement: Option<&Enforcement>,
 ) -> Result<Vec<Check>, ApiError> {
     // Each stack is parsed on its own, so that an invalid one does not hide the others.
     let mut resources = Vec::new();
@@ -37,7 +38,7 @@ pub async fn check(
     for resource in resources {
         let name = resource["metadata"]["name"].as_str().unwrap_or_default().to_owned();
         let own = match read(resource, namespace) {
-            Ok((stack, status)) => check_stack(api, &stack, &status, proof).await,
+            Ok((stack, status)) => check_stack(api, &stack, &status, enforcement).await,
             Err(cause) => {
                 let fix = format!("kubectl edit guardedstack {name}");
                 vec![Check::problem(
@@ -62,22 +63,22 @@ async fn check_stack(
     api: &Api,
     stack: &Stack,
     status: &GuardedStackStatus,
-    proof: Option<&Proof>,
+    enforcement: Option<&Enforcement>,
 ) -> Vec<Check> {
     let name = &stack.name;
     let failing = |wanted: &str| {
         status.conditions.iter().find(|it| it.name == wanted && it.status == "False")
     };
-    let mut checks = vec![match (proof, failing("Ready")) {
+    let mut checks = vec![match (enforcement, failing("Ready")) {
         (None, _) => {
             Check::problem("enforced", "The canary did not get through", "See the canary, above")
         }
-        (Some(proof), _) if proof.is_disabled(name) => Check::problem(
+        (Some(enforcement), _) if enforcement.is_disabled(name) => Check::problem(
             "enforced",
             "The gate is off for it",
             format!("driftgate enable --stack {name}"),
         ),
-        (Some(proof), None) if proof.covers(name) => match stack.spec.mode {
+        (Some(enforcement), None) if enforcement.covers(name) => match stack.spec.mode {
             Mode::Enforce => Check::ok("enforced", "Hand edits are refused"),
             Mode::Warn => {
                 Check::ok("enforced", "Hand edits are recorded with a warning, as its mode says")

@@ -9,8 +9,6 @@ use std::time::Duration;
 use backon::Retryable as _;
 use futures::StreamExt as _;
 use jiff::Timestamp;
-use kube::ResourceExt as _;
-use kube::core::DeserializeGuard;
 use kube::runtime::watcher::Event;
 use serde_json::json;
 use tokio::sync::{Notify, watch};
@@ -22,7 +20,7 @@ use super::request::{Malformed, Request, RequestObject};
 use super::snapshots::hand_over;
 use super::{RequestBody, RequestQueues, Task, on_call};
 use crate::api::{Action, Answer, BreakGlass, Resolution, StackRequest, tally};
-use crate::k8s::{Api, ApiError, Metadata, Named, Resource, Watch, retry_policy};
+use crate::k8s::{Api, ApiError, Named, Resource, Unparsed, Watch, retry_policy};
 use crate::ledger::Grant;
 use crate::registration::{MAX_PINS, MatchScope};
 use crate::server::controller::registration::{Enforcement, RegisteredStack};
@@ -64,20 +62,20 @@ impl RequestController {
     /// Keeps one task running for each request. Kube's `Controller` would go on with a request that
     /// has been withdrawn, and would keep every answer in memory, with the snapshots in it.
     async fn serve<K: RequestObject>(&self, on_delete: impl Fn()) {
-        let api = kube::Api::<DeserializeGuard<K>>::namespaced(self.api.client(), &self.namespace);
+        let api = kube::Api::<Unparsed<K>>::namespaced(self.api.watch_client(), &self.namespace);
         let mut events = Watch::all(api);
         let (mut tasks, mut listed) = (HashMap::new(), HashSet::new());
         while let Some(event) = events.next().await {
             match event {
                 Event::InitApply(object) | Event::Apply(object) => {
-                    listed.insert(object.uid());
-                    tasks.entry(object.uid()).or_insert_with(|| {
+                    listed.insert(object.metadata.uid.clone());
+                    tasks.entry(object.metadata.uid.clone()).or_insert_with(|| {
                         AbortOnDropHandle::new(tokio::spawn(self.clone().handle(object)))
                     });
                 }
                 Event::Delete(object) => {
-                    listed.remove(&object.uid());
-                    tasks.remove(&object.uid());
+                    listed.remove(&object.metadata.uid);
+                    tasks.remove(&object.metadata.uid);
                     on_delete();
                 }
                 Event::Init => listed.clear(),
@@ -86,15 +84,15 @@ impl RequestController {
         }
     }
 
-    async fn handle<K: RequestObject>(self, object: DeserializeGuard<K>) {
-        let metadata = Metadata::of(&object);
+    async fn handle<K: RequestObject>(self, object: Unparsed<K>) {
+        let metadata = object.metadata.clone();
         let path = K::KIND.within(&self.namespace).path_of(&metadata.name);
         let created = metadata.creation_timestamp.unwrap_or_else(Timestamp::now);
         let age =
             || Duration::try_from(Timestamp::now().duration_since(created)).unwrap_or_default();
-        let (request, answered) = match object.0 {
+        let (request, answered) = match object.parse() {
             Ok(object) => object.into_parts(created),
-            Err(error) => (Err(Malformed::Schema(error.into())), None),
+            Err(error) => (Err(Malformed::Schema(error)), None),
         };
         let holder =
             request.as_ref().ok().map(|it| (it.stack.clone(), it.requester.username.clone()));

@@ -4,7 +4,6 @@ use std::fmt::Debug;
 
 use jiff::{SignedDuration, Timestamp};
 use kube::core::NamespaceResourceScope;
-use kube::core::error_boundary::InvalidObject;
 use serde::de::DeserializeOwned;
 
 use crate::api::{
@@ -52,7 +51,7 @@ pub(super) enum Malformed {
     #[error("its duration is not like 1h30m")]
     Duration,
     #[error(transparent)]
-    Schema(Box<InvalidObject>),
+    Schema(serde_json::Error),
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -78,7 +78,7 @@ fn ready(
         return ConditionState::Unknown;
     };
     let state = ledger.state();
-    if report.compared != Some(stack.scope_id()) || !scope.takes_in(&MatchScope::of(&state, 0)) {
+    if report.compared != Some(stack.scope_id()) || !scope.includes(&MatchScope::of(&state, 0)) {
         return ConditionState::Unknown;
     }
 

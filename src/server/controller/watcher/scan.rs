@@ -31,7 +31,8 @@ pub fn collections(stack: &Stack, resource: &Resource) -> Vec<Collection> {
     };
     collections.sort();
     collections.dedup();
-    collections.into_iter().map(Collection::without_release_secrets).collect()
+    let releases = tools::release_tool().layout().record_secret_type;
+    collections.into_iter().map(|it| it.without_secrets_of_type(releases)).collect()
 }
 
 /// Looks at the metadata of every kind in scope but those that are `watched` already.

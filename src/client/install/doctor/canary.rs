@@ -1,21 +1,21 @@
-//! The canary, as `doctor` sends it: against the configurations as they are stored.
+//! Sends the canary, to find out whether the stored webhook configurations are in effect.
 
 use std::time::Duration;
 
 use http::StatusCode;
 use tokio::time::{Instant, sleep};
 
-use super::{
+use crate::k8s::{Api, ApiError};
+use crate::registration::{
     ALL_STACKS, CANARY_WEBHOOK, CanaryError, Configuration, Phase, ServerInfo, revision_in,
     send_canary,
 };
-use crate::k8s::{Api, ApiError};
 
 /// A new revision takes a moment to be written twice, and loaded.
-const PATIENCE: Duration = Duration::from_secs(3);
+const GRACE_PERIOD: Duration = Duration::from_secs(3);
 
 #[derive(Debug, thiserror::Error)]
-pub enum ProbeError {
+pub enum NotEnforcing {
     #[error("failed to read the webhook configurations: {0}")]
     Unreadable(ApiError),
     #[error("{} is missing", .0.describe())]
@@ -31,13 +31,13 @@ pub enum ProbeError {
 }
 
 /// The API server has called both phases with the stored rules.
-pub struct Proof {
+pub struct Enforcement {
     /// What the replica that answered says of itself.
     pub server_info: Option<ServerInfo>,
     configuration: Configuration,
 }
 
-impl Proof {
+impl Enforcement {
     pub fn is_disabled(&self, stack: &str) -> bool {
         self.configuration.disabled().contains(stack)
     }
@@ -47,33 +47,35 @@ impl Proof {
     }
 }
 
-pub async fn prove(api: &Api, namespace: &str) -> Result<Proof, ProbeError> {
+pub async fn confirm_enforcement(api: &Api, namespace: &str) -> Result<Enforcement, NotEnforcing> {
     let started = Instant::now();
     loop {
         match attempt(api, namespace).await {
-            Err(ProbeError::Empty | ProbeError::Silent(_)) if started.elapsed() < PATIENCE => {
-                sleep(PATIENCE / 10).await;
+            Err(NotEnforcing::Empty | NotEnforcing::Silent(_))
+                if started.elapsed() < GRACE_PERIOD =>
+            {
+                sleep(GRACE_PERIOD / 10).await;
             }
             outcome => return outcome,
         }
     }
 }
 
-async fn attempt(api: &Api, namespace: &str) -> Result<Proof, ProbeError> {
+async fn attempt(api: &Api, namespace: &str) -> Result<Enforcement, NotEnforcing> {
     let read = async |phase| {
-        let stored = Configuration::read(api, phase).await.map_err(ProbeError::Unreadable)?;
-        stored.ok_or(ProbeError::Missing(phase))
+        let stored = Configuration::read(api, phase).await.map_err(NotEnforcing::Unreadable)?;
+        stored.ok_or(NotEnforcing::Missing(phase))
     };
     let (configuration, _) = (read(Phase::Validate).await?, read(Phase::Mutate).await?);
     if configuration.disabled().contains(ALL_STACKS) {
-        return Err(ProbeError::Disabled);
+        return Err(NotEnforcing::Disabled);
     }
     let webhook = configuration.webhooks.iter().find(|webhook| webhook.name == CANARY_WEBHOOK);
-    match send_canary(api, namespace, revision_in(webhook.ok_or(ProbeError::Empty)?)).await {
-        Ok(server_info) => Ok(Proof { server_info, configuration }),
+    match send_canary(api, namespace, revision_in(webhook.ok_or(NotEnforcing::Empty)?)).await {
+        Ok(server_info) => Ok(Enforcement { server_info, configuration }),
         Err(CanaryError::Failed(error)) if error.is(StatusCode::FORBIDDEN) => {
-            Err(ProbeError::Forbidden(error))
+            Err(NotEnforcing::Forbidden(error))
         }
-        Err(error) => Err(ProbeError::Silent(error)),
+        Err(error) => Err(NotEnforcing::Silent(error)),
     }
 }
