@@ -10,6 +10,7 @@ use super::check::{Checked, Inputs};
 use super::output::{self, Format};
 use super::render::{BOLD, GREEN, RED};
 use super::{Cluster, Error, Exit};
+use crate::client::requests::who_am_i;
 use crate::drift::check::{CheckError, StateChecker};
 use crate::drift::repair::manual::{self, Outcome, Remedy, Report};
 use crate::drift::repair::{RepairError, record_on_request};
@@ -65,7 +66,8 @@ async fn record(
 ) -> Result<Exit, Error> {
     let api = &cluster.connect().await?;
     let stack = &cluster.stack(api, stack).await?;
-    let repaired = match record_on_request(StateChecker::new(api, stack), release).await {
+    let caller = who_am_i(api).await?;
+    let repaired = match record_on_request(StateChecker::new(api, stack), release, &caller).await {
         Err(RepairError::Check(CheckError::Ledger(error))) => {
             return Err(cluster.explain(api, &stack.name, error).await);
         }

@@ -4,7 +4,7 @@ use std::io;
 
 use crate::drift::check::CheckError;
 use crate::k8s::ApiError;
-use crate::object::{ObjectRef, shell_word};
+use crate::object::{ObjectRef, printable, shell_word};
 use crate::tools;
 use crate::tools::driver::DriverError;
 use crate::tools::releases::{ReleaseError, ReleaseRevision};
@@ -36,6 +36,11 @@ pub enum RepairError {
     ForeignRelease { release: String, stack: String },
     #[error("nothing was changed, since stack {stack} is held. {holder}")]
     StackHeld { stack: String, holder: String },
+    #[error(
+        "nothing was changed: {} is not a deployer of stack {stack}. Run this as one of its spec.deployers",
+        printable(user)
+    )]
+    NotDeployer { user: String, stack: String },
 }
 
 /// What keeps an unattended repair from going on. The run reports it, and the state stays lagging.

@@ -2,6 +2,7 @@
 
 use super::error::RepairError;
 use super::fields::release_fields;
+use crate::api::Identity;
 use crate::drift::assessment::Trust;
 use crate::drift::check::{StateChecker, in_progress};
 use crate::ledger::LedgerView;
@@ -22,10 +23,12 @@ pub struct Repaired {
     pub steps: Vec<String>,
 }
 
-/// Repairs a release that a user names, if it is the stack's and no run holds the stack.
+/// Repairs a release that a user names, if it is the stack's, no run holds the stack, and `caller`
+/// is a deployer. The gate lets anyone write a finished revision, so only this checks the caller.
 pub async fn record_on_request(
     checker: StateChecker<'_>,
     release: &ReleaseRevision,
+    caller: &Identity,
 ) -> Result<Repaired, RepairError> {
     let (stack, address, ledger) = (checker.stack, release.address(), checker.ledger().await?);
     let is_named = stack.mark().is_none_or(|own| tools::mark_names(&address, own));
@@ -34,6 +37,12 @@ pub async fn record_on_request(
     }
     if let Some(run) = &ledger.summary.run {
         return Err(RepairError::StackHeld { stack: stack.name.clone(), holder: in_progress(run) });
+    }
+    if !caller.is_among(&stack.deployers) {
+        return Err(RepairError::NotDeployer {
+            user: caller.username.clone(),
+            stack: stack.name.clone(),
+        });
     }
     repair_release(checker, &ledger, release).await
 }

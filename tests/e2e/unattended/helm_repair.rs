@@ -74,6 +74,10 @@ fn a_fix_that_was_recorded_by_hand_still_stops_the_next_run() {
         &helm.driftgate("repair --record default/app@1").fails(),
         &["not one of stack"],
     );
+    let record = ["repair", "--stack", "helm-fix-recorded", "--record", "helm-fix-recorded/app@1"];
+    let by_alice = stage.world.gate.cli(&stage.world.alice, &record);
+    assert_eq!(helm.history(), ["deployed"], "{by_alice}");
+    assert_mentions(&by_alice.fails(), &["alice is not a deployer of stack helm-fix-recorded"]);
     helm.driftgate("repair --record helm-fix-recorded/app@1").ok();
     assert_eq!(helm.history(), ["superseded", "deployed"]);
     assert_eq!(run(&stage, &["--repair"], &helm.command()).code, Some(2));
