@@ -50,7 +50,7 @@ fn assert_nothing_leaked(stage: &Stage, messages: &str) {
 
 #[test]
 fn deploys_and_refusals_leak_no_secret() {
-    let stage = World::shared().stack("objects_with_secrets", &json!({"redact": ["data.plan"]}));
+    let stage = World::shared().stack("secretive", &json!({"redact": ["data.plan"]}));
 
     for object in [objects_with_secrets(1), objects_with_secrets(2)].concat() {
         stage.deploy(&object);
@@ -71,8 +71,8 @@ fn deploys_and_refusals_leak_no_secret() {
 
 #[test]
 fn hand_edits_that_pass_leak_no_secret_through_the_last_applied_configuration() {
-    let stage = World::shared()
-        .stack("objects_with_secrets-warn", &json!({"mode": "warn", "redact": ["data.plan"]}));
+    let stage =
+        World::shared().stack("secretive-warn", &json!({"mode": "warn", "redact": ["data.plan"]}));
     let mut warnings = String::new();
 
     for (deployed, edited) in objects_with_secrets(1).iter().zip(&objects_with_secrets(2)) {
@@ -82,15 +82,14 @@ fn hand_edits_that_pass_leak_no_secret_through_the_last_applied_configuration() 
         warnings += &applied.stderr;
     }
 
-    assert_mentions(&warnings, &["stack objects_with_secrets-warn"]);
+    assert_mentions(&warnings, &["stack secretive-warn"]);
     assert_mentions(&stage.ledger_records(), &["last-applied-configuration"]);
     assert_nothing_leaked(&stage, &warnings);
 }
 
 #[test]
 fn an_observed_change_leaks_no_secret() {
-    let stage =
-        World::shared().stack("objects_with_secrets-observed", &json!({"redact": ["data.plan"]}));
+    let stage = World::shared().stack("secretive-observed", &json!({"redact": ["data.plan"]}));
     let platform =
         stage.world.cluster.admin().api().impersonating("eks:addon-manager", &["system:masters"]);
 
@@ -143,7 +142,7 @@ fn custom_with_secrets(version: u32) -> Value {
 fn secrets_of_any_kind_stay_hidden_as_they_come_change_and_go() {
     let world = World::shared();
     world.define("Strongroom", "Namespaced");
-    let stage = world.stack("objects_with_secrets-kinds", &json!({}));
+    let stage = world.stack("secretive-kinds", &json!({}));
     let empty = merged(&custom_with_secrets(0), &json!({"spec": {"parts": []}}));
     let note = json!({"metadata": {"annotations": {"note": MARKER}}});
 
@@ -164,7 +163,7 @@ fn a_stack_can_hide_every_value_from_the_log_the_status_and_a_rollback() {
     let world = World::shared();
     let spec =
         json!({"redact": ["*"], "rollback": {}, "tool": "custom", "fieldManagers": ["helm"]});
-    let stage = world.stack("objects_with_secrets-all", &spec);
+    let stage = world.stack("secretive-all", &spec);
     let web = |version: u32| {
         let labels = json!({"metadata": {"labels": {"team": format!("{MARKER}-{version}")}}});
         merged(&deployment("web", &format!("{MARKER}:{version}")), &labels)

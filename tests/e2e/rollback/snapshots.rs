@@ -29,7 +29,7 @@ fn only_a_deploys_first_change_is_kept_for_three_deploys_and_as_long_as_the_stac
     deploy_all(&stage, &[&settings("2")]);
     assert_mentions(
         &roll_back(&stage, 2, "--yes").fails(),
-        &["keeps no snapshots", "rollback: {}"],
+        &["keeps no before-images", "rollback: {}"],
     );
 
     stage.declare(&json!({"rollback": {}}));
