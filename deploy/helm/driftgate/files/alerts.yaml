@@ -43,7 +43,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The ledgers have nearly spent their budget of bytes written to etcd.
-          description: Past it, writes are slowed and then refused. Find the writer with `driftgate log --since 10m`.
+          description: Past it, writes are slowed and then refused. Find the writer with `driftgate log --stack NAME --since 10m`.
       - alert: DriftgateCertificateNearEnd
         expr: min(driftgate_certificate_expiry_timestamp_seconds) - time() < 14 * 86400
         for: 15m

@@ -88,7 +88,7 @@ pub fn server_info(
         Check::warning(
             "budget",
             spent,
-            "Find the busy writer with `driftgate log --since 10m`, or raise `serve --write-budget`",
+            "Find the busy writer with `driftgate log --stack NAME --since 10m`, or raise `serve --write-budget`",
         )
     } else {
         Check::ok("budget", spent)
