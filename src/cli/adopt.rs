@@ -3,11 +3,12 @@
 use std::io::{self, IsTerminal as _};
 use std::path::PathBuf;
 
+use anyhow::{Result, ensure};
 use clap::Args;
 
 use super::output::{self, Format};
-use super::{Cluster, Error, values};
-use crate::api::{Action, Extent, MAX_TARGETS};
+use super::{Cluster, values};
+use crate::api::{Action, Extent, MAX_TARGETS, Stack};
 use crate::client::adopt::{self, Source};
 use crate::client::requests;
 use crate::k8s::Api;
@@ -34,46 +35,41 @@ pub struct Options {
     output: Format,
 }
 
-pub async fn run(cluster: &Cluster, options: &Options) -> Result<(), Error> {
-    let api = cluster.connect().await?;
-    let stack = cluster.stack(&api, &options.stack).await?;
+pub async fn run(cluster: &Cluster, options: &Options) -> Result<()> {
+    let (api, stack) = cluster.open(&options.stack).await?;
     let extent = if options.part { Extent::Part } else { Extent::Whole };
     let source = match &options.state {
         Some(path) => Source::State { path, providers: &options.provider },
         None if options.objects.is_empty() => Source::Releases,
         None => Source::Named { objects: &options.objects, extent },
     };
-    let warn = |text: &str| output::note(&format!("warning: {text}"));
-    let objects = adopt::objects(&api, &stack, source, &warn).await?;
+    let objects = adopt::objects(&api, &stack, source, &|text| output::warn(text)).await?;
     let total = objects.len();
-    request(cluster, &api, &stack.name, Action::Adopt { objects }, total, options.output).await
+    request(&api, &stack, Action::Adopt { objects }, total, options.output).await
 }
 
 /// Prints the answer to a request about `total` objects, and fails if any was skipped.
 pub async fn request(
-    cluster: &Cluster,
     api: &Api,
-    stack: &str,
+    stack: &Stack,
     action: Action,
     total: usize,
     format: Format,
-) -> Result<(), Error> {
+) -> Result<()> {
     let progress = |count| {
         if total > MAX_TARGETS && io::stderr().is_terminal() {
             output::note(&format!("{count} of {total} objects"));
         }
     };
-    let answer = requests::ask(api, &cluster.ledger_namespace, stack, action, progress).await?;
+    let answer = requests::ask(api, &stack.ledger_namespace, &stack.name, action, progress).await?;
     match format {
         Format::Json => output::print_json(&answer)?,
         Format::Text => {
             answer.skipped.iter().for_each(|text| output::note(&format!("skipped {text}")));
-            answer.warning.iter().for_each(|text| output::note(&format!("warning: {text}")));
+            answer.warning.iter().for_each(output::warn);
             output::print(&format!("{}\n", answer.message))?;
         }
     }
-    match answer.skipped.len() {
-        0 => Ok(()),
-        count => Err(Error::Skipped { count, total }),
-    }
+    ensure!(answer.skipped.is_empty(), "skipped {} of {total} objects", answer.skipped.len());
+    Ok(())
 }

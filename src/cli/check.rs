@@ -3,15 +3,15 @@
 use std::io::{IsTerminal as _, Write as _, stderr};
 use std::path::{Path, PathBuf};
 
+use anyhow::Result;
 use clap::Args;
 
-use super::{Cluster, Error, values};
+use super::{Cluster, values};
 use crate::api::Stack;
 use crate::drift::check::{Check, CheckError, StateChecker};
 use crate::drift::repair::advice::{self, CommandLines};
 use crate::drift::state_file;
 use crate::k8s::Api;
-use crate::object::shell_word;
 use crate::tools::driver::StateExport;
 use crate::tools::state::Advice;
 
@@ -42,13 +42,12 @@ pub struct Checked {
 }
 
 impl Inputs {
-    pub async fn check(&self, cluster: &Cluster, may_fetch_state: bool) -> Result<Checked, Error> {
+    pub async fn check(&self, cluster: &Cluster, may_fetch_state: bool) -> Result<Checked> {
         let progress = Progress(stderr().is_terminal());
         progress.show("Reading the state");
         let read = |path| state_file::read(path, self.plan.as_deref());
         let state = self.state.as_deref().map(read).transpose()?;
-        let api = cluster.connect().await?;
-        let stack = cluster.stack(&api, &self.stack).await?;
+        let (api, stack) = cluster.open(&self.stack).await?;
         if let Some((StateExport { state, .. }, path)) = state.as_ref().zip(self.state.as_deref()) {
             state.check(&stack).map_err(state_file::about(path))?;
         }
@@ -82,13 +81,8 @@ impl Inputs {
             ("--state", self.state.as_deref().map(file)),
             ("--plan", self.plan.as_deref().map(file)),
         ];
-        let flags = flags
-            .into_iter()
-            .chain(self.provider.iter().map(|name| ("--provider", Some(name.clone()))));
-        let flags = flags
-            .chain(cluster.flags())
-            .filter_map(|(flag, value)| Some(format!(" {flag} {}", shell_word(&value?))));
-        format!("driftgate {verb} --stack {}{}", self.stack, flags.collect::<String>())
+        let providers = self.provider.iter().map(|name| ("--provider", Some(name.clone())));
+        cluster.command_with(verb, &self.stack, flags.into_iter().chain(providers))
     }
 }
 

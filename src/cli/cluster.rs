@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 
+use anyhow::{Error, Result};
 use clap::Args;
 
-use super::{Error, values};
+use super::values;
 use crate::api::{Stack, USUAL_NAMESPACE};
 use crate::client::queries;
 use crate::k8s::{Api, ApiError, Connection};
@@ -26,21 +27,24 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    /// The global flags that the user gave, so that a suggested command can repeat them.
-    pub fn flags(&self) -> [(&'static str, Option<String>); 3] {
-        [
-            ("--kubeconfig", self.kubeconfig.as_ref().map(|path| path.display().to_string())),
-            ("--context", self.context.clone()),
-            (
-                "--ledger-namespace",
-                Some(self.ledger_namespace.clone()).filter(|name| name != USUAL_NAMESPACE),
-            ),
-        ]
-    }
-
     /// Builds a command line to suggest to the user, with the same global flags.
     pub fn command(&self, verb: &str, stack: &str) -> String {
-        let flags = self.flags().into_iter();
+        self.command_with(verb, stack, [])
+    }
+
+    /// Like [`Self::command`], with those of `flags` that have a value before the global ones.
+    pub fn command_with(
+        &self,
+        verb: &str,
+        stack: &str,
+        flags: impl IntoIterator<Item = (&'static str, Option<String>)>,
+    ) -> String {
+        let namespace = Some(self.ledger_namespace.clone()).filter(|name| name != USUAL_NAMESPACE);
+        let flags = flags.into_iter().chain([
+            ("--kubeconfig", self.kubeconfig.as_ref().map(|path| path.display().to_string())),
+            ("--context", self.context.clone()),
+            ("--ledger-namespace", namespace),
+        ]);
         let flags =
             flags.filter_map(|(flag, value)| Some(format!(" {flag} {}", shell_word(&value?))));
         format!("driftgate {verb} --stack {stack}{}", flags.collect::<String>())
@@ -54,8 +58,11 @@ impl Cluster {
         .await
     }
 
-    pub async fn stack(&self, api: &Api, name: &str) -> Result<Stack, Error> {
-        Ok(queries::stack(api, &self.ledger_namespace, name).await?)
+    /// Connects, and reads the stack of this name.
+    pub async fn open(&self, name: &str) -> Result<(Api, Stack)> {
+        let api = self.connect().await?;
+        let stack = queries::stack(&api, &self.ledger_namespace, name).await?;
+        Ok((api, stack))
     }
 
     pub async fn explain(&self, api: &Api, stack: &str, error: LedgerError) -> Error {

@@ -1,9 +1,10 @@
 //! `driftgate completions`
 
+use anyhow::Result;
 use clap::{Args, CommandFactory as _};
 use clap_complete::Shell;
 
-use super::{Cli, Error, output};
+use super::{Cli, output};
 
 #[derive(Args)]
 pub struct Options {
@@ -11,8 +12,8 @@ pub struct Options {
     shell: Shell,
 }
 
-pub fn run(options: &Options) -> Result<(), Error> {
+pub fn run(options: &Options) -> Result<()> {
     let mut script = Vec::new();
     clap_complete::generate(options.shell, &mut Cli::command(), "driftgate", &mut script);
-    Ok(output::print(&String::from_utf8_lossy(&script))?)
+    output::print(&String::from_utf8_lossy(&script))
 }

@@ -6,9 +6,11 @@ use std::fs::File;
 use std::io::Write as _;
 use std::path::Path;
 
+use anyhow::{Error, Result, anyhow};
+
 use super::render::BOLD;
 use super::status::{Report, markdown, text};
-use super::{Error, output, rollback_text};
+use super::{output, rollback_text};
 use crate::client::run::RunReporter;
 use crate::drift::check::Check;
 use crate::drift::repair::Reporter;
@@ -28,13 +30,13 @@ pub struct Console {
 
 impl Console {
     /// The summary is opened now, so that a wrong path costs no deploy.
-    pub fn new(stack: &str, summary: Option<&Path>) -> Result<Self, Error> {
+    pub fn new(stack: &str, summary: Option<&Path>) -> Result<Self> {
         let open = |path: &Path| {
             File::options()
                 .create(true)
                 .append(true)
                 .open(path)
-                .map_err(|source| Error::Summary { path: path.to_owned(), source })
+                .map_err(|error| anyhow!("failed to open {}: {error}", path.display()))
         };
         let (stack, summary) = (stack.to_owned(), summary.map(open).transpose()?);
         Ok(Self { stack, summary, messages: RefCell::default(), status: RefCell::default() })
@@ -57,7 +59,7 @@ impl Console {
             shortened(&status)
         );
         if let Err(error) = file.write_all(page.as_bytes()) {
-            output::note(&format!("warning: failed to write the summary: {error}"));
+            output::warn(format!("failed to write the summary: {error}"));
         }
     }
 

@@ -1,13 +1,15 @@
 //! `driftgate doctor`
 
 use std::fmt::Write as _;
+use std::process::ExitCode;
 
+use anyhow::Result;
 use clap::Args;
 use serde_json::json;
 
-use super::output::{self, Format};
+use super::Cluster;
+use super::output::Format;
 use super::render::{BOLD, GREEN, RED, YELLOW};
-use super::{Cluster, Error, Exit};
 use crate::client::install::doctor::{self, Check, Severity};
 use crate::object::printable;
 
@@ -18,14 +20,12 @@ pub struct Options {
     output: Format,
 }
 
-pub async fn run(cluster: &Cluster, options: &Options) -> Result<Exit, Error> {
+pub async fn run(cluster: &Cluster, options: &Options) -> Result<ExitCode> {
     let checks = doctor::run_checks(&cluster.connect().await?, &cluster.ledger_namespace).await?;
     let is_healthy = checks.iter().all(|check| check.grade != Severity::Problem);
-    match options.output {
-        Format::Text => output::print(&describe(&checks)),
-        Format::Json => output::print_json(&json!({"healthy": is_healthy, "checks": checks})),
-    }?;
-    Ok(Exit::With(u8::from(!is_healthy).into()))
+    let json = json!({"healthy": is_healthy, "checks": checks});
+    options.output.print(&json, || describe(&checks))?;
+    Ok(u8::from(!is_healthy).into())
 }
 
 fn describe(checks: &[Check]) -> String {

@@ -1,8 +1,9 @@
 //! `driftgate enable`
 
+use anyhow::Result;
 use clap::Args;
 
-use super::{Cluster, Error, output, values};
+use super::{Cluster, output, values};
 use crate::client::install::switch;
 
 #[derive(Args)]
@@ -12,10 +13,10 @@ pub struct Options {
     stack: Option<String>,
 }
 
-pub async fn run(cluster: &Cluster, Options { stack }: &Options) -> Result<(), Error> {
+pub async fn run(cluster: &Cluster, Options { stack }: &Options) -> Result<()> {
     switch::enable(&cluster.connect().await?, stack.as_deref()).await?;
     let stacks = stack.as_ref().map_or("all stacks".to_owned(), |stack| format!("stack {stack}"));
-    Ok(output::print(&format!(
+    output::print(&format!(
         "The server may now register {stacks} again. To see it enforced: kubectl get guardedstacks\n"
-    ))?)
+    ))
 }

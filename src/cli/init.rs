@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 
+use anyhow::Result;
 use clap::Args;
 
-use super::{Cluster, Error, output, values, yaml};
+use super::{Cluster, output, values, yaml};
 use crate::api::{StateIdentity, SubjectKind, SubjectSpec, ToolName};
 use crate::client::init::{self, Source, StackDraft};
 use crate::object::printable;
@@ -29,7 +30,7 @@ pub struct Options {
     deployer: Vec<SubjectSpec>,
 }
 
-pub async fn run(cluster: &Cluster, options: &Options) -> Result<(), Error> {
+pub async fn run(cluster: &Cluster, options: &Options) -> Result<()> {
     let api = cluster.connect().await;
     let source = match &options.state {
         Some(path) => Source::State(path),
@@ -41,7 +42,7 @@ pub async fn run(cluster: &Cluster, options: &Options) -> Result<(), Error> {
         deployers.push(init::caller(api).await?);
     }
     let name = options.stack.clone().unwrap_or_else(|| draft.name());
-    Ok(output::print(&render(&draft, &name, &deployers, options.deployer.is_empty()))?)
+    output::print(&render(&draft, &name, &deployers, options.deployer.is_empty()))
 }
 
 fn render(draft: &StackDraft, name: &str, deployers: &[SubjectSpec], is_caller: bool) -> String {

@@ -1,9 +1,11 @@
 //! `driftgate lock`
 
+use anyhow::Result;
 use clap::Args;
+use serde_json::json;
 
-use super::output::{self, Format};
-use super::{Cluster, Error, values};
+use super::output::Format;
+use super::{Cluster, values};
 use crate::api::Answer;
 use crate::client::requests;
 use crate::object::printable;
@@ -18,18 +20,15 @@ pub struct Options {
     output: Format,
 }
 
-pub async fn run(cluster: &Cluster, options: &Options) -> Result<(), Error> {
+pub async fn run(cluster: &Cluster, options: &Options) -> Result<()> {
     let (api, namespace) = (cluster.connect().await?, &cluster.ledger_namespace);
     options.print(&requests::lock(&api, namespace, &options.stack).await?, "")
 }
 
 impl Options {
-    pub fn print(&self, answer: &Answer, advice: &str) -> Result<(), Error> {
-        Ok(match self.output {
-            Format::Text => output::print(&format!("{}\n{advice}", printable(&answer.message))),
-            Format::Json => output::print_json(&serde_json::json!({
-                "stack": self.stack, "until": answer.until, "message": answer.message,
-            })),
-        }?)
+    pub fn print(&self, answer: &Answer, advice: &str) -> Result<()> {
+        let Answer { until, message, .. } = answer;
+        let json = json!({"stack": self.stack, "until": until, "message": message});
+        self.output.print(&json, || format!("{}\n{advice}", printable(message)))
     }
 }

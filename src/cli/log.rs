@@ -3,13 +3,14 @@
 use std::fmt::Write as _;
 
 use anstyle::Style;
+use anyhow::{Result, ensure};
 use clap::Args;
 use jiff::Timestamp;
 use serde_json::Value;
 
 use super::output::{self, Format};
 use super::render::{self, BOLD, DIM, GREEN, RED, YELLOW, time};
-use super::{Cluster, Error, values};
+use super::{Cluster, values};
 use crate::api::{Deploy, Operation, Via, short_username};
 use crate::client::queries::{self, EntryFilter, Follower};
 use crate::ledger::{Entry, EntryOperation, History, Outcome};
@@ -70,7 +71,7 @@ impl Options {
     }
 }
 
-pub async fn run(cluster: &Cluster, options: &Options) -> Result<(), Error> {
+pub async fn run(cluster: &Cluster, options: &Options) -> Result<()> {
     let (api, namespace) = (cluster.connect().await?, &cluster.ledger_namespace);
     if options.follow {
         let follower = Follower::start(&api, namespace, &options.stack, output::warn).await?;
@@ -80,7 +81,7 @@ pub async fn run(cluster: &Cluster, options: &Options) -> Result<(), Error> {
     }
 }
 
-fn print(history: &History, options: &Options) -> Result<(), Error> {
+fn print(history: &History, options: &Options) -> Result<()> {
     let filter = options.filter();
     let entries: Vec<_> = history.entries.values().filter(|entry| filter.matches(entry)).collect();
     match options.output {
@@ -91,14 +92,16 @@ fn print(history: &History, options: &Options) -> Result<(), Error> {
             output::print(&entries.iter().map(|entry| renderer.render(entry)).collect::<String>())?;
         }
     }
-    if history.damage.is_empty() {
-        return Ok(());
-    }
     history.damage.iter().for_each(output::warn);
-    Err(Error::IncompleteLog { stack: options.stack.clone() })
+    let stack = &options.stack;
+    ensure!(
+        history.damage.is_empty(),
+        "the log of stack {stack} is incomplete; run `driftgate verify --stack {stack}`"
+    );
+    Ok(())
 }
 
-async fn follow(mut follower: Follower, options: &Options) -> Result<(), Error> {
+async fn follow(mut follower: Follower, options: &Options) -> Result<()> {
     let (filter, mut renderer) = (options.filter(), Renderer::new(options.verbose));
     loop {
         for entry in follower.take_settled().filter(|entry| filter.matches(entry)) {

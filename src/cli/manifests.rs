@@ -1,8 +1,9 @@
 //! `driftgate manifests`
 
+use anyhow::Result;
 use clap::Args;
 
-use super::{Cluster, Error, output, values};
+use super::{Cluster, output, values};
 use crate::client::install;
 
 #[derive(Args)]
@@ -16,7 +17,7 @@ pub struct Options {
     rollback_service_account: Vec<(String, String)>,
 }
 
-pub fn run(cluster: &Cluster, options: &Options) -> Result<(), Error> {
+pub fn run(cluster: &Cluster, options: &Options) -> Result<()> {
     let Options { image, rollback_service_account: accounts } = options;
-    Ok(output::print(&install::manifests(&cluster.ledger_namespace, image, accounts)?)?)
+    output::print(&install::manifests(&cluster.ledger_namespace, image, accounts)?)
 }

@@ -1,5 +1,5 @@
 //! The command line: it parses arguments, calls `client` or `server`, and prints the result. Each
-//! command has its own file.
+//! command has its own file. Errors are only printed here, so commands return `anyhow::Error`.
 
 mod adopt;
 mod check;
@@ -9,7 +9,6 @@ mod console;
 mod disable;
 mod doctor;
 mod enable;
-mod error;
 mod init;
 mod lock;
 mod log;
@@ -33,17 +32,14 @@ mod values;
 mod verify;
 mod yaml;
 
-use std::io;
-use std::io::Write as _;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use anyhow::{Result, anyhow};
 use clap::{CommandFactory as _, FromArgMatches as _, Parser, Subcommand};
 
 use self::cluster::Cluster;
-use self::error::Error;
 use crate::client::run::LAGGING;
-use crate::object::printable;
 use crate::tools::driver::without_secrets;
 
 /// Guards the Kubernetes objects that infrastructure-as-code tools own, and records every change.
@@ -103,11 +99,9 @@ enum Command {
     Watchdog(run::Watchdog),
 }
 
-/// How a command ended, if it did not fail.
-enum Exit {
-    Done,
-    Lagging,
-    With(ExitCode),
+/// The exit code of a command that did not fail, and that compared a state with the cluster.
+fn exit_code(is_in_step: bool) -> ExitCode {
+    if is_in_step { ExitCode::SUCCESS } else { LAGGING.into() }
 }
 
 /// When the binary is named `kubectl-driftgate`, its help calls it `kubectl driftgate`.
@@ -138,27 +132,22 @@ pub fn main() -> ExitCode {
             return ExitCode::from(u8::from(error.use_stderr()));
         }
     };
-    match run(cli) {
-        Ok(Exit::Done) => ExitCode::SUCCESS,
-        Ok(Exit::Lagging) => ExitCode::from(LAGGING),
-        Ok(Exit::With(code)) => code,
-        Err(error) => {
-            drop(writeln!(io::stderr(), "error: {}", printable(&error.to_string())));
-            ExitCode::FAILURE
-        }
-    }
+    run(cli).unwrap_or_else(|error| {
+        output::note(&format!("error: {error}"));
+        ExitCode::FAILURE
+    })
 }
 
-fn run(Cli { command, cluster }: Cli) -> Result<Exit, Error> {
+fn run(Cli { command, cluster }: Cli) -> Result<ExitCode> {
     // The watchdog must start single-threaded, so it runs before the runtime is built.
     if let Command::Watchdog(watchdog) = command {
-        return Ok(Exit::With(watchdog.main()));
+        return Ok(watchdog.main());
     }
     // The server's work is mostly waiting, and each thread costs memory.
     let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(2));
     let runtime =
         tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build();
-    let runtime = runtime.map_err(Error::Runtime)?;
+    let runtime = runtime.map_err(|error| anyhow!("failed to start: {error}"))?;
     runtime.block_on(async {
         let done = match command {
             Command::Status(options) => return status::run(&cluster, &options).await,
@@ -182,6 +171,6 @@ fn run(Cli { command, cluster }: Cli) -> Result<Exit, Error> {
             Command::Disable(options) => disable::run(&cluster, &options).await,
             Command::Enable(options) => enable::run(&cluster, &options).await,
         };
-        done.map(|()| Exit::Done)
+        done.map(|()| ExitCode::SUCCESS)
     })
 }

@@ -1,10 +1,11 @@
 //! `driftgate release`
 
+use anyhow::Result;
 use clap::Args;
 
 use super::adopt::request;
 use super::output::Format;
-use super::{Cluster, Error, values};
+use super::{Cluster, values};
 use crate::api::Action;
 use crate::client::kinds::Kinds;
 
@@ -24,9 +25,8 @@ pub struct Options {
     output: Format,
 }
 
-pub async fn run(cluster: &Cluster, options: &Options) -> Result<(), Error> {
-    let api = cluster.connect().await?;
-    let stack = cluster.stack(&api, &options.stack).await?;
+pub async fn run(cluster: &Cluster, options: &Options) -> Result<()> {
+    let (api, stack) = cluster.open(&options.stack).await?;
     let action = if options.all {
         Action::ReleaseAll
     } else {
@@ -34,5 +34,5 @@ pub async fn run(cluster: &Cluster, options: &Options) -> Result<(), Error> {
         let objects = options.objects.iter().map(|text| kinds.object(text));
         Action::Release { objects: objects.collect::<Result<_, _>>()? }
     };
-    request(cluster, &api, &stack.name, action, options.objects.len(), options.output).await
+    request(&api, &stack, action, options.objects.len(), options.output).await
 }

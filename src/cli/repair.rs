@@ -2,14 +2,16 @@
 
 use std::fmt::Write as _;
 use std::path::PathBuf;
+use std::process::ExitCode;
 
+use anyhow::Result;
 use clap::Args;
 use serde_json::json;
 
 use super::check::{Checked, Inputs};
-use super::output::{self, Format};
+use super::output::Format;
 use super::render::{BOLD, GREEN, RED};
-use super::{Cluster, Error, Exit};
+use super::{Cluster, exit_code};
 use crate::client::requests::who_am_i;
 use crate::drift::check::{CheckError, StateChecker};
 use crate::drift::repair::manual::{self, Outcome, Remedy, Report};
@@ -38,7 +40,7 @@ pub struct Options {
     output: Format,
 }
 
-pub async fn run(cluster: &Cluster, options: &Options) -> Result<Exit, Error> {
+pub async fn run(cluster: &Cluster, options: &Options) -> Result<ExitCode> {
     if let Some(release) = &options.record {
         return record(cluster, &options.inputs.stack, release, options.output).await;
     }
@@ -51,11 +53,8 @@ pub async fn run(cluster: &Cluster, options: &Options) -> Result<Exit, Error> {
     request.refuse_to_overwrite()?;
     let Checked { api, stack, check, advice } = &options.inputs.check(cluster, true).await?;
     let report = manual::repair(api, stack, check, advice, &request).await?;
-    match options.output {
-        Format::Text => output::print(&describe(&report)),
-        Format::Json => output::print_json(&report),
-    }?;
-    Ok(if report.left == 0 { Exit::Done } else { Exit::Lagging })
+    options.output.print(&report, || describe(&report))?;
+    Ok(exit_code(report.left == 0))
 }
 
 async fn record(
@@ -63,9 +62,8 @@ async fn record(
     stack: &str,
     release: &ReleaseRevision,
     format: Format,
-) -> Result<Exit, Error> {
-    let api = &cluster.connect().await?;
-    let stack = &cluster.stack(api, stack).await?;
+) -> Result<ExitCode> {
+    let (api, stack) = &cluster.open(stack).await?;
     let caller = who_am_i(api).await?;
     let repaired = match record_on_request(StateChecker::new(api, stack), release, &caller).await {
         Err(RepairError::Check(CheckError::Ledger(error))) => {
@@ -84,13 +82,9 @@ async fn record(
     if text.is_empty() {
         text = format!("Release {address} has nothing to record.\n");
     }
-    match format {
-        Format::Text => output::print(&text)?,
-        Format::Json => output::print_json(
-            &json!({"stack": name, "released": repaired.released, "steps": repaired.steps}),
-        )?,
-    }
-    Ok(Exit::Done)
+    let json = json!({"stack": name, "released": repaired.released, "steps": repaired.steps});
+    format.print(&json, || text)?;
+    Ok(ExitCode::SUCCESS)
 }
 
 fn describe(report: &Report<'_>) -> String {

@@ -3,9 +3,11 @@
 use std::ffi::OsString;
 use std::io::{self, IsTerminal as _, Write as _};
 use std::path::PathBuf;
+use std::process::ExitCode;
 use std::rc::Rc;
 use std::time::Duration;
 
+use anyhow::{Error, Result, ensure};
 use clap::Args;
 use serde_json::json;
 
@@ -13,7 +15,7 @@ use super::console::Console;
 use super::output::{self, Format};
 use super::run::lease;
 use super::state_flags::StateFlags;
-use super::{Cluster, Error, Exit, rollback_text as text, values};
+use super::{Cluster, exit_code, rollback_text as text, values};
 use crate::api::Deploy;
 use crate::client::run::{Prompt, Rollback, RollbackRequest};
 use crate::rollback::{Hazard, Outcome, Plan};
@@ -55,9 +57,8 @@ pub struct Options {
     command: Vec<OsString>,
 }
 
-pub async fn run(cluster: &Cluster, options: &Options) -> Result<Exit, Error> {
-    let api = cluster.connect().await?;
-    let stack = cluster.stack(&api, &options.stack).await?;
+pub async fn run(cluster: &Cluster, options: &Options) -> Result<ExitCode> {
+    let (api, stack) = cluster.open(&options.stack).await?;
     let request = RollbackRequest {
         deploy: Deploy(options.deploy),
         include: &options.include,
@@ -75,9 +76,9 @@ pub async fn run(cluster: &Cluster, options: &Options) -> Result<Exit, Error> {
         if options.output == Format::Json {
             output::print_json(&json!({"plan": rollback.plan, "outcome": null}))?;
         }
-        return Ok(Exit::Done);
+        return Ok(ExitCode::SUCCESS);
     }
-    Ok(if rollback.carry_out(&terminal).await? { Exit::Done } else { Exit::Lagging })
+    rollback.carry_out(&terminal).await.map(exit_code)
 }
 
 struct Terminal<'a> {
@@ -88,32 +89,36 @@ struct Terminal<'a> {
 impl Prompt for Terminal<'_> {
     type Error = Error;
 
-    fn show(&self, plan: &Plan) -> Result<(), Error> {
-        Ok(match self.options.output {
+    fn show(&self, plan: &Plan) -> Result<()> {
+        match self.options.output {
             Format::Text => output::print(&text::plan(plan)),
             Format::Json if self.options.yes || self.options.dry_run => Ok(()),
-            Format::Json => anstream::stderr().write_all(text::plan(plan).as_bytes()),
-        }?)
+            Format::Json => {
+                anstream::stderr().write_all(text::plan(plan).as_bytes()).map_err(output::failed)
+            }
+        }
     }
 
-    fn confirm(&self, plan: &Plan) -> Result<(), Error> {
+    fn confirm(&self, plan: &Plan) -> Result<()> {
         if self.options.yes || plan.steps.is_empty() {
             return Ok(());
         }
-        if !io::stdin().is_terminal() {
-            return Err(Error::NoTerminal);
-        }
-        output::confirm("Roll it back?")?.then_some(()).ok_or(Error::Cancelled)
+        ensure!(
+            io::stdin().is_terminal(),
+            "nothing was changed: there is no terminal to ask at. To go ahead, add --yes"
+        );
+        output::confirm("Roll it back?")
     }
 
-    fn conclude(&self, plan: &Plan, outcome: &Outcome) -> Result<(), Error> {
+    fn conclude(&self, plan: &Plan, outcome: &Outcome) -> Result<()> {
         match self.options.output {
             Format::Json => output::print_json(&json!({"plan": plan, "outcome": outcome})),
             // The plan has said all there is to say.
             Format::Text if plan.steps.is_empty() => Ok(()),
             Format::Text => output::print(&format!("\n{}", text::outcome(outcome))),
         }?;
-        if outcome.is_unfinished() { Err(Error::RollbackUnfinished) } else { Ok(()) }
+        ensure!(!outcome.is_unfinished(), "the rollback is not finished; it is safe to run again");
+        Ok(())
     }
 
     fn state_is_unrepaired(&self) {

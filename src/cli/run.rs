@@ -6,11 +6,12 @@ use std::process::ExitCode;
 use std::rc::Rc;
 use std::time::Duration;
 
+use anyhow::{Error, Result};
 use clap::Args;
 
 use super::console::Console;
 use super::state_flags::StateFlags;
-use super::{Cluster, Error, Exit, values};
+use super::{Cluster, values};
 use crate::client::requests::Patience;
 use crate::client::run::{self, RunOptions};
 use crate::tools::driver::Command;
@@ -55,21 +56,20 @@ pub fn lease(text: &str) -> Result<Duration, values::ValueError> {
         .ok_or(values::ValueError::OutOfRange("whole seconds, from 2s to 1h"))
 }
 
-pub async fn run(cluster: &Cluster, options: &Options) -> Result<Exit, Error> {
+pub async fn run(cluster: &Cluster, options: &Options) -> Result<ExitCode> {
     let console = Rc::new(Console::new(&options.stack, options.summary.as_deref())?);
     let ended = deploy(cluster, options, &console).await;
     let (code, error) = ended.unwrap_or_else(|error| (1, Some(error)));
     console.finish(code, error.as_ref());
-    Ok(Exit::With(code.into()))
+    Ok(code.into())
 }
 
 async fn deploy(
     cluster: &Cluster,
     options: &Options,
     console: &Rc<Console>,
-) -> Result<(u8, Option<Error>), Error> {
-    let api = cluster.connect().await?;
-    let stack = cluster.stack(&api, &options.stack).await?;
+) -> Result<(u8, Option<Error>)> {
+    let (api, stack) = cluster.open(&options.stack).await?;
     let run_options = RunOptions {
         repair: options.repair || options.revert_break_glass,
         revert_break_glass: options.revert_break_glass,

@@ -4,12 +4,13 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use anyhow::Result;
 use clap::Args;
 use tracing::Level;
 use tracing_subscriber::EnvFilter;
 
+use super::Cluster;
 use super::values::{self, ValueError};
-use super::{Cluster, Error};
 use crate::policy::{PLATFORM_USERS, system_identities};
 use crate::server::{self, Config, Endpoint, TlsOptions};
 
@@ -74,7 +75,7 @@ fn lifetime(text: &str) -> Result<Duration, ValueError> {
         .ok_or(ValueError::OutOfRange("at least 30s"))
 }
 
-pub async fn run(cluster: &Cluster, options: Options) -> Result<(), Error> {
+pub async fn run(cluster: &Cluster, options: Options) -> Result<()> {
     let filter = EnvFilter::try_from_default_env();
     let filter =
         filter.unwrap_or_else(|_| EnvFilter::new(format!("driftgate={}", options.log_level)));

@@ -1,12 +1,13 @@
 //! `driftgate suggest`
 
+use anyhow::Result;
 use clap::Args;
 use jiff::Timestamp;
 use serde_json::json;
 
 use super::output::{self, Format};
 use super::yaml;
-use super::{Cluster, Error, values};
+use super::{Cluster, values};
 use crate::client::queries::{self, Suggestion};
 use crate::object::printable;
 
@@ -23,10 +24,9 @@ pub struct Options {
     output: Format,
 }
 
-pub async fn run(cluster: &Cluster, options: &Options) -> Result<(), Error> {
-    let (api, namespace) = (cluster.connect().await?, &cluster.ledger_namespace);
-    let stack = queries::stack(&api, namespace, &options.stack).await?;
-    let history = queries::history(&api, namespace, &stack.name).await?;
+pub async fn run(cluster: &Cluster, options: &Options) -> Result<()> {
+    let (api, stack) = cluster.open(&options.stack).await?;
+    let history = queries::history(&api, &stack.ledger_namespace, &stack.name).await?;
     history.damage.iter().for_each(output::warn);
     let suggestions = queries::suggest(&stack, &history, options.since);
     match options.output {

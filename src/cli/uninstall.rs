@@ -2,9 +2,10 @@
 
 use std::io::{self, IsTerminal as _};
 
+use anyhow::Result;
 use clap::Args;
 
-use super::{Cluster, Error, output};
+use super::{Cluster, output};
 use crate::client::install::{InstalledObject, SAVED_STACKS, Uninstall};
 use crate::object::{printable, shell_word};
 
@@ -18,20 +19,19 @@ pub struct Options {
     yes: bool,
 }
 
-pub async fn run(cluster: &Cluster, options: &Options) -> Result<(), Error> {
+pub async fn run(cluster: &Cluster, options: &Options) -> Result<()> {
     let (api, namespace) = (cluster.connect().await?, &cluster.ledger_namespace);
     let uninstall = Uninstall::plan(&api, namespace).await?;
     if uninstall.objects.is_empty() {
-        return Ok(output::print("driftgate is not installed in this cluster.\n")?);
+        return output::print("driftgate is not installed in this cluster.\n");
     }
     if options.dry_run {
         let line =
             |object: &InstalledObject| format!("would remove {}\n", printable(&object.title));
-        return Ok(output::print(&uninstall.objects.iter().map(line).collect::<String>())?);
+        return output::print(&uninstall.objects.iter().map(line).collect::<String>());
     }
-    let question = format!("Remove driftgate from {}, keeping its ledgers?", api.server());
-    if !options.yes && io::stdin().is_terminal() && !output::confirm(&question)? {
-        return Err(Error::Cancelled);
+    if !options.yes && io::stdin().is_terminal() {
+        output::confirm(&format!("Remove driftgate from {}, keeping its ledgers?", api.server()))?;
     }
     // A failure to print must not stop the uninstall halfway.
     let removed = |object: &InstalledObject| {
@@ -54,5 +54,5 @@ pub async fn run(cluster: &Cluster, options: &Options) -> Result<(), Error> {
             shell_word(release)
         )
     });
-    Ok(output::print(&[Some(kept), stacks, release].into_iter().flatten().collect::<String>())?)
+    output::print(&[Some(kept), stacks, release].into_iter().flatten().collect::<String>())
 }

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use anyhow::Result;
 use clap::Args;
 
 use super::values::{self, ValueError};
-use super::{Cluster, Error, lock};
+use super::{Cluster, lock};
 use crate::client::requests;
 
 // clap names a group after its struct, and the flattened struct has the same name.
@@ -22,7 +23,7 @@ pub struct Options {
     reason: String,
 }
 
-pub async fn run(cluster: &Cluster, options: &Options) -> Result<(), Error> {
+pub async fn run(cluster: &Cluster, options: &Options) -> Result<()> {
     let Options { lock, duration, reason } = options;
     let (api, namespace) = (cluster.connect().await?, &cluster.ledger_namespace);
     let answer = requests::unlock(&api, namespace, &lock.stack, *duration, reason).await?;

@@ -2,10 +2,11 @@
 
 use std::fmt::Write as _;
 
+use anyhow::{Result, bail};
 use clap::Args;
 
-use super::output::{self, Format};
-use super::{Cluster, Error, values};
+use super::output::Format;
+use super::{Cluster, values};
 use crate::client::queries;
 use crate::ledger::Report;
 use crate::object::printable;
@@ -20,17 +21,14 @@ pub struct Options {
     output: Format,
 }
 
-pub async fn run(cluster: &Cluster, options: &Options) -> Result<(), Error> {
+pub async fn run(cluster: &Cluster, options: &Options) -> Result<()> {
     let (api, stack) = (cluster.connect().await?, &options.stack);
     let report = queries::verify(&api, &cluster.ledger_namespace, stack).await?;
-    match options.output {
-        Format::Text => output::print(&describe(&report))?,
-        Format::Json => output::print_json(&report)?,
+    options.output.print(&report, || describe(&report))?;
+    if let Some(first) = report.damage.first() {
+        bail!("the ledger of stack {stack} is not intact: {first}");
     }
-    match report.damage.into_iter().next() {
-        None => Ok(()),
-        Some(first) => Err(Error::DamagedLedger { stack: stack.clone(), first }),
-    }
+    Ok(())
 }
 
 fn describe(report: &Report) -> String {

@@ -3,11 +3,14 @@
 pub mod markdown;
 pub mod text;
 
+use std::process::ExitCode;
+
+use anyhow::Result;
 use clap::{Args, ValueEnum};
 use serde::Serialize;
 
 use super::check::{Checked, Inputs};
-use super::{Cluster, Error, Exit, output};
+use super::{Cluster, exit_code, output};
 use crate::api::{Seq, ToolName};
 use crate::client::acknowledge::acknowledge;
 use crate::drift::assessment::{Finding, Notice};
@@ -144,7 +147,7 @@ impl<'a> Report<'a> {
     }
 }
 
-pub async fn run(cluster: &Cluster, options: &Options) -> Result<Exit, Error> {
+pub async fn run(cluster: &Cluster, options: &Options) -> Result<ExitCode> {
     let Checked { api, stack, mut check, .. } =
         options.inputs.check(cluster, !options.ledger_only).await?;
     if options.ack && !acknowledge(&api, &stack, &mut check, options.unchecked).await? {
@@ -164,7 +167,7 @@ pub async fn run(cluster: &Cluster, options: &Options) -> Result<Exit, Error> {
         Format::Markdown => output::print(&markdown::render(&report)),
         Format::Targets => output::print(&targets(&report)),
     }?;
-    Ok(if report.in_step { Exit::Done } else { Exit::Lagging })
+    Ok(exit_code(report.in_step))
 }
 
 /// An orphan is not in the state, so no refresh reaches it.

@@ -9,8 +9,8 @@ mod uninstall;
 
 use k8s_openapi::api::rbac::v1::ClusterRoleBinding;
 
-pub use self::manifests::{ManifestError, manifests};
-pub use self::uninstall::{InstalledObject, SAVED_STACKS, Uninstall, UninstallError};
+pub use self::manifests::manifests;
+pub use self::uninstall::{InstalledObject, SAVED_STACKS, Uninstall};
 use crate::k8s::{Api, ApiError, Resource};
 
 const RBAC: &str = "rbac.authorization.k8s.io/v1";

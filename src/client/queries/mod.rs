@@ -7,5 +7,5 @@ mod suggestions;
 
 pub use self::filter::EntryFilter;
 pub use self::follow::Follower;
-pub use self::read::{QueryError, history, ledger_error, stack, verify};
+pub use self::read::{history, ledger_error, stack, verify};
 pub use self::suggestions::{Suggestion, suggest};
