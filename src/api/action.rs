@@ -1,5 +1,7 @@
 //! The requests by which a deployer acknowledges changes, or adopts or releases objects.
 
+use itertools::Itertools as _;
+
 use super::{Answer, Extent, Seq};
 use crate::object::ObjectRef;
 
@@ -22,5 +24,5 @@ pub fn tally(is_adoption: bool, stack: &str, answer: &Answer) -> String {
         (*unchanged > 0).then(|| format!("{unchanged} already {already}")),
         (!skipped.is_empty()).then(|| format!("{} skipped", skipped.len())),
     ];
-    parts.into_iter().flatten().collect::<Vec<_>>().join("; ") + "."
+    parts.into_iter().flatten().join("; ") + "."
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use itertools::Itertools as _;
 use serde::{Deserialize, Serialize};
 
 use crate::object::FieldSet;
@@ -67,14 +68,10 @@ impl Declared {
 impl From<FieldSet> for Declared {
     fn from(fields: FieldSet) -> Self {
         let fields = fields.without_secrets();
-        let mut sets: Vec<_> =
-            (1..=MAX_DECLARED_DEPTH).rev().map(|it| fields.to_depth(it)).collect();
+        let sets = (1..=MAX_DECLARED_DEPTH).rev().map(|depth| fields.to_depth(depth));
         // A wide set is costly to write out, and is the same at every depth past its own.
-        sets.dedup();
-        let (count, texts) = (sets.len(), sets.iter().flat_map(serde_json::to_string));
-        let mut fitting =
-            (1..).zip(texts).filter(|(at, it)| it.len() <= MAX_DECLARED || *at == count);
-        Self(fitting.next().map(|(_, text)| text).unwrap_or_default().into())
+        let texts = sets.dedup().flat_map(|set| serde_json::to_string(&set));
+        Self(texts.find_or_last(|text| text.len() <= MAX_DECLARED).unwrap_or_default().into())
     }
 }
 

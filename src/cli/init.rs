@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
+use itertools::Itertools as _;
 
 use super::{Cluster, output, values, yaml};
 use crate::api::{StateIdentity, SubjectKind, SubjectSpec, ToolName};
@@ -46,48 +47,50 @@ pub async fn run(cluster: &Cluster, options: &Options) -> Result<()> {
 }
 
 fn render(draft: &StackDraft, name: &str, deployers: &[SubjectSpec], is_caller: bool) -> String {
-    let mut lines: Vec<String> = vec!["# Review this, then: kubectl apply -f FILE".into()];
-    lines.extend(draft.remarks.iter().map(|remark| format!("# {}", printable(remark))));
-    lines.extend([
-        "apiVersion: driftgate.dev/v1alpha1".into(),
-        "kind: GuardedStack".into(),
-        format!("metadata: {{name: {}}}", yaml::scalar(name)),
-        "spec:".into(),
-        format!("  tool: {}", draft.tool),
-        "  # Where it deploys today. Add those that it will deploy to; a name may hold *.".into(),
-        format!("  namespaces: {}", yaml::list(&draft.namespaces)),
-        "  # Whether its cluster-scoped objects, such as CRDs, are guarded too.".into(),
-        format!("  clusterScoped: {}", draft.cluster_scoped),
-        if is_caller {
-            "  # This is you. If CI runs the tool, put its identity here instead.".into()
-        } else {
-            "  # Whoever has these credentials can pose as the tool.".into()
-        },
-        "  deployers:".into(),
-    ]);
-    lines.extend(deployers.iter().map(|subject| format!("    - {}", yaml::subject(subject))));
+    let StackDraft { tool, namespaces, cluster_scoped, state, remarks } = draft;
+    let remarks = remarks.iter().map(|remark| format!("# {}\n", printable(remark))).join("");
+    let (quoted_name, namespaces) = (yaml::scalar(name), yaml::list(namespaces));
+    let caution = if is_caller {
+        "This is you. If CI runs the tool, put its identity here instead."
+    } else {
+        "Whoever has these credentials can pose as the tool."
+    };
+    let deployers = deployers.iter().map(yaml::subject).join("\n    - ");
 
-    let StateIdentity { name: release, project, stack, lineage } = &draft.state;
+    let StateIdentity { name: release, project, stack, lineage } = state;
     let fields = [("name", release), ("project", project), ("stack", stack), ("lineage", lineage)];
     let fields = fields.into_iter().filter_map(|(field, value)| {
-        Some(format!("    {field}: {}", yaml::scalar(value.as_ref()?)))
+        Some(format!("\n    {field}: {}", yaml::scalar(value.as_ref()?)))
     });
-    let fields: Vec<_> = fields.collect();
-    if !fields.is_empty() {
-        lines.push("  # What the tool calls it, which tells it from its neighbours.".into());
-        lines.push("  state:".into());
-        lines.extend(fields);
+    let mut state: String = fields.collect();
+    if !state.is_empty() {
+        state.insert_str(
+            0,
+            "\n  # What the tool calls it, which tells it from its neighbours.\n  state:",
+        );
     }
-    lines.extend([
-        "  # Audit refuses nothing. Before you change it to enforce, see what would be refused:"
-            .into(),
-        format!("  #   driftgate suggest --stack {name}"),
-        "  mode: audit".into(),
-        "  # Under enforce, anyone's `kubectl diff` or preview gets a warning, not an error."
-            .into(),
-        "  dryRuns: warn".into(),
-    ]);
-    lines.join("\n") + "\n"
+    format!(
+        "\
+# Review this, then: kubectl apply -f FILE
+{remarks}apiVersion: driftgate.dev/v1alpha1
+kind: GuardedStack
+metadata: {{name: {quoted_name}}}
+spec:
+  tool: {tool}
+  # Where it deploys today. Add those that it will deploy to; a name may hold *.
+  namespaces: {namespaces}
+  # Whether its cluster-scoped objects, such as CRDs, are guarded too.
+  clusterScoped: {cluster_scoped}
+  # {caution}
+  deployers:
+    - {deployers}{state}
+  # Audit refuses nothing. Before you change it to enforce, see what would be refused:
+  #   driftgate suggest --stack {name}
+  mode: audit
+  # Under enforce, anyone's `kubectl diff` or preview gets a warning, not an error.
+  dryRuns: warn
+"
+    )
 }
 
 fn tool(text: &str) -> Result<ToolName, &'static str> {

@@ -5,6 +5,7 @@ use std::fmt::Write as _;
 use anstyle::Style;
 use anyhow::{Result, ensure};
 use clap::Args;
+use itertools::Itertools as _;
 use jiff::Timestamp;
 use serde_json::Value;
 
@@ -88,8 +89,7 @@ fn print(history: &History, options: &Options) -> Result<()> {
         Format::Json => output::print_json(&entries)?,
         Format::Text if entries.is_empty() => output::note("No entries."),
         Format::Text => {
-            let mut renderer = Renderer::new(options.verbose);
-            output::print(&entries.iter().map(|entry| renderer.render(entry)).collect::<String>())?;
+            output::print(&entries.into_iter().map(renderer(options.verbose)).join(""))?;
         }
     }
     history.damage.iter().for_each(output::warn);
@@ -102,11 +102,11 @@ fn print(history: &History, options: &Options) -> Result<()> {
 }
 
 async fn follow(mut follower: Follower, options: &Options) -> Result<()> {
-    let (filter, mut renderer) = (options.filter(), Renderer::new(options.verbose));
+    let (filter, mut render) = (options.filter(), renderer(options.verbose));
     loop {
         for entry in follower.take_settled().filter(|entry| filter.matches(entry)) {
             match options.output {
-                Format::Text => output::print(&renderer.render(&entry))?,
+                Format::Text => output::print(&render(&entry))?,
                 Format::Json => output::print_json_line(&entry)?,
             }
         }
@@ -118,29 +118,18 @@ async fn follow(mut follower: Follower, options: &Options) -> Result<()> {
 }
 
 /// Renders entries as text, with a run's commit and CI job as a heading above its first entry.
-struct Renderer {
-    verbose: bool,
-    heading: String,
-}
-
-impl Renderer {
-    fn new(verbose: bool) -> Self {
-        Self { verbose, heading: String::new() }
-    }
-
-    fn render(&mut self, next: &Entry) -> String {
-        let commit = next.commit.as_ref().map(|commit| format!("commit {commit}"));
-        let source: Vec<_> = commit.into_iter().chain(next.link.clone()).collect();
-        let heading = format!("{}: {}", render::via(next.via, next.deploy), source.join("  "));
-        if source.is_empty() || heading == self.heading {
-            return render_entry(next, self.verbose);
+fn renderer(verbose: bool) -> impl FnMut(&Entry) -> String {
+    let mut last_heading = String::new();
+    move |entry| {
+        let commit = entry.commit.as_ref().map(|commit| format!("commit {commit}"));
+        let source: Vec<_> = commit.into_iter().chain(entry.link.clone()).collect();
+        let heading = format!("{}: {}", render::via(entry.via, entry.deploy), source.join("  "));
+        let text = render_entry(entry, verbose);
+        if source.is_empty() || heading == last_heading {
+            return text;
         }
-        self.heading = heading;
-        format!(
-            "      {DIM}{}{DIM:#}\n{}",
-            printable(&self.heading),
-            render_entry(next, self.verbose)
-        )
+        last_heading = heading;
+        format!("      {DIM}{}{DIM:#}\n{text}", printable(&last_heading))
     }
 }
 

@@ -39,20 +39,19 @@ pub async fn run(cluster: &Cluster, options: &Options) -> Result<()> {
     };
     let saved = uninstall.execute(removed).await?;
 
-    let kept = format!(
+    output::print(&format!(
         "\nThe ledgers and their key stay in namespace {namespace}. Deleting it deletes them.\n"
-    );
-    let stacks = saved.then(|| {
-        format!(
+    ))?;
+    if saved {
+        output::print(&format!(
             "To declare the same stacks after another install:\n  kubectl --namespace {namespace} get configmap \
              {SAVED_STACKS} -o jsonpath='{{.data.stacks}}' | kubectl apply -f -\n"
-        )
-    });
-    let release = uninstall.release.as_deref().map(|release| {
-        format!(
-            "Helm still has its record:\n  helm uninstall {} --namespace {namespace}\n",
-            shell_word(release)
-        )
-    });
-    output::print(&[Some(kept), stacks, release].into_iter().flatten().collect::<String>())
+        ))?;
+    }
+    if let Some(release) = uninstall.release.as_deref().map(shell_word) {
+        output::print(&format!(
+            "Helm still has its record:\n  helm uninstall {release} --namespace {namespace}\n"
+        ))?;
+    }
+    Ok(())
 }

@@ -1,5 +1,6 @@
 //! Pieces of YAML, for output with comments in it, which no serializer writes.
 
+use itertools::Itertools as _;
 use serde_json::Value;
 
 use crate::api::SubjectSpec;
@@ -15,8 +16,7 @@ pub fn scalar(text: &str) -> String {
 }
 
 pub fn list(items: impl IntoIterator<Item = impl AsRef<str>>) -> String {
-    let items: Vec<_> = items.into_iter().map(|item| scalar(item.as_ref())).collect();
-    format!("[{}]", items.join(", "))
+    format!("[{}]", items.into_iter().map(|item| scalar(item.as_ref())).join(", "))
 }
 
 pub fn subject(SubjectSpec { kind, name, namespace, .. }: &SubjectSpec) -> String {

@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
+use itertools::Itertools as _;
+
 use super::kinds::{Kinds, ObjectNameError};
 use crate::api::{Extent, Stack};
 use crate::drift::state_file::{self, StateFileError};
@@ -83,10 +85,9 @@ async fn of_state(
     warn: &dyn Fn(&str),
 ) -> Result<Vec<Recorded>, AdoptError> {
     let providers: BTreeSet<_> = state.resources.iter().map(|r| r.provider.clone()).collect();
-    let names = Vec::from_iter(providers.iter().map(|p| p.name.as_str()).collect::<BTreeSet<_>>());
-    if let Some(unknown) = chosen.iter().find(|name| !names.contains(&name.as_str())) {
-        let known = names.into_iter().map(str::to_owned).collect();
-        return Err(AdoptError::UnknownProvider { unknown: unknown.clone(), known });
+    let names = providers.iter().map(|it| it.name.clone()).sorted().dedup().collect_vec();
+    if let Some(unknown) = chosen.iter().find(|name| !names.contains(name)) {
+        return Err(AdoptError::UnknownProvider { unknown: unknown.clone(), known: names });
     }
 
     let mut resources = state.resources;
@@ -180,7 +181,5 @@ fn in_scope(stack: &Stack, kinds: &Kinds, resources: &[Recorded], warn: &dyn Fn(
         ));
     }
     // Where both are adopted, the whole object has the last word.
-    let mut objects: Objects = objects.into_values().collect();
-    objects.sort_by_key(|(_, extent)| *extent == Extent::Whole);
-    objects
+    objects.into_values().sorted_by_key(|(_, extent)| *extent == Extent::Whole).collect()
 }

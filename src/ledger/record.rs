@@ -122,21 +122,20 @@ impl Write {
         operation: Operation,
         mut changes: Vec<Change>,
     ) -> Self {
-        let size = |value: &dyn Fn() -> serde_json::Result<Vec<u8>>| value().map_or(0, |v| v.len());
         // A change takes at least 32 bytes, so more than this many could never fit.
         let mut truncated = changes.len() > MAX_CHANGES / 32;
         changes.truncate(MAX_CHANGES / 32);
-        if size(&|| serde_json::to_vec(&changes)) > MAX_CHANGES {
+        if json_size(&changes) > MAX_CHANGES {
             truncated = true;
             let mut room = MAX_CHANGES;
             changes.retain_mut(|change| {
                 for value in [&mut change.before, &mut change.after].into_iter().flatten() {
-                    let bytes = size(&|| serde_json::to_vec(value));
+                    let bytes = json_size(value);
                     if bytes > LARGE_VALUE {
                         *value = format!("({bytes} bytes)").into();
                     }
                 }
-                let bytes = size(&|| serde_json::to_vec(change)) + 1;
+                let bytes = json_size(change) + 1;
                 room.checked_sub(bytes).inspect(|left| room = *left).is_some()
             });
         }
@@ -154,6 +153,10 @@ impl Write {
             exempt: false,
         }
     }
+}
+
+fn json_size(value: &impl Serialize) -> usize {
+    serde_json::to_vec(value).map_or(0, |json| json.len())
 }
 
 /// A write that the gate allowed. It may still fail, because admission happens before storage.

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools as _;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -93,10 +94,8 @@ impl Walk {
         schema: &[&FieldSet],
     ) {
         let added = after.keys().filter(|name| !before.contains_key(*name));
-        let mut names: Vec<_> = before.keys().chain(added).collect();
-        names.retain(|name| before.get(*name) != after.get(*name));
-        names.sort();
-        for name in names {
+        let differs = |name: &&String| before.get(*name) != after.get(*name);
+        for name in before.keys().chain(added).filter(differs).sorted() {
             self.descend(Step::Field(name.clone()), before.get(name), after.get(name), schema);
         }
     }
@@ -136,9 +135,7 @@ impl Walk {
         let by = |name: &dyn Fn(&Value) -> Option<Step>| {
             let unique = |items: &[Value]| {
                 let steps: Vec<_> = items.iter().map(name).collect::<Option<_>>()?;
-                let mut sorted: Vec<_> = steps.iter().collect();
-                sorted.sort();
-                sorted.windows(2).all(|pair| pair[0] != pair[1]).then_some(steps)
+                steps.iter().sorted().tuple_windows().all(|(a, b)| a != b).then_some(steps)
             };
             unique(before).zip(unique(after))
         };

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use itertools::Itertools as _;
 use serde::{Deserialize, Serialize};
 
 use super::printable;
@@ -127,7 +128,7 @@ impl ObjectRef {
     /// `Deployment/shop/web`, as commands take it.
     pub fn path(&self) -> String {
         let parts = [Some(&self.kind), self.namespace.as_ref(), Some(&self.name)];
-        parts.into_iter().flatten().map(String::as_str).collect::<Vec<_>>().join("/")
+        parts.into_iter().flatten().join("/")
     }
 
     pub fn key(&self) -> ObjectKey<'_> {

@@ -11,6 +11,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use itertools::Itertools as _;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -109,7 +110,7 @@ impl fmt::Display for Step {
             Self::Field(name) => write!(f, "[{}]", quoted(name)),
             Self::Item(keys) => {
                 let keys = keys.iter().map(|(key, value)| format!("{}={}", word(key), word(value)));
-                write!(f, "[{}]", keys.collect::<Vec<_>>().join(","))
+                write!(f, "[{}]", keys.format(","))
             }
             Self::Member(text) => write!(f, "[={}]", word(text)),
             Self::Index(index) => write!(f, "[{index}]"),

@@ -7,6 +7,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Args, ValueEnum};
+use itertools::Itertools as _;
 use serde::Serialize;
 
 use super::check::{Checked, Inputs};
@@ -173,7 +174,6 @@ pub async fn run(cluster: &Cluster, options: &Options) -> Result<ExitCode> {
 /// An orphan is not in the state, so no refresh reaches it.
 fn targets(report: &Report<'_>) -> String {
     let refreshable = report.findings.iter().filter(|finding| finding.kind != LagKind::Orphan);
-    let addresses: std::collections::BTreeSet<_> =
-        refreshable.filter_map(|finding| finding.address.as_ref()).collect();
-    addresses.into_iter().map(|address| printable(address).into_owned() + "\n").collect()
+    let addresses = refreshable.filter_map(|finding| finding.address.as_ref()).sorted().dedup();
+    addresses.map(|address| printable(address).into_owned() + "\n").collect()
 }

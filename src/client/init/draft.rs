@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use itertools::Itertools as _;
+
 use crate::api::{StateIdentity, ToolName};
 use crate::object::ObjectRef;
 
@@ -38,10 +40,9 @@ impl StackDraft {
     pub fn name(&self) -> String {
         let StateIdentity { name, project, stack, .. } = &self.state;
         let words = [name, project, stack].into_iter().flatten();
-        let words = words.filter_map(|word| word.rsplit('/').next());
-        let text = words.collect::<Vec<_>>().join("-").to_lowercase();
-        let runs = text.split(|c: char| !c.is_ascii_alphanumeric()).filter(|run| !run.is_empty());
-        let name: String = runs.collect::<Vec<_>>().join("-").chars().take(63).collect();
+        let text = words.filter_map(|word| word.rsplit('/').next()).join("-").to_lowercase();
+        let runs = text.split(|c: char| !c.is_ascii_alphanumeric());
+        let name: String = runs.filter(|run| !run.is_empty()).join("-").chars().take(63).collect();
         match name.trim_end_matches('-') {
             "" => self.namespaces.first().cloned().unwrap_or_default(),
             name => name.to_owned(),

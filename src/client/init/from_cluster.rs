@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use futures::{StreamExt as _, stream};
+use itertools::Itertools as _;
 use serde_json::{Value, json};
 
 use super::InitError;
@@ -49,15 +50,10 @@ pub async fn draft(
             collections.push(resource.within(None));
         }
     }
-    let (mut found, mut unreadable) = (Vec::new(), Vec::new());
     let looks = stream::iter(&collections).map(|collection| look(api, collection, &probes));
-    let mut looks = looks.buffered(AT_ONCE);
-    while let Some(look) = looks.next().await {
-        match look {
-            Ok(some) => found.extend(some),
-            Err(error) => unreadable.push(error),
-        }
-    }
+    let looks: Vec<_> = looks.buffered(AT_ONCE).collect().await;
+    let (mut found, unreadable): (Vec<_>, Vec<_>) =
+        looks.into_iter().flatten_ok().partition_result();
 
     let caveat = unreadable.first().map(|error| {
         format!("{} of {} lists failed, the first as {error}", unreadable.len(), collections.len())

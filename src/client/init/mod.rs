@@ -7,6 +7,8 @@ mod from_state;
 use std::path::Path;
 use std::time::Duration;
 
+use itertools::Itertools as _;
+
 pub use self::draft::StackDraft;
 use super::kinds::Kinds;
 use super::requests::{RequestError, who_am_i};
@@ -26,7 +28,7 @@ pub enum InitError {
     Scope(Box<dyn std::error::Error + Send + Sync>),
     #[error("found no object that the tool manages; try --state{}", suffix(caveat.as_deref()))]
     NoTool { caveat: Option<String> },
-    #[error("found objects of {}; choose with --tool or --namespace{}", names(tools), suffix(caveat.as_deref()))]
+    #[error("found objects of {}; choose with --tool or --namespace{}", tools.iter().join(", "), suffix(caveat.as_deref()))]
     SeveralTools { tools: Vec<ToolName>, caveat: Option<String> },
     #[error("found no Kubernetes object to guard")]
     NoObjects,
@@ -38,10 +40,6 @@ pub enum InitError {
 
 fn suffix(caveat: Option<&str>) -> String {
     caveat.map(|caveat| format!(". {caveat}")).unwrap_or_default()
-}
-
-fn names(tools: &[ToolName]) -> String {
-    tools.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
 }
 
 pub enum Source<'a> {

@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools as _;
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -125,8 +126,8 @@ impl MissingRights<'_> {
 /// The deepest paths that cover `paths` and that a rule can hold. None lies below another.
 fn narrowest(paths: &BTreeSet<FieldPath>) -> Vec<FieldPath> {
     let to_depth = |depth: usize| {
-        let cut: BTreeSet<_> = paths.iter().map(|path| truncate_for_schema(path, depth)).collect();
-        let mut cut = Vec::from_iter(cut);
+        let mut cut =
+            paths.iter().map(|path| truncate_for_schema(path, depth)).sorted().collect_vec();
         // A path sorts just before those below it.
         cut.dedup_by(|path, earlier| earlier.covers(path));
         cut

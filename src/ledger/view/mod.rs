@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::hash::{DefaultHasher, Hash as _, Hasher as _};
 use std::sync::Arc;
 
+use itertools::Itertools as _;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -277,11 +278,10 @@ impl LedgerView {
     }
 
     pub(super) fn save(&self) -> impl Iterator<Item = CheckpointLine> {
-        let mut objects: Vec<_> = self.objects.values().collect();
-        objects.sort_by_key(|known| (known.last, &known.tracking.object.uid));
+        let objects = self.objects.values().sorted_by_key(|it| (it.last, &it.tracking.object.uid));
         std::iter::once(CheckpointLine::Summary(self.summary.clone().into()))
             .chain(self.pending.values().cloned().map(CheckpointLine::Pending))
-            .chain(objects.into_iter().cloned().map(CheckpointLine::Object))
+            .chain(objects.cloned().map(CheckpointLine::Object))
     }
 
     pub(super) fn restore(&mut self, saved: CheckpointLine) {
