@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use clap::Args;
 use itertools::Itertools as _;
 
@@ -10,6 +10,7 @@ use super::{Cluster, output, values, yaml};
 use crate::api::{StateIdentity, SubjectKind, SubjectSpec, ToolName};
 use crate::client::init::{self, Source, StackDraft};
 use crate::object::printable;
+use crate::tools;
 
 #[derive(Args)]
 pub struct Options {
@@ -22,8 +23,8 @@ pub struct Options {
     /// Look only in this namespace. It may be repeated
     #[arg(long, short, value_name = "NAME", value_parser = values::namespace, conflicts_with = "state")]
     namespace: Vec<String>,
-    /// Look only for this tool: pulumi, terraform, helm, flux or argocd
     #[arg(long, value_name = "NAME", value_parser = tool, conflicts_with = "state")]
+    #[arg(help = format!("Look only for this tool: {}", tool_names()))]
     tool: Option<ToolName>,
     /// Who runs the tool: serviceaccount:NAMESPACE/NAME, user:NAME or group:NAME. It may be
     /// repeated. By default, you
@@ -93,10 +94,14 @@ spec:
     )
 }
 
-fn tool(text: &str) -> Result<ToolName, &'static str> {
-    let tool = serde_json::from_value(text.replace("opentofu", "terraform").into()).ok();
-    tool.filter(|tool| *tool != ToolName::Custom)
-        .ok_or("expected pulumi, terraform, helm, flux or argocd")
+fn tool_names() -> String {
+    tools::one_of(init::recognisable_tools().map(|tool| tool.to_string()))
+}
+
+fn tool(text: &str) -> Result<ToolName> {
+    let name = text.replace("opentofu", "terraform");
+    let tool = init::recognisable_tools().find(|tool| tool.to_string() == name);
+    tool.ok_or_else(|| anyhow!("expected {}", tool_names()))
 }
 
 fn subject(text: &str) -> Result<SubjectSpec, &'static str> {

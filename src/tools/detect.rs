@@ -98,7 +98,7 @@ pub fn read_export(text: String, tool: ToolName) -> Result<StateExport, StateErr
 }
 
 /// Joins words as in `a, b or c`.
-pub(super) fn one_of(words: impl Iterator<Item = String>) -> String {
+pub fn one_of(words: impl Iterator<Item = String>) -> String {
     let mut words: Vec<_> = words.collect();
     let last = words.pop().unwrap_or_default();
     if words.is_empty() { last } else { format!("{} or {last}", words.join(", ")) }

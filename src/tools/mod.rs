@@ -23,7 +23,7 @@ mod terraform;
 mod tool;
 
 pub use self::command::{CommandError, ToolCommand, plugin_of};
-pub use self::detect::{read_export, read_state};
+pub use self::detect::{one_of, read_export, read_state};
 pub use self::objects::{
     echoes, held_fields, hook_annotations, is_bookkeeping, is_disposable, is_from_elsewhere,
     is_never_updated, is_tool, is_untraceable, listed_fields, managers, manages, mark_names,

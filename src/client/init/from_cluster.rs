@@ -71,7 +71,7 @@ pub async fn draft(
 }
 
 /// The tools that can be told by the field managers of their objects.
-fn recognisable_tools() -> impl Iterator<Item = ToolName> {
+pub fn recognisable_tools() -> impl Iterator<Item = ToolName> {
     tools::TOOLS.iter().filter(|tool| !tool.field_managers().is_empty()).map(|tool| tool.name())
 }
 

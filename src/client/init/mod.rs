@@ -10,6 +10,7 @@ use std::time::Duration;
 use itertools::Itertools as _;
 
 pub use self::draft::StackDraft;
+pub use self::from_cluster::recognisable_tools;
 use super::kinds::Kinds;
 use super::requests::{RequestError, who_am_i};
 use crate::api::{SubjectSpec, ToolName};
