@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use itertools::Itertools as _;
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
 use crate::object::FieldSet;
 
@@ -20,16 +21,15 @@ pub enum Extent {
     Part,
 }
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Ownership {
     pub extent: Extent,
     pub declared: Declared,
     /// The release or application named in the labels or annotations that the tool put on the
     /// object.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mark: Option<String>,
     /// The release that contains the object, as `NAMESPACE/NAME`, whichever tool installed it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub release: Option<String>,
     /// Another stack has an equal claim.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]

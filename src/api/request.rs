@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
 use super::{Extent, Identity, Runner};
 use crate::object::ObjectRef;
@@ -12,6 +13,7 @@ use crate::object::ObjectRef;
 /// them.
 pub const MAX_TARGETS: usize = 200;
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, CustomResource, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "driftgate.dev",
@@ -60,7 +62,6 @@ pub struct StackRequestSpec {
 
     /// For `acknowledge`: the sequence number of the last ledger entry that the tool's state was
     /// checked against and found to include.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub through: Option<u64>,
 
     /// For `adopt` and `release`: the objects to adopt or release.
@@ -68,17 +69,13 @@ pub struct StackRequestSpec {
     #[schemars(length(min = 1, max = MAX_TARGETS))]
     pub objects: Vec<Target>,
     /// For `run`, `rollback` and `finish`: the process that takes or holds the stack's Lease.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub runner: Option<Runner>,
     /// For `rollback`: the number of the deploy to roll back.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub deploy: Option<u64>,
     /// For `finish`: whether the run or the rollback succeeded.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub succeeded: Option<bool>,
     /// For `images`: which before-images to return. A before-image is a copy of an object from
     /// before a deploy changed it.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub images: Option<ImagesWanted>,
 }
 
@@ -164,6 +161,7 @@ impl Target {
 }
 
 /// The server's answer. It is written once, after the request has taken effect.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Answer {
     /// `Done`: the request took effect. `Refused`: nothing was changed. `Failed`: it may have taken
@@ -181,18 +179,14 @@ pub struct Answer {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub skipped: Vec<String>,
     /// A warning for the requester, if there is one.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub warning: Option<String>,
     /// The number of the deploy that the requester now holds or, if the result is `Busy`, of the
     /// deploy that holds the stack.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub deploy: Option<u64>,
     /// When the break-glass grant ends.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>", extend("format" = "date-time"))]
     pub until: Option<Timestamp>,
     /// One page of before-images, encrypted so that only the requester can read it.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub sealed: Option<String>,
 }
 

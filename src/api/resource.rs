@@ -5,6 +5,7 @@ use std::fmt;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
 use super::Operation;
 
@@ -22,6 +23,7 @@ const PATH: &str = concat!(
     r")\])*$",
 );
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, CustomResource, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "driftgate.dev",
@@ -85,12 +87,10 @@ pub struct GuardedStackSpec {
     pub field_managers: Vec<String>,
 
     /// Identifies the tool's state, release or application that belongs to this stack.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub state: Option<StateIdentity>,
 
     /// Whether to add driftgate's annotations to changed objects. The default is true, except for
     /// `terraform`, whose provider must first be configured with `ignore_annotations`.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub stamp: Option<bool>,
 
     /// Paths of fields whose values are recorded only as keyed digests, as secrets always are. The
@@ -105,11 +105,9 @@ pub struct GuardedStackSpec {
     pub failure_policy: FailurePolicy,
 
     /// How much history the ledger keeps.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub retention: Option<Retention>,
 
     /// Who may unlock the stack for a limited time, in order to edit its objects by hand.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub break_glass: Option<BreakGlassPolicy>,
 
     /// Whether to refuse the tool's changes outside `driftgate run`. Previews always pass.
@@ -118,7 +116,6 @@ pub struct GuardedStackSpec {
 
     /// If set, the server keeps what is needed to roll back the last three deploys. An empty
     /// object, `{}`, is enough to turn this on.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub rollback: Option<RollbackPolicy>,
 }
 
@@ -172,6 +169,7 @@ pub enum SubjectKind {
 
 /// A user, group or service account, as in a role binding. Its name and namespace may contain the
 /// wildcard `*`.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 // CEL spells the reserved word `namespace` with underscores.
@@ -184,11 +182,9 @@ pub struct SubjectSpec {
     pub kind: SubjectKind,
     #[schemars(regex(pattern = NAME))]
     pub name: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(regex(pattern = NAMESPACE))]
     pub namespace: Option<String>,
     /// Accepted and ignored, so that a subject can be copied from a role binding.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub api_group: Option<String>,
 }
 
@@ -217,22 +213,19 @@ pub struct AllowRule {
     pub operations: Vec<Operation>,
 }
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct StateIdentity {
     /// The Helm release, Flux Kustomization or Argo CD application, as `NAME` or `NAMESPACE/NAME`.
     /// If this is set, objects that the tool has marked with another name do not belong to this
     /// stack.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(regex(pattern = NAME))]
     pub name: Option<String>,
     /// The Pulumi project.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub project: Option<String>,
     /// The Pulumi stack.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub stack: Option<String>,
     /// The `lineage` of the Terraform state.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub lineage: Option<String>,
 }
 

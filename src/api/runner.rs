@@ -5,8 +5,10 @@ use std::time::Duration;
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
 /// A `driftgate run` or `driftgate rollback` process, as it describes itself.
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Runner {
@@ -23,11 +25,9 @@ pub struct Runner {
     #[schemars(range(min = 2, max = 3600))]
     pub lease_seconds: u32,
     /// The commit that is being deployed.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 128))]
     pub commit: Option<String>,
     /// A link to the CI job.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 1024))]
     pub link: Option<String>,
     /// True while the run is checking the state and has not started its command. The deploy gets a
@@ -35,12 +35,10 @@ pub struct Runner {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub checking: bool,
     /// The Helm release that the command acts on, as `NAMESPACE/NAME`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 320))]
     pub release: Option<String>,
     /// The latest revision of that release before the command started, if the command installs or
     /// upgrades it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub revision: Option<u32>,
     /// True if the stack also owns objects that are not in the state that the command uses.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]

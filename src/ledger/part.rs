@@ -5,6 +5,7 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
 use crate::api::Seq;
 use crate::object::{ResourceVersion, sha256};
@@ -143,6 +144,7 @@ impl Part {
 }
 
 /// A *position* counts records of every type, from 0. A seq counts entries only.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct HeadHeader {
     pub format: u64,
@@ -171,10 +173,8 @@ pub struct HeadHeader {
     pub skipped: Vec<u64>,
     /// The latest seq that retention has removed.
     pub dropped: Seq,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub checkpoint: Option<Checkpoint>,
     /// When the stack and all its objects were found to be gone.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retired: Option<Timestamp>,
     /// Fields that a later version added, passed on as they are.
     #[serde(flatten)]

@@ -4,6 +4,7 @@
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
 use super::Damage;
 use crate::api::{Deploy, Generation, Operation, Ownership, Runner, Seq, Via};
@@ -160,22 +161,19 @@ fn json_size(value: &impl Serialize) -> usize {
 }
 
 /// A write that the gate allowed. It may still fail, because admission happens before storage.
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Intent {
     #[serde(flatten)]
     pub write: Write,
     pub user: String,
     pub via: Via,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub deploy: Option<Deploy>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub generation: Option<Generation>,
     /// The reason given for the writer's break-glass grant.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
     pub evidence: Evidence,
     /// The object's ownership after the write, if the ledger does not already have it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ownership: Option<Ownership>,
     /// After the write, only its uid shows that the object is owned, so the webhook must match it
     /// by uid.
@@ -184,20 +182,17 @@ pub struct Intent {
 }
 
 /// What the watcher uses to decide whether an intent's write was stored.
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Evidence {
     /// The version that the write replaces, or zero for a create. The API server stores the write
     /// only on top of this version.
     pub base: ResourceVersion,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub from: Option<Fingerprint>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub to: Option<Fingerprint>,
     /// The digest of the whole content before the write.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub found: Option<Digest>,
     /// The digest of the whole content after the write.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub left: Option<Digest>,
     /// The object was already being deleted.
     #[serde(default, skip_serializing_if = "is_false")]
@@ -324,6 +319,7 @@ pub struct Acknowledgement {
 }
 
 /// The start or the end of a deploy, or of its rollback.
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Run {
     pub deploy: Deploy,
@@ -331,10 +327,8 @@ pub struct Run {
     pub time: Timestamp,
     pub user: String,
     /// `None` for the server's own rollback.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub runner: Option<Runner>,
     /// When an expired run's Lease ran out, by its runner's clock.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub until: Option<Timestamp>,
     /// The tool processes that an expired run had published on its Lease.
     #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
@@ -342,6 +336,7 @@ pub struct Run {
 }
 
 /// A process of the tool that a run started. The times are by the runner's clock.
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ToolProcess {
     pub pid: u32,
@@ -356,9 +351,7 @@ pub struct ToolProcess {
     pub seen: Timestamp,
     /// When it was first seen running a provider, which it does only after it has taken the state
     /// lock.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub working: Option<Timestamp>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ended: Option<ToolEnd>,
 }
 
