@@ -11,7 +11,7 @@ use crate::drift::state_file::{self, StateFileError};
 use crate::k8s::{Api, ApiError};
 use crate::object::{ObjectRef, printable};
 use crate::tools;
-use crate::tools::releases::{ReleaseError, ReleaseStore as _};
+use crate::tools::releases::ReleaseError;
 use crate::tools::state::{Recorded, Role, ToolState};
 
 type Objects = Vec<(ObjectRef, Extent)>;
@@ -128,7 +128,7 @@ async fn of_state(
     for (namespace, name) in releases.collect::<BTreeSet<_>>() {
         let is_it = |_: &str, release: &str| release == name;
         resources
-            .extend(tools::release_store().deployed_objects(api, Some(&namespace), is_it).await?);
+            .extend(tools::release_store::deployed_objects(api, Some(&namespace), is_it).await?);
     }
     Ok(resources)
 }
@@ -141,11 +141,11 @@ async fn of_releases(api: &Api, stack: &Stack) -> Result<Vec<Recorded>, ReleaseE
     };
     let mut resources = Vec::new();
     if stack.has_patterns() {
-        resources = tools::release_store().deployed_objects(api, None, is_own).await?;
+        resources = tools::release_store::deployed_objects(api, None, is_own).await?;
     } else {
         for namespace in &stack.spec.namespaces {
             resources.extend(
-                tools::release_store().deployed_objects(api, Some(namespace), is_own).await?,
+                tools::release_store::deployed_objects(api, Some(namespace), is_own).await?,
             );
         }
     }

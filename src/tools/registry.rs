@@ -1,10 +1,13 @@
 //! The tools that driftgate knows. A new one needs its folder, and a line in [`TOOLS`].
 
-use super::releases::{ReleaseStore, ReleaseTool};
+use super::releases::ReleaseTool;
 use super::state::ToolState;
 use super::tool::Tool;
 use super::{argocd, custom, flux, helm, pulumi, terraform};
 use crate::api::{Stack, ToolName};
+
+/// Reads and writes the records that the [`release_tool`] keeps in the cluster.
+pub use super::helm::store as release_store;
 
 /// A state or a command is offered to each in this order.
 pub static TOOLS: &[&dyn Tool] = &[
@@ -27,11 +30,6 @@ pub fn of(stack: &Stack) -> &'static dyn Tool {
 
 /// The tool that makes releases, on its own or inside any other.
 pub fn release_tool() -> &'static dyn ReleaseTool {
-    &helm::Helm
-}
-
-/// The records that the [`release_tool`] keeps in the cluster.
-pub fn release_store() -> &'static impl ReleaseStore {
     &helm::Helm
 }
 

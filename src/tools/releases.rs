@@ -3,21 +3,20 @@
 //!
 //! The tool that makes them may be a stack's own, or may run inside any other. So the core asks
 //! [`ReleaseTool`] about the objects of every stack, and reads and writes the records through
-//! [`ReleaseStore`].
+//! [`release_store`](super::release_store).
 
-use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 use std::str::FromStr;
 
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::driver::{DriverError, Shell, StateExport};
+use super::driver::DriverError;
 use super::state::{Advice, Lag, Recorded, StateError, ToolState};
 use super::tool::Tool;
 use crate::api::Operation;
-use crate::k8s::{Api, ApiError};
-use crate::object::{FieldPath, FieldSet, Manager, Object, ObjectRef, printable};
+use crate::k8s::ApiError;
+use crate::object::{FieldPath, FieldSet, Object, ObjectRef, printable};
 
 /// The path under which a release inside another tool's state lists those of its objects that lag.
 pub const OBJECTS: &str = "objects";
@@ -82,94 +81,6 @@ pub trait ReleaseTool: Tool {
     fn is_part_of_a_release(&self, object: &Object) -> bool {
         self.mark(object).is_some() || self.is_hook(object)
     }
-}
-
-/// Reads and writes the records of releases. No record is ever deleted.
-pub trait ReleaseStore: Sync {
-    /// The state of one release, which is empty if there is no such release.
-    fn state(
-        &self,
-        api: &Api,
-        address: &str,
-    ) -> impl Future<Output = Result<StateExport, ReleaseError>>;
-
-    /// The same, if `latest` is still the latest revision.
-    fn state_at(
-        &self,
-        api: &Api,
-        latest: &ReleaseRevision,
-    ) -> impl Future<Output = Result<StateExport, ReleaseError>>;
-
-    /// The state of several releases, or `None` if there is none. `is_wanted` is given each one's
-    /// namespace and name, and whether it is being installed.
-    fn state_of_all(
-        &self,
-        api: &Api,
-        namespaces: BTreeSet<&str>,
-        is_wanted: impl Fn(&str, &str, bool) -> bool,
-    ) -> impl Future<Output = Result<Option<StateExport>, ReleaseError>>;
-
-    /// The objects of the deployed revisions of the releases that are wanted by namespace and name.
-    fn deployed_objects(
-        &self,
-        api: &Api,
-        namespace: Option<&str>,
-        is_wanted: impl Fn(&str, &str) -> bool,
-    ) -> impl Future<Output = Result<Vec<Recorded>, ReleaseError>>;
-
-    fn status(
-        &self,
-        api: &Api,
-        address: &str,
-    ) -> impl Future<Output = Result<Option<ReleaseStatus>, ReleaseError>>;
-
-    /// The releases of a namespace by name. `None` if the caller may not list them.
-    fn statuses(
-        &self,
-        api: &Api,
-        namespace: &str,
-    ) -> impl Future<Output = Result<Option<HashMap<String, ReleaseStatus>>, ReleaseError>>;
-
-    /// The revisions of a release, oldest first.
-    fn revisions(
-        &self,
-        api: &Api,
-        address: &str,
-    ) -> impl Future<Output = Result<Vec<RevisionSummary>, ApiError>> + Send;
-
-    fn is_rolling_back(
-        &self,
-        api: &Api,
-        address: &str,
-    ) -> impl Future<Output = Result<bool, ApiError>> + Send;
-
-    /// Whether a revision that has not been superseded has this hook.
-    fn has_hook(
-        &self,
-        api: &Api,
-        address: &str,
-        hook: &ObjectRef,
-    ) -> impl Future<Output = Result<bool, ApiError>> + Send;
-
-    /// Appends the revision that corrects `lags`, moves `latest` on to it, and returns a line for
-    /// each write. A revision that `lags` show as stuck is marked as failed, so its tool must be
-    /// known to be dead. `is_embedded` says that another tool deploys the release.
-    fn record(
-        &self,
-        api: &Api,
-        latest: &mut ReleaseRevision,
-        lags: &[&Lag],
-        is_tool: &dyn Fn(&Manager) -> bool,
-        is_embedded: bool,
-    ) -> impl Future<Output = Result<Vec<String>, ReleaseError>>;
-
-    /// Prepares the records for undoing a failed upgrade, and returns the revision to go back to.
-    fn prepare_undo(
-        &self,
-        api: &Api,
-        shell: &dyn Shell,
-        upgrade: FailedUpgrade<'_>,
-    ) -> impl Future<Output = Result<u64, UndoError>>;
 }
 
 /// The names by which the API server can recognise the objects and records of a release.

@@ -116,7 +116,7 @@ pub trait Tool: Sync {
         None
     }
 
-    fn plan_reader(&self) -> Option<&dyn PlanReader> {
+    fn plan_reader(&self) -> Option<PlanReader> {
         None
     }
 
@@ -158,12 +158,9 @@ pub trait StateImport {
     fn command(&self, file: &str) -> String;
 }
 
-/// The capability of a tool whose state does not record the creates that it has begun. Only a plan
-/// can name those objects.
-pub trait PlanReader {
-    /// Adds what a saved plan calls the objects that the state lacks.
-    fn add_plan(&self, state: &mut ToolState, plan: &str) -> Result<(), StateError>;
-}
+/// Adds to a state what a saved plan calls the objects that it lacks. It is for a tool whose state
+/// does not record the creates that it has begun, so that only a plan can name those objects.
+pub type PlanReader = fn(&mut ToolState, &str) -> Result<(), StateError>;
 
 pub struct StateFormat {
     /// What error messages call the format.

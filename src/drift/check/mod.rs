@@ -19,7 +19,7 @@ use crate::ledger::{ConfigMaps, History, Journal, LedgerError, LedgerView, OpenR
 use crate::object::{Glob, ObjectRef, printable};
 use crate::tools;
 use crate::tools::driver::StateExport;
-use crate::tools::releases::{ReleaseError, ReleaseStore as _};
+use crate::tools::releases::ReleaseError;
 use crate::tools::state::{Recorded, Role, ToolState, release_address};
 
 /// How long to wait for the watcher to settle the writes of a run that has just ended.
@@ -218,7 +218,7 @@ impl<'a> StateChecker<'a> {
             );
         }
         for namespace in namespaces {
-            let found = tools::release_store().statuses(self.api, namespace).await?;
+            let found = tools::release_store::statuses(self.api, namespace).await?;
             live.releases.extend(found.map(|found| (namespace.to_owned(), found)));
         }
 
@@ -230,7 +230,7 @@ impl<'a> StateChecker<'a> {
             }
             let address = release_address(id);
             // The tool's own state can be checked without it, and the ledger still tells of drift.
-            let mut state = match tools::release_store().state(self.api, &address).await {
+            let mut state = match tools::release_store::state(self.api, &address).await {
                 Err(ReleaseError::Damaged { .. }) => continue,
                 Err(ReleaseError::Read { source, .. }) if source.is(StatusCode::FORBIDDEN) => {
                     continue;

@@ -10,9 +10,7 @@ use crate::drift::check::Check;
 use crate::ledger::LedgerView;
 use crate::tools;
 use crate::tools::driver::{DriverError, StateExport};
-use crate::tools::releases::{
-    FailedUpgrade, NotUndone, ReleaseRevision, ReleaseStatus, ReleaseStore as _, UndoError,
-};
+use crate::tools::releases::{FailedUpgrade, NotUndone, ReleaseRevision, ReleaseStatus, UndoError};
 use crate::tools::state::{Lag, LagKind, ToolState};
 
 impl StateRepairer<'_> {
@@ -50,7 +48,7 @@ impl StateRepairer<'_> {
         state: &ToolState,
         lagging: &ReleaseRevision,
     ) -> Result<(), RepairError> {
-        let latest = tools::release_store().status(self.checker.api, &lagging.address()).await?;
+        let latest = tools::release_store::status(self.checker.api, &lagging.address()).await?;
         let is_abandoned = |latest: ReleaseStatus| {
             if let Some(command) = self.tool.release_command() {
                 // A dead run's locks have been lifted, so this one was taken since.
@@ -120,7 +118,7 @@ impl StateRepairer<'_> {
         };
         let prepared = match foreign {
             Some(finding) => Err(NotUndone::OtherWriter(finding.object.clone().into()).into()),
-            None => tools::release_store().prepare_undo(self.checker.api, self.host, upgrade).await,
+            None => tools::release_store::prepare_undo(self.checker.api, self.host, upgrade).await,
         };
         let rollback = match prepared {
             Ok(revision) => command.rollback(&lagging.namespace, &lagging.name, revision),

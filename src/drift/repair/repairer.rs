@@ -11,7 +11,6 @@ use crate::drift::assessment::Trust;
 use crate::drift::check::{self, Check, CheckError, CheckInput, StateChecker};
 use crate::ledger::LedgerView;
 use crate::tools::driver::{DriverError, Shell, StateExport};
-use crate::tools::releases::ReleaseStore as _;
 use crate::tools::{self, ToolCommand};
 
 /// What a repair needs from the process that holds the stack, besides running commands.
@@ -63,7 +62,7 @@ impl StateRepairer<'_> {
         let ledger = self.checker.ledger().await?;
         let state = if self.tool.state_is_in_the_cluster() {
             Some(match self.tool.release() {
-                Some(address) => tools::release_store().state(self.checker.api, &address).await?,
+                Some(address) => tools::release_store::state(self.checker.api, &address).await?,
                 None => self.all_releases(&ledger).await?,
             })
         } else {

@@ -6,7 +6,7 @@ use crate::k8s::{Api, ApiError};
 use crate::policy::{Attempt, ReleaseStep, ownership};
 use crate::server::stack_cache::CachedStack;
 use crate::tools;
-use crate::tools::releases::{ReleaseOperation, ReleaseStore as _};
+use crate::tools::releases::ReleaseOperation;
 
 pub async fn step(
     api: &Api,
@@ -22,7 +22,7 @@ pub async fn step(
             tools::release_tool().mark(object).filter(|_| has_grant && attempt.is_deploy(stack));
         let Some(release) = release else { return Ok(None) };
         let is_rolling_back = is_held(guarded, &release)
-            && tools::release_store().is_rolling_back(api, &release).await?;
+            && tools::release_store::is_rolling_back(api, &release).await?;
         return Ok(is_rolling_back.then_some(ReleaseStep::RollsBack));
     }
     if attempt.operation == Operation::Create && tools::release_tool().is_pre_delete_hook(object) {
@@ -54,8 +54,7 @@ async fn uninstall_behind_hook(
         ownership::releases(&guarded.ledger.state()).into_iter().map(str::to_owned).collect();
     releases.retain(|release| release.starts_with(&prefix));
     for release in releases {
-        if is_held(guarded, &release)
-            && tools::release_store().has_hook(api, &release, hook).await?
+        if is_held(guarded, &release) && tools::release_store::has_hook(api, &release, hook).await?
         {
             return Ok(Some(ReleaseStep::Starts {
                 release,

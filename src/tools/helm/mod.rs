@@ -12,7 +12,7 @@ mod release;
 mod revision;
 pub mod secret;
 mod state;
-mod store;
+pub mod store;
 mod undo;
 
 use super::driver::{Command, Driver, DriverError};

@@ -1,4 +1,5 @@
-//! Reads and writes the Secrets in which Helm keeps its releases, one for each revision.
+//! Reads and writes the Secrets in which Helm keeps its releases, one for each revision. None
+//! is ever deleted.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -8,7 +9,7 @@ use serde_json::{Value, json};
 use super::Helm;
 use super::advice::is_held;
 use super::release::Release;
-use super::revision::has_hook;
+use super::revision;
 use super::secret::{self, Draft, Record};
 use super::state::from_secrets;
 use super::undo::Undo;
@@ -18,197 +19,191 @@ use crate::object::{Manager, ObjectRef};
 use crate::tools::Tool as _;
 use crate::tools::driver::{Shell, StateExport};
 use crate::tools::releases::{
-    FailedUpgrade, ReleaseError, ReleaseRevision, ReleaseStatus, ReleaseStore, RevisionSummary,
-    UndoError,
+    FailedUpgrade, ReleaseError, ReleaseRevision, ReleaseStatus, RevisionSummary, UndoError,
 };
 use crate::tools::state::{Lag, Recorded, StateError};
 
-impl ReleaseStore for Helm {
-    async fn state(&self, api: &Api, address: &str) -> Result<StateExport, ReleaseError> {
-        export(&release(api, address).await?.secrets)
-    }
+/// The state of one release, which is empty if there is no such release.
+pub async fn state(api: &Api, address: &str) -> Result<StateExport, ReleaseError> {
+    export(&release(api, address).await?.secrets)
+}
 
-    async fn state_at(
-        &self,
-        api: &Api,
-        latest: &ReleaseRevision,
-    ) -> Result<StateExport, ReleaseError> {
-        let release = release(api, &latest.address()).await?;
-        let state = export(&release.secrets)?;
-        ensure_latest(&release, latest).map(|_| state)
-    }
+/// The same, if `latest` is still the latest revision.
+pub async fn state_at(api: &Api, latest: &ReleaseRevision) -> Result<StateExport, ReleaseError> {
+    let release = release(api, &latest.address()).await?;
+    let state = export(&release.secrets)?;
+    ensure_latest(&release, latest).map(|_| state)
+}
 
-    async fn state_of_all(
-        &self,
-        api: &Api,
-        namespaces: BTreeSet<&str>,
-        is_wanted: impl Fn(&str, &str, bool) -> bool,
-    ) -> Result<Option<StateExport>, ReleaseError> {
-        let mut secrets = Vec::new();
-        for namespace in namespaces {
-            for (name, mut release) in list(api, namespace).await.map_err(unreadable(namespace))? {
-                let is_installing =
-                    release.latest().is_some_and(|it| it.status() == "pending-install");
-                if is_wanted(namespace, &name, is_installing) {
-                    complete(api, namespace, &mut release, None).await?;
-                    secrets.append(&mut release.secrets);
-                }
+/// The state of several releases, or `None` if there is none. `is_wanted` is given each one's
+/// namespace and name, and whether it is being installed.
+pub async fn state_of_all(
+    api: &Api,
+    namespaces: BTreeSet<&str>,
+    is_wanted: impl Fn(&str, &str, bool) -> bool,
+) -> Result<Option<StateExport>, ReleaseError> {
+    let mut secrets = Vec::new();
+    for namespace in namespaces {
+        for (name, mut release) in list(api, namespace).await.map_err(unreadable(namespace))? {
+            let is_installing = release.latest().is_some_and(|it| it.status() == "pending-install");
+            if is_wanted(namespace, &name, is_installing) {
+                complete(api, namespace, &mut release, None).await?;
+                secrets.append(&mut release.secrets);
             }
         }
-        (!secrets.is_empty()).then(|| export(&secrets)).transpose()
     }
+    (!secrets.is_empty()).then(|| export(&secrets)).transpose()
+}
 
-    async fn deployed_objects(
-        &self,
-        api: &Api,
-        namespace: Option<&str>,
-        is_wanted: impl Fn(&str, &str) -> bool,
-    ) -> Result<Vec<Recorded>, ReleaseError> {
-        let deployed = Resource::SECRET.within(namespace).labelled("owner=helm,status=deployed");
-        let mut secrets = Vec::new();
-        let keep = |secret: Value| {
-            let text =
-                |pointer| secret.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
-            if is_wanted(text("/metadata/namespace"), text("/metadata/labels/name")) {
-                secrets.push(secret);
-            }
-            true
+/// The objects of the deployed revisions of the releases that are wanted by namespace and name.
+pub async fn deployed_objects(
+    api: &Api,
+    namespace: Option<&str>,
+    is_wanted: impl Fn(&str, &str) -> bool,
+) -> Result<Vec<Recorded>, ReleaseError> {
+    let deployed = Resource::SECRET.within(namespace).labelled("owner=helm,status=deployed");
+    let mut secrets = Vec::new();
+    let keep = |secret: Value| {
+        let text = |pointer| secret.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
+        if is_wanted(text("/metadata/namespace"), text("/metadata/labels/name")) {
+            secrets.push(secret);
+        }
+        true
+    };
+    api.each(&deployed, keep).await.map_err(ReleaseError::Api)?;
+    let unusable = |source| ReleaseError::Unusable { tool: Helm.title(), source };
+    Ok(from_secrets(&secrets).map_err(unusable)?.resources)
+}
+
+pub async fn status(api: &Api, address: &str) -> Result<Option<ReleaseStatus>, ReleaseError> {
+    Ok(release(api, address).await?.status())
+}
+
+/// The releases of a namespace by name. `None` if the caller may not list them.
+pub async fn statuses(
+    api: &Api,
+    namespace: &str,
+) -> Result<Option<HashMap<String, ReleaseStatus>>, ReleaseError> {
+    let releases = match list(api, namespace).await {
+        Err(error) if error.is(StatusCode::FORBIDDEN) => return Ok(None),
+        releases => releases.map_err(unreadable(namespace))?.into_iter(),
+    };
+    Ok(Some(releases.filter_map(|(name, release)| Some((name, release.status()?))).collect()))
+}
+
+/// The revisions of a release, oldest first.
+pub async fn revisions(api: &Api, address: &str) -> Result<Vec<RevisionSummary>, ApiError> {
+    let (namespace, name) = address.split_once('/').unwrap_or(("default", address));
+    let mut secrets = Vec::new();
+    let note = |secret: Value| {
+        if Record(&secret).label("name") == Some(name) {
+            secrets.push(secret);
+        }
+        true
+    };
+    api.each_metadata(&all_records(namespace), note).await?;
+    secrets.sort_by_key(|secret| Record(secret).revision());
+    Ok(secret::summaries(&secrets))
+}
+
+pub async fn is_rolling_back(api: &Api, address: &str) -> Result<bool, ApiError> {
+    let mut is_found = false;
+    for collection in records_with(address, "status=pending-rollback") {
+        let note = |_: Named| {
+            is_found = true;
+            false
         };
-        api.each(&deployed, keep).await.map_err(ReleaseError::Api)?;
-        let unusable = |source| ReleaseError::Unusable { tool: Helm.title(), source };
-        Ok(from_secrets(&secrets).map_err(unusable)?.resources)
+        api.each_metadata(&collection, note).await?;
     }
+    Ok(is_found)
+}
 
-    async fn status(
-        &self,
-        api: &Api,
-        address: &str,
-    ) -> Result<Option<ReleaseStatus>, ReleaseError> {
-        Ok(release(api, address).await?.status())
-    }
-
-    async fn statuses(
-        &self,
-        api: &Api,
-        namespace: &str,
-    ) -> Result<Option<HashMap<String, ReleaseStatus>>, ReleaseError> {
-        let releases = match list(api, namespace).await {
-            Err(error) if error.is(StatusCode::FORBIDDEN) => return Ok(None),
-            releases => releases.map_err(unreadable(namespace))?.into_iter(),
+/// Whether a revision that has not been superseded has this hook.
+pub async fn has_hook(api: &Api, address: &str, hook: &ObjectRef) -> Result<bool, ApiError> {
+    let mut is_found = false;
+    for collection in records_with(address, "status!=superseded") {
+        let look = |record: Value| {
+            is_found |= revision::has_hook(&record, hook);
+            !is_found
         };
-        Ok(Some(releases.filter_map(|(name, release)| Some((name, release.status()?))).collect()))
+        api.each(&collection, look).await?;
+    }
+    Ok(is_found)
+}
+
+/// Appends the revision that corrects `lags`, moves `lagging` on to it, and returns a line for
+/// each write. A revision that `lags` show as stuck is marked as failed, so its tool must be
+/// known to be dead. `is_embedded` says that another tool deploys the release.
+pub async fn record(
+    api: &Api,
+    lagging: &mut ReleaseRevision,
+    lags: &[&Lag],
+    is_tool: &dyn Fn(&Manager) -> bool,
+    is_embedded: bool,
+) -> Result<Vec<String>, ReleaseError> {
+    let address = lagging.address();
+    let mut release = release(api, &address).await?;
+    let undone = lags.iter().filter_map(|lag| lag.undone).min();
+    // After a rollback, `--reuse-values` must not bring the undone deploy's values back.
+    let good = undone.and_then(|time| release.good_before(time));
+    complete(api, &lagging.namespace, &mut release, good).await?;
+    let latest = ensure_latest(&release, lagging)?;
+    let (manifest, is_changed) = release.live_manifest(lags, is_tool).map_err(damaged)?;
+    let as_failed = secret::as_failed(latest.0);
+    if as_failed.is_some() != lags.iter().any(|lag| is_held(lag)) {
+        return Err(ReleaseError::Moved(address));
+    }
+    if !is_changed && as_failed.is_none() {
+        return Ok(Vec::new());
     }
 
-    async fn revisions(&self, api: &Api, address: &str) -> Result<Vec<RevisionSummary>, ApiError> {
-        let (namespace, name) = address.split_once('/').unwrap_or(("default", address));
-        let mut secrets = Vec::new();
-        let note = |secret: Value| {
-            if Record(&secret).label("name") == Some(name) {
-                secrets.push(secret);
-            }
-            true
-        };
-        api.each_metadata(&all_records(namespace), note).await?;
-        secrets.sort_by_key(|secret| Record(secret).revision());
-        Ok(secret::summaries(&secrets))
+    let mut steps = Vec::new();
+    if let Some(patch) = &as_failed {
+        patch_record(api, latest, patch).await?;
+        steps.push(format!("marked revision {} of {address} as failed", lagging.revision));
     }
 
-    async fn is_rolling_back(&self, api: &Api, address: &str) -> Result<bool, ApiError> {
-        let mut is_found = false;
-        for collection in records_with(address, "status=pending-rollback") {
-            let note = |_: Named| {
-                is_found = true;
-                false
-            };
-            api.each_metadata(&collection, note).await?;
-        }
-        Ok(is_found)
+    let like = release.records().find(|it| it.revision() == good && it.is_whole());
+    let like = like.or(release.last_good());
+    let draft = Draft {
+        like: like.unwrap_or(latest).0,
+        // A tool that embeds Helm would take up the values of an install that it no longer asks for.
+        keeps_values: like.is_some() || !is_embedded,
+        manifest,
+        // Such a tool upgrades only if its own inputs changed, or the release has failed.
+        status: if is_embedded { "failed" } else { "deployed" },
+        description: "What was live; recorded by driftgate".to_owned(),
+    };
+    append(api, lagging, &draft).await?;
+    steps.push(format!("recorded what is live as revision {} of {address}", lagging.revision));
+    for earlier in release.records().filter(|it| it.status() == "deployed" && it.is_whole()) {
+        let patch = secret::with_status(earlier.0, "superseded", None).map_err(damaged)?;
+        patch_record(api, earlier, &patch).await?;
     }
+    Ok(steps)
+}
 
-    async fn has_hook(&self, api: &Api, address: &str, hook: &ObjectRef) -> Result<bool, ApiError> {
-        let mut is_found = false;
-        for collection in records_with(address, "status!=superseded") {
-            let look = |record: Value| {
-                is_found |= has_hook(&record, hook);
-                !is_found
-            };
-            api.each(&collection, look).await?;
-        }
-        Ok(is_found)
+/// Prepares the records for undoing a failed upgrade, and returns the revision to go back to.
+pub async fn prepare_undo(
+    api: &Api,
+    shell: &dyn Shell,
+    upgrade: FailedUpgrade<'_>,
+) -> Result<u64, UndoError> {
+    let (address, mut latest) = (upgrade.latest.address(), upgrade.latest.clone());
+    let failed = release(api, &address).await?;
+    let Undo { mut revision, drafts } = Undo::plan(&failed, &upgrade)?;
+    shell.ensure_uninterrupted()?;
+    if let Some([target, source]) = &drafts {
+        append(api, &mut latest, target).await?;
+        revision = latest.revision;
+        append(api, &mut latest, source).await?;
     }
-
-    async fn record(
-        &self,
-        api: &Api,
-        lagging: &mut ReleaseRevision,
-        lags: &[&Lag],
-        is_tool: &dyn Fn(&Manager) -> bool,
-        is_embedded: bool,
-    ) -> Result<Vec<String>, ReleaseError> {
-        let address = lagging.address();
-        let mut release = release(api, &address).await?;
-        let undone = lags.iter().filter_map(|lag| lag.undone).min();
-        // After a rollback, `--reuse-values` must not bring the undone deploy's values back.
-        let good = undone.and_then(|time| release.good_before(time));
-        complete(api, &lagging.namespace, &mut release, good).await?;
-        let latest = ensure_latest(&release, lagging)?;
-        let (manifest, is_changed) = release.live_manifest(lags, is_tool).map_err(damaged)?;
-        let as_failed = secret::as_failed(latest.0);
-        if as_failed.is_some() != lags.iter().any(|lag| is_held(lag)) {
-            return Err(ReleaseError::Moved(address));
-        }
-        if !is_changed && as_failed.is_none() {
-            return Ok(Vec::new());
-        }
-
-        let mut steps = Vec::new();
-        if let Some(patch) = &as_failed {
-            patch_record(api, latest, patch).await?;
-            steps.push(format!("marked revision {} of {address} as failed", lagging.revision));
-        }
-
-        let like = release.records().find(|it| it.revision() == good && it.is_whole());
-        let like = like.or(release.last_good());
-        let draft = Draft {
-            like: like.unwrap_or(latest).0,
-            // A tool that embeds Helm would take up the values of an install that it no longer asks for.
-            keeps_values: like.is_some() || !is_embedded,
-            manifest,
-            // Such a tool upgrades only if its own inputs changed, or the release has failed.
-            status: if is_embedded { "failed" } else { "deployed" },
-            description: "What was live; recorded by driftgate".to_owned(),
-        };
-        append(api, lagging, &draft).await?;
-        steps.push(format!("recorded what is live as revision {} of {address}", lagging.revision));
-        for earlier in release.records().filter(|it| it.status() == "deployed" && it.is_whole()) {
-            let patch = secret::with_status(earlier.0, "superseded", None).map_err(damaged)?;
-            patch_record(api, earlier, &patch).await?;
-        }
-        Ok(steps)
+    let prepared = release(api, &address).await?;
+    if let Some(target) = prepared.records().find(|it| it.revision() == Some(revision)) {
+        let patch = secret::as_undo_target(upgrade.run, latest.revision.saturating_add(1));
+        patch_record(api, target, &patch).await?;
     }
-
-    async fn prepare_undo(
-        &self,
-        api: &Api,
-        shell: &dyn Shell,
-        upgrade: FailedUpgrade<'_>,
-    ) -> Result<u64, UndoError> {
-        let (address, mut latest) = (upgrade.latest.address(), upgrade.latest.clone());
-        let failed = release(api, &address).await?;
-        let Undo { mut revision, drafts } = Undo::plan(&failed, &upgrade)?;
-        shell.ensure_uninterrupted()?;
-        if let Some([target, source]) = &drafts {
-            append(api, &mut latest, target).await?;
-            revision = latest.revision;
-            append(api, &mut latest, source).await?;
-        }
-        let prepared = release(api, &address).await?;
-        if let Some(target) = prepared.records().find(|it| it.revision() == Some(revision)) {
-            let patch = secret::as_undo_target(upgrade.run, latest.revision.saturating_add(1));
-            patch_record(api, target, &patch).await?;
-        }
-        Ok(revision)
-    }
+    Ok(revision)
 }
 
 /// The places where a release's records with this status may be. There are none for a name that

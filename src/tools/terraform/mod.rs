@@ -29,7 +29,7 @@ mod typed;
 
 use self::state::read;
 use super::driver::{Command, Driver, DriverError};
-use super::state::{Advice, Lag, StateError, ToolState};
+use super::state::{Advice, Lag, ToolState};
 use super::tool::StateFormat;
 use super::tool::{PlanReader, Plugin, Signature, StateSecrets, Tool};
 use crate::api::ToolName;
@@ -128,8 +128,8 @@ impl Tool for Terraform {
         advice::advise(state, lags, program.unwrap_or_else(|| installed_program()))
     }
 
-    fn plan_reader(&self) -> Option<&dyn PlanReader> {
-        Some(self)
+    fn plan_reader(&self) -> Option<PlanReader> {
+        Some(plan::add_plan)
     }
 
     fn programs(&self) -> &'static [&'static str] {
@@ -147,12 +147,6 @@ impl Tool for Terraform {
             runs_only_under_lock: true,
             dies_with_tool: true,
         })
-    }
-}
-
-impl PlanReader for Terraform {
-    fn add_plan(&self, state: &mut ToolState, plan: &str) -> Result<(), StateError> {
-        plan::add_plan(state, plan)
     }
 }
 
