@@ -1,7 +1,6 @@
 //! Which tool a user's command runs, and where the state of that tool comes from.
 
 use std::env;
-use std::path::Path;
 
 use super::detect::{one_of, read_export};
 use super::driver::{Command, Driver, DriverError, ReleaseCommand, Shell, StateExport};
@@ -26,7 +25,7 @@ pub enum CommandError {
 }
 
 fn known_programs() -> String {
-    one_of(TOOLS.iter().flat_map(|tool| tool.programs()).map(|name| (*name).to_owned()))
+    one_of(TOOLS.iter().flat_map(|tool| tool.programs()))
 }
 
 /// What is known of the command that `run` or `rollback` was given.
@@ -123,6 +122,6 @@ fn find_driver(command: &Command) -> Result<Option<Found>, DriverError> {
 
 /// The kind of plugin that a process is, of whichever tool. One tool may run another's.
 pub fn plugin_of(process: &Command) -> Option<Plugin> {
-    let name = Path::new(&process.program).file_name()?.to_str()?;
+    let name = process.program_name()?;
     TOOLS.iter().filter_map(|tool| tool.plugin()).find(|plugin| name.starts_with(plugin.prefix))
 }

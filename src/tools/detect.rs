@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use itertools::Itertools as _;
 use serde::de::{Error as _, IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
@@ -84,7 +85,7 @@ pub fn read_state(text: &str) -> Result<ToolState, StateError> {
         Some((format, Signature::State { .. })) => (format.read)(text),
         Some((_, Signature::Other { what, remedy, .. })) => not_a_state(what, remedy),
         None => {
-            let names = one_of(formats().map(|format| format.name.to_owned()));
+            let names = one_of(formats().map(|format| format.name));
             not_a_state(&format!("not a state of {names}"), any_state)
         }
     }
@@ -98,8 +99,8 @@ pub fn read_export(text: String, tool: ToolName) -> Result<StateExport, StateErr
 }
 
 /// Joins words as in `a, b or c`.
-pub fn one_of(words: impl Iterator<Item = String>) -> String {
-    let mut words: Vec<_> = words.collect();
+pub fn one_of(words: impl Iterator<Item = impl ToString>) -> String {
+    let mut words = words.map(|word| word.to_string()).collect_vec();
     let last = words.pop().unwrap_or_default();
     if words.is_empty() { last } else { format!("{} or {last}", words.join(", ")) }
 }
@@ -111,19 +112,19 @@ impl ToolState {
             let [own, wanted] = [self.tool, stack.spec.tool].map(|tool| named(tool).title());
             return Err(StateError::OtherTool { stack: stack.name.clone(), own, wanted });
         }
-        let (own, wanted) = (&self.identity, stack.spec.state.clone().unwrap_or_default());
+        let (own, wanted) = (self.identity.clone(), stack.spec.state.clone().unwrap_or_default());
         // Pulumi writes a stack as `ORGANIZATION/PROJECT/STACK` in some places, and `STACK` in others.
-        let last = |text: &str| text.rsplit('/').next().unwrap_or_default().to_owned();
+        let differ = |own: &str, wanted: &str| own.rsplit('/').next() != wanted.rsplit('/').next();
         for (field, own, wanted) in [
-            ("project", &own.project, wanted.project),
-            ("stack", &own.stack, wanted.stack),
-            ("lineage", &own.lineage, wanted.lineage),
-            ("name", &own.name, wanted.name),
+            ("project", own.project, wanted.project),
+            ("stack", own.stack, wanted.stack),
+            ("lineage", own.lineage, wanted.lineage),
+            ("name", own.name, wanted.name),
         ] {
-            if let Some((own, wanted)) =
-                own.as_ref().zip(wanted).filter(|(own, wanted)| last(own) != last(wanted))
+            if let (Some(own), Some(wanted)) = (own, wanted)
+                && differ(&own, &wanted)
             {
-                let (stack, own) = (stack.name.clone(), own.clone());
+                let stack = stack.name.clone();
                 return Err(StateError::OtherStack { stack, field, own, wanted });
             }
         }

@@ -1,7 +1,7 @@
 //! What `run` needs of a tool: its state, its lock, and the steps that correct the state.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use serde_json::Value;
@@ -32,6 +32,21 @@ impl Command {
     pub fn of(words: impl IntoIterator<Item = OsString>) -> Self {
         let mut words = words.into_iter();
         Self { program: words.next().unwrap_or_default(), args: words.collect(), ..Self::default() }
+    }
+
+    /// The file name of the program.
+    pub fn program_name(&self) -> Option<&str> {
+        Path::new(&self.program).file_name()?.to_str()
+    }
+
+    /// The value that the command sets for an environment variable.
+    pub fn variable(&self, name: &str) -> Option<OsString> {
+        self.env.iter().rfind(|(own, _)| own == name).map(|(_, value)| value.clone())
+    }
+
+    /// The same program, directory and environment, with no arguments and no input.
+    pub fn bare(&self) -> Self {
+        Self { args: Vec::new(), input: Vec::new(), ..self.clone() }
     }
 
     /// The same command with more arguments.
@@ -103,6 +118,15 @@ pub trait Shell {
         secret: &ObjectRef,
         patch: &dyn Fn(&Value) -> Option<Value>,
     ) -> Result<(), DriverError>;
+}
+
+/// A tool's major and minor version.
+pub type Version = (u32, u32);
+
+/// Reads a version such as `3.13.1`.
+pub fn parse_version(text: &str) -> Option<Version> {
+    let mut numbers = text.split('.').map(str::parse);
+    Some((numbers.next()?.ok()?, numbers.next()?.ok()?))
 }
 
 /// What keeps the tool from running until someone lifts it.

@@ -4,6 +4,8 @@ use std::cmp::Reverse;
 use std::ffi::OsStr;
 use std::path::Path;
 
+use itertools::Itertools as _;
+
 use crate::object::{Name, is_secret_argument, secret_start, shell_word};
 
 const HIDDEN: &str = "(redacted)";
@@ -13,14 +15,14 @@ const DISTINCT: usize = 6;
 /// A command line with no secret in it. Of a shell's script, only the first word is shown.
 pub fn shown(words: &[String]) -> String {
     let is_shell = words.first().is_some_and(|program| ["sh", "bash"].contains(&program.as_str()));
-    let shown = with_previous(words).map(|(previous, word)| {
+    let mut shown = with_previous(words).map(|(previous, word)| {
         let script = word.trim().split_once(char::is_whitespace);
         match script.filter(|_| is_shell && previous == "-c") {
             Some((first, _)) => shell_word(&format!("{} ...", masked("", first))),
             None => shell_word(&masked(previous, word)),
         }
     });
-    shown.collect::<Vec<_>>().join(" ")
+    shown.join(" ")
 }
 
 /// What a command printed, without the secrets of this process's arguments and environment. Every
@@ -54,7 +56,11 @@ fn value_start(previous: &str, word: &str) -> Option<usize> {
 }
 
 fn masked(previous: &str, word: &str) -> String {
-    value_start(previous, word).map_or(word.to_owned(), |at| format!("{}{HIDDEN}", &word[..at]))
+    hide_from(word, value_start(previous, word))
+}
+
+fn hide_from(text: &str, start: Option<usize>) -> String {
+    start.map_or(text.to_owned(), |at| format!("{}{HIDDEN}", &text[..at]))
 }
 
 /// Adds the values in `words`, and those in each word that is a command line itself.
@@ -83,7 +89,7 @@ fn scrub(text: &str, mut secrets: Vec<String>) -> String {
     secrets.retain(|value| !is_switch(value));
     secrets.sort_by_key(|value| Reverse(value.len()));
     let text = secrets.iter().fold(text.to_owned(), |text, secret| replace(&text, secret));
-    text.lines().map(scrub_line).collect::<Vec<_>>().join("\n")
+    text.lines().map(scrub_line).join("\n")
 }
 
 fn replace(text: &str, secret: &str) -> String {
@@ -103,9 +109,8 @@ fn replace(text: &str, secret: &str) -> String {
 /// For the secrets that a script fetched itself. A tool's errors speak of secrets and tokens all the
 /// time, so outside a shell's trace only an assignment, a URL or a bearer token counts.
 fn scrub_line(line: &str) -> String {
-    let cut = |text: &str, at: usize| format!("{}{HIDDEN}", &text[..at]);
     if line.starts_with('+') {
-        return secret_start(line).map_or(line.to_owned(), |at| cut(line, at));
+        return hide_from(line, secret_start(line));
     }
     let words: Vec<_> = line.split(' ').map(str::to_owned).collect();
     let mut shown = Vec::new();
@@ -115,7 +120,7 @@ fn scrub_line(line: &str) -> String {
             _ => secret_start(word).filter(|_| word.contains(['=', '@'])),
         };
         let start = start.filter(|at| !word[*at..].starts_with(HIDDEN));
-        shown.push(start.map_or(word.to_owned(), |at| cut(word, at)));
+        shown.push(hide_from(word, start));
         if start.is_some_and(|at| word[at..].starts_with(['\'', '"'])) {
             break;
         }

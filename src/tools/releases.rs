@@ -9,7 +9,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use jiff::Timestamp;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::driver::DriverError;
 use super::state::{Advice, Lag, Recorded, StateError, ToolState};
@@ -163,7 +163,7 @@ impl FromStr for ReleaseRevision {
 }
 
 /// Where a release's history stood when its state was read.
-#[derive(Clone, Debug, Default, Serialize, serde::Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct ReleaseHistory {
     /// The last deployed revision.
     pub deployed: Option<u64>,

@@ -5,18 +5,18 @@ use serde_json::Value;
 use super::revision::is_stuck;
 use super::state::history;
 use crate::api::ToolName;
-use crate::object::{FieldPath, Object, printable};
+use crate::object::printable;
 use crate::tools::releases::{OBJECTS, ReleaseRevision};
 use crate::tools::state::{Advice, Lag, LagKind, Role, ToolState, distinct};
 
 /// The release whose records must be corrected for `lag`, if that is what corrects it.
 pub fn lagging_release(state: &ToolState, lag: &Lag) -> Option<ReleaseRevision> {
-    let resource = lag.resource.and_then(|index| state.resources.get(index));
+    let resource = state.resource_of(lag);
     if let Some(embedded) = resource.filter(|resource| resource.is_release()) {
         let known = if let Role::Release { revision } = embedded.role { revision } else { 0 };
-        let revision = live(lag, "revision").and_then(Value::as_u64).unwrap_or(known);
+        let revision = lag.live_value("revision").and_then(Value::as_u64).unwrap_or(known);
         let namespace = embedded.id.namespace.as_deref().unwrap_or("default").to_owned();
-        let is_needed = is_held(lag) || live(lag, OBJECTS).is_some();
+        let is_needed = is_held(lag) || lag.live_value(OBJECTS).is_some();
         return is_needed.then(|| ReleaseRevision {
             namespace,
             name: embedded.id.name.clone(),
@@ -24,7 +24,7 @@ pub fn lagging_release(state: &ToolState, lag: &Lag) -> Option<ReleaseRevision> 
         });
     }
     // Only its marks name the release of an object that a rollback brought back.
-    let mark = || super::mark(&Object::parse(lag.live.clone()?).ok()?);
+    let mark = || super::mark(&lag.live_object()?);
     let address = resource.map(|resource| resource.address.clone()).or_else(mark)?;
     let mut resources = state.resources.iter().filter(|_| state.tool == ToolName::Helm);
     let revision = history(resources.find(|it| it.address == address)?).latest;
@@ -32,13 +32,9 @@ pub fn lagging_release(state: &ToolState, lag: &Lag) -> Option<ReleaseRevision> 
     Some(ReleaseRevision { namespace: namespace.to_owned(), name: name.to_owned(), revision })
 }
 
-fn live<'a>(lag: &'a Lag, field: &str) -> Option<&'a Value> {
-    lag.changes.iter().find(|change| change.path == FieldPath::of(&[field]))?.after.as_ref()
-}
-
 /// Whether `lag` is that Helm is at work on a release, or was when it died.
 pub fn is_held(lag: &Lag) -> bool {
-    lag.live.is_none() && live(lag, "status").and_then(Value::as_str).is_some_and(is_stuck)
+    lag.live.is_none() && lag.live_value("status").and_then(Value::as_str).is_some_and(is_stuck)
 }
 
 /// Puts before the tool's own `advice` the commands that correct the releases that lag. `command`

@@ -6,11 +6,13 @@
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::{Map, Value, json};
 
-use crate::object::{Change, Manager, Object, ObjectRef, scalar};
+use crate::object::{Change, Manager, Object, ObjectRef};
+use crate::tools::json::{self, encode_string_data};
 use crate::tools::state::align::pair;
 
 /// `object` is as the manifest has it, and `live` is whole.
 pub fn amend(id: &ObjectRef, mut object: Value, changes: &[Change], live: &Value) -> Value {
+    // The changes to a Secret are in its `data`.
     let plain = if id.is("", "Secret") { encode_string_data(&mut object) } else { Vec::new() };
     conform("", &mut object, live);
     for change in changes {
@@ -45,7 +47,7 @@ fn conform(name: &str, declared: &mut Value, live: &Value) {
             fields.iter_mut().for_each(|(name, value)| conform(name, value, &live[name]));
         }
         Value::Array(items) => {
-            let live = live.as_array().map_or(&[][..], Vec::as_slice);
+            let live = json::items(live);
             let partners = pair(name, items, live);
             let mut paired: Vec<_> = partners.into_iter().zip(std::mem::take(items)).collect();
             for (partner, item) in &mut paired {
@@ -66,19 +68,8 @@ fn conform(name: &str, declared: &mut Value, live: &Value) {
     }
 }
 
-/// Moves a Secret's `stringData` to `data`, where the changes are, and returns its keys.
-fn encode_string_data(secret: &mut Value) -> Vec<String> {
-    let plain = secret.as_object_mut().and_then(|fields| fields.remove("stringData"));
-    let Some(Value::Object(plain)) = plain else { return Vec::new() };
-    let mut data = secret["data"].as_object().cloned().unwrap_or_default();
-    for (key, value) in &plain {
-        data.insert(key.clone(), BASE64_STANDARD.encode(scalar(value).unwrap_or_default()).into());
-    }
-    secret["data"] = data.into();
-    plain.into_iter().map(|(key, _)| key).collect()
-}
-
-/// Moves them back. A `data` that the chart lacks would be removed whole, with an operator's keys.
+/// Moves `keys` back to `stringData`. A `data` that the chart lacks would be removed whole, with an
+/// operator's keys.
 fn decode_string_data(secret: &mut Value, keys: Vec<String>) {
     let Some(data) = secret.get_mut("data").and_then(Value::as_object_mut) else { return };
     let mut plain = Map::new();

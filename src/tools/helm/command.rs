@@ -1,7 +1,8 @@
 //! What a `helm` command line says about its release and its cluster.
 
-use std::path::Path;
 use std::process;
+
+use itertools::Itertools as _;
 
 use super::revision::UNINSTALLING;
 use crate::tools::driver::{Command, ReleaseCommand};
@@ -48,11 +49,10 @@ pub struct Invocation {
 impl Invocation {
     /// `None` if the program is not Helm.
     pub fn parse(command: &Command) -> Option<Self> {
-        let program = Path::new(&command.program).file_name()?.to_str()?;
-        if !["helm", "helm3", "helm4"].contains(&program) {
+        if !["helm", "helm3", "helm4"].contains(&command.program_name()?) {
             return None;
         }
-        let mut helm = Command { args: Vec::new(), input: Vec::new(), ..command.clone() };
+        let mut helm = command.bare();
         let (mut namespace, mut groups, mut plain) = (None, Vec::new(), Vec::<String>::new());
         let mut switches = Vec::new();
         let mut words = command.args.iter().map(|word| word.to_string_lossy().into_owned());
@@ -85,7 +85,7 @@ impl Invocation {
             [verb @ ("install" | "upgrade"), name, _]
             | [verb @ ("rollback" | "test"), name, ..] => (verb, Some(name)),
             ["uninstall" | "un" | "delete" | "del", ref names @ ..] => {
-                ("uninstall", names.first().copied().filter(|_| names.len() == 1))
+                ("uninstall", names.iter().copied().exactly_one().ok())
             }
             [verb, ..] => (verb, None),
             [] => ("", None),

@@ -52,8 +52,8 @@ impl Driver for HelmDriver {
     fn operation(&self, command: &Command) -> Option<String> {
         let seen =
             Invocation::parse(command).filter(|it| !it.is_dry_run && it.name == self.cli.name)?;
-        let variable = command.env.iter().rfind(|(name, _)| name == "HELM_NAMESPACE");
-        let variable = variable.map(|(_, value)| value.to_string_lossy().into_owned());
+        let variable =
+            command.variable("HELM_NAMESPACE").map(|it| it.to_string_lossy().into_owned());
         if seen.namespace.or(variable).is_some_and(|own| Some(own) != self.cli.namespace) {
             return None;
         }
@@ -68,7 +68,7 @@ impl Driver for HelmDriver {
     }
 
     fn locks(&self, _: &dyn Shell, state: Option<&StateExport>) -> Result<Vec<Lock>, DriverError> {
-        let resources = state.iter().flat_map(|snapshot| &snapshot.state.resources);
+        let resources = state.iter().flat_map(|export| &export.state.resources);
         let stuck = resources.filter(|resource| resource.role == Role::Stuck);
         Ok(stuck.filter(|it| self.cli.is_blocked_by(&history(it).status)).map(lock).collect())
     }
@@ -77,7 +77,7 @@ impl Driver for HelmDriver {
     fn unlock(&self, shell: &dyn Shell, locks: &[Lock]) -> Result<(), DriverError> {
         let mut records = locks.iter().filter_map(|lock| lock.id.split_once('/'));
         records.try_for_each(|(namespace, name)| {
-            shell.patch_secret(&super::secret(namespace, name.to_owned()), &as_failed)
+            shell.patch_secret(&super::secret(namespace, name), &as_failed)
         })
     }
 }

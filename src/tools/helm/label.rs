@@ -10,10 +10,10 @@ use std::{env, fs, io};
 use super::command::{CLUSTER, Invocation};
 use super::secret::RUN_LABEL;
 use crate::object::shell_word;
-use crate::tools::driver::{Command, ReleaseCommand as _};
+use crate::tools::driver::{Command, ReleaseCommand as _, Version, parse_version};
 
 /// The first Helm that has `--labels`.
-const SINCE: (u32, u32) = (3, 13);
+const SINCE: Version = (3, 13);
 
 impl Invocation {
     /// `command`, which is Helm itself, with the label.
@@ -34,7 +34,7 @@ impl Invocation {
         let name = Path::new(&self.helm.program).file_name().unwrap_or_default();
         let found = env::split_paths(&search).map(|dir| dir.join(name)).find(|it| it.is_file());
         let Some(real) = found.map(path::absolute).transpose()? else { return Ok(command) };
-        if !takes_labels(&Command { program: real.clone().into(), ..Command::default() }) {
+        if !takes_labels(&Command::of([real.clone().into()])) {
             return Ok(command);
         }
         fs::write(dir.join(name), stand_in(&real, run))?;
@@ -47,9 +47,7 @@ impl Invocation {
 
 fn takes_labels(helm: &Command) -> bool {
     let version = super::command::ask(&helm.with(["version", "--template={{.Version}}"]));
-    let version = version.unwrap_or_default();
-    let mut numbers = version.trim_start_matches('v').split('.').map(|part| part.parse().ok());
-    numbers.next().flatten().zip(numbers.next().flatten()).is_some_and(|own| own >= SINCE)
+    version.and_then(|text| parse_version(text.trim_start_matches('v'))) >= Some(SINCE)
 }
 
 /// A script that finds Helm's command among the flags. Its process id tells one upgrade from the next.

@@ -2,9 +2,11 @@
 
 use std::fmt::Write as _;
 
+use itertools::Itertools as _;
 use serde_json::Value;
 
-use crate::object::{ObjectRef, Uid};
+use crate::object::ObjectRef;
+use crate::tools::json::{from_yaml, id_by_name, text};
 
 /// Heads a document that holds Helm's marks just as the live object does.
 const RECORDED: &str = "# Recorded by driftgate from the live object.";
@@ -78,8 +80,7 @@ impl Manifest {
     }
 
     pub fn text(&self) -> String {
-        let texts: Vec<_> = self.documents.iter().map(|document| document.text.as_str()).collect();
-        let text = texts.join("\n---");
+        let text = self.documents.iter().map(|document| &document.text).join("\n---");
         format!("{}\n", text.strip_prefix('\n').unwrap_or(&text))
     }
 }
@@ -113,14 +114,9 @@ fn comments(text: &str) -> impl Iterator<Item = &str> {
 }
 
 fn id_of(object: &Value, namespace: &str) -> Option<ObjectRef> {
-    let text = |pointer| object.pointer(pointer)?.as_str().filter(|text| !text.is_empty());
-    Some(ObjectRef {
-        api_version: text("/apiVersion")?.to_owned(),
-        kind: text("/kind")?.to_owned(),
-        namespace: Some(text("/metadata/namespace").unwrap_or(namespace).to_owned()),
-        name: text("/metadata/name")?.to_owned(),
-        uid: Uid::default(),
-    })
+    let (api_version, kind) = (text(&object["apiVersion"])?, text(&object["kind"])?);
+    let namespace = text(&object["metadata"]["namespace"]).unwrap_or(namespace);
+    Some(id_by_name(api_version, kind, Some(namespace), text(&object["metadata"]["name"])?))
 }
 
 fn is_same(listed: &ObjectRef, id: &ObjectRef) -> bool {
@@ -131,7 +127,11 @@ fn is_same(listed: &ObjectRef, id: &ObjectRef) -> bool {
 
 /// The objects of one document, which may be a list of them.
 pub(super) fn objects(document: &str) -> Option<Vec<Value>> {
-    let mut object = parse(document)?;
+    if document.lines().map(str::trim).all(|line| line.is_empty() || line.starts_with('#')) {
+        return Some(Vec::new());
+    }
+    // The line break went with the next separator, and a block scalar keeps it.
+    let mut object = from_yaml(&format!("{document}\n"))?;
     if object.is_null() {
         return Some(Vec::new());
     }
@@ -140,18 +140,4 @@ pub(super) fn objects(document: &str) -> Option<Vec<Value>> {
         Some(Value::Array(items)) => Some(std::mem::take(items)),
         _ => Some(vec![object]),
     }
-}
-
-/// Reads YAML as Helm does: `0644` is octal, and the last of two equal keys wins. The error is
-/// dropped, since it quotes the text.
-fn parse(document: &str) -> Option<Value> {
-    if document.lines().map(str::trim).all(|line| line.is_empty() || line.starts_with('#')) {
-        return Some(Value::Null);
-    }
-    let options = serde_saphyr::options! {
-        duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins,
-        legacy_octal_numbers: true,
-    };
-    // The line break went with the next separator, and a block scalar keeps it.
-    serde_saphyr::from_str_with_options(&format!("{document}\n"), options).ok()
 }

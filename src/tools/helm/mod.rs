@@ -16,13 +16,14 @@ pub mod store;
 mod undo;
 
 use super::driver::{Command, Driver, DriverError};
-use super::releases::ReleaseLayout;
-use super::releases::{ReleaseHistory, ReleaseOperation, ReleaseRevision, ReleaseTool};
+use super::json::id_by_name;
+use super::releases::{
+    ReleaseHistory, ReleaseLayout, ReleaseOperation, ReleaseRevision, ReleaseTool,
+};
 use super::state::{Advice, Lag, Recorded, ToolState};
-use super::tool::StateFormat;
-use super::tool::{Signature, Tool};
+use super::tool::{Signature, StateFormat, Tool};
 use crate::api::{Operation, ToolName};
-use crate::object::{Object, ObjectRef, Uid, shell_word};
+use crate::object::{Object, ObjectRef, shell_word};
 
 const RELEASE_NAME: &str = "meta.helm.sh/release-name";
 const RELEASE_NAMESPACE: &str = "meta.helm.sh/release-namespace";
@@ -190,15 +191,8 @@ fn record_name(release: &str, revision: u64) -> String {
     format!("{RELEASE_PREFIX}{release}.v{revision}")
 }
 
-fn secret(namespace: &str, name: String) -> ObjectRef {
-    let (api_version, kind) = ("v1".to_owned(), "Secret".to_owned());
-    ObjectRef {
-        api_version,
-        kind,
-        namespace: Some(namespace.to_owned()),
-        name,
-        uid: Uid::default(),
-    }
+fn secret(namespace: &str, name: &str) -> ObjectRef {
+    id_by_name("v1", "Secret", Some(namespace), name)
 }
 
 #[cfg(test)]

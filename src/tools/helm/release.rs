@@ -3,6 +3,7 @@
 //! Helm upgrades from the manifest of the last deployed revision. With a manifest of what is live,
 //! its next upgrade goes from there straight to what the chart says, and nothing has to go back first.
 
+use itertools::Itertools as _;
 use jiff::Timestamp;
 use serde_json::Value;
 
@@ -10,7 +11,7 @@ use super::amend::{amend, from_live};
 use super::manifest::Manifest;
 use super::revision::Revision;
 use super::secret::Record;
-use super::state::with_marks;
+use super::state::{as_sent, with_marks};
 use crate::object::{Manager, Object, diff};
 use crate::tools::releases::ReleaseStatus;
 use crate::tools::state::align::{align, content_of};
@@ -32,13 +33,16 @@ impl Release {
 
     /// The revision from which Helm upgrades.
     pub fn current(&self) -> Option<Record<'_>> {
-        self.records().rfind(|record| record.status() == "deployed").or_else(|| self.latest())
+        self.deployed().or_else(|| self.latest())
+    }
+
+    fn deployed(&self) -> Option<Record<'_>> {
+        self.records().rfind(|record| record.status() == "deployed")
     }
 
     /// The last revision that was all that the release had. What came after it may have left objects.
     pub fn last_good(&self) -> Option<Record<'_>> {
-        let deployed = self.records().rfind(|record| record.status() == "deployed");
-        deployed.or_else(|| self.records().rfind(|record| record.is_good()))
+        self.deployed().or_else(|| self.records().rfind(|record| record.is_good()))
     }
 
     /// Whether Helm ever finished deploying it.
@@ -80,8 +84,8 @@ impl Release {
         let Some(current) = self.current() else { return Ok((String::new(), false)) };
         let current = Revision::unpack(current.0)?;
         let whole = self.records().filter(|record| record.is_whole());
-        let others = whole.map(|record| Ok(Revision::unpack(record.0)?.manifest()));
-        let others: Vec<_> = others.collect::<Result<_, StateError>>()?;
+        let others = whole.map(|record| Revision::unpack(record.0));
+        let others: Vec<_> = others.map_ok(|revision| revision.manifest()).try_collect()?;
 
         let (before, mut after) = (current.manifest(), current.manifest());
         for lag in lags {
@@ -110,12 +114,10 @@ pub(super) fn correct(
     is_tool: &dyn Fn(&Manager) -> bool,
 ) {
     let Some((listed, live)) = manifest.find(&lag.object).zip(lag.live.as_ref()) else { return };
-    let object = if listed.id.api_version != lag.object.api_version {
-        from_live(live, is_tool)
-    } else if listed.is_recorded {
-        Some(amend(&lag.object, listed.object.clone(), &lag.changes, live))
+    let object = if listed.id.api_version == lag.object.api_version {
+        Some(amend(&lag.object, as_sent(revision, &listed), &lag.changes, live))
     } else {
-        Some(amend(&lag.object, with_marks(revision, listed.object.clone()), &lag.changes, live))
+        from_live(live, is_tool)
     };
     if object.is_some() {
         manifest.set(&lag.object, object);

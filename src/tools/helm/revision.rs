@@ -12,6 +12,7 @@ use serde_json::Value;
 use super::error::HelmError;
 use super::manifest::{self, Manifest};
 use crate::object::ObjectRef;
+use crate::tools::json::metadata;
 use crate::tools::state::{Hooks, StateError, max_size};
 
 #[derive(Debug, Deserialize)]
@@ -22,7 +23,6 @@ pub struct Revision {
     pub info: Info,
     #[serde(default)]
     manifest: String,
-    #[serde(default)]
     hooks: Option<Vec<Hook>>,
     /// `ssa` or `csa`. Helm 3 has neither.
     #[serde(default)]
@@ -127,7 +127,7 @@ pub fn unpack<T: DeserializeOwned>(record: &Value) -> Result<T, StateError> {
         serde_json::from_slice(&bytes).ok()
     };
     decode().ok_or_else(|| {
-        let secret = record["metadata"]["name"].as_str().unwrap_or_default().to_owned();
+        let secret = metadata(record, "name").to_owned();
         HelmError::Damaged { secret }.into()
     })
 }
@@ -151,6 +151,6 @@ pub fn has_hook(record: &Value, id: &ObjectRef) -> bool {
         kind: String,
         name: String,
     }
-    let hooks = unpack(record).ok().and_then(|Stored { hooks }| hooks);
-    hooks.into_iter().flatten().any(|hook| hook.kind == id.kind && hook.name == id.name)
+    let Ok(Stored { hooks: Some(hooks) }) = unpack(record) else { return false };
+    hooks.iter().any(|hook| hook.kind == id.kind && hook.name == id.name)
 }

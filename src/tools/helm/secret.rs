@@ -9,12 +9,13 @@ use jiff::Timestamp;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use serde::{Deserialize as _, Serialize};
-use serde_json::value::{RawValue, to_raw_value};
+use serde::Deserialize as _;
 use serde_json::{Map, Value, json};
 
 use super::record_name;
 use super::revision::{is_stuck, unpack};
+use crate::tools::fields::Fields;
+use crate::tools::json;
 use crate::tools::releases::RevisionSummary;
 use crate::tools::state::StateError;
 
@@ -45,13 +46,12 @@ impl<'a> Record<'a> {
 
     /// By the API server's clock.
     pub fn created(self) -> Option<Timestamp> {
-        self.0["metadata"]["creationTimestamp"].as_str()?.parse().ok()
+        json::created(self.0)
     }
 
     /// The field managers that have written it, each with whether it set the status.
     pub fn writers(self) -> impl Iterator<Item = (&'a str, bool)> {
-        let entries = self.0["metadata"]["managedFields"].as_array().into_iter().flatten();
-        entries.filter_map(|entry| {
+        json::items(&self.0["metadata"]["managedFields"]).iter().filter_map(|entry| {
             let status = &entry["fieldsV1"]["f:metadata"]["f:labels"]["f:status"];
             Some((entry["manager"].as_str()?, !status.is_null()))
         })
@@ -87,26 +87,18 @@ impl<'a> Record<'a> {
     }
 }
 
-/// A stored revision. All but what is set stays the text that it is: a chart's values may hold any number.
-struct Stored(BTreeMap<String, Box<RawValue>>);
+/// A stored revision, and its `info`. The rest stays text: a chart's values may hold any number.
+fn open(secret: &Value) -> Result<(Fields, Map<String, Value>), StateError> {
+    let stored: Fields = unpack(secret)?;
+    let info = serde_json::from_str(stored.0.get("info").map_or("{}", |info| info.get()))?;
+    Ok((stored, info))
+}
 
-impl Stored {
-    fn set(&mut self, field: &str, value: &impl Serialize) -> Result<(), StateError> {
-        self.0.insert(field.to_owned(), to_raw_value(value)?);
-        Ok(())
-    }
-
-    fn info(&self) -> Result<Map<String, Value>, StateError> {
-        Ok(serde_json::from_str(self.0.get("info").map_or("{}", |info| info.get()))?)
-    }
-
-    /// Helm encodes the release in base64 itself, inside the Secret's own encoding.
-    fn data(&self) -> Result<BTreeMap<String, ByteString>, StateError> {
-        let mut packed = GzEncoder::new(Vec::new(), Compression::best());
-        serde_json::to_writer(&mut packed, &self.0)?;
-        Ok([("release".to_owned(), ByteString(BASE64_STANDARD.encode(packed.finish()?).into()))]
-            .into())
-    }
+/// A Secret's `data`. Helm encodes the release in base64 itself, inside the Secret's own encoding.
+fn pack(stored: &Fields) -> Result<BTreeMap<String, ByteString>, StateError> {
+    let mut packed = GzEncoder::new(Vec::new(), Compression::best());
+    serde_json::to_writer(&mut packed, stored)?;
+    Ok([("release".to_owned(), ByteString(BASE64_STANDARD.encode(packed.finish()?).into()))].into())
 }
 
 /// The merge patch that gives a revision another status, if its Secret is still as it was read.
@@ -115,14 +107,13 @@ pub fn with_status(
     status: &str,
     description: Option<&str>,
 ) -> Result<Value, StateError> {
-    let mut stored = Stored(unpack(secret)?);
-    let mut info = stored.info()?;
+    let (mut stored, mut info) = open(secret)?;
     info.insert("status".to_owned(), status.into());
     info.extend(description.map(|text| ("description".to_owned(), text.into())));
     stored.set("info", &info)?;
     let version = &secret["metadata"]["resourceVersion"];
     let metadata = json!({"resourceVersion": version, "labels": {"status": status}});
-    Ok(json!({"metadata": metadata, "data": stored.data()?}))
+    Ok(json!({"metadata": metadata, "data": pack(&stored)?}))
 }
 
 /// The patch that does to a stuck revision what Helm does when it is interrupted.
@@ -149,8 +140,7 @@ pub struct Draft<'a> {
 
 impl Draft<'_> {
     pub fn secret(&self, revision: u64) -> Result<Secret, StateError> {
-        let mut stored = Stored(unpack(self.like)?);
-        let mut info = stored.info()?;
+        let (mut stored, mut info) = open(self.like)?;
         info.retain(|field, _| ["first_deployed", "notes"].contains(&field.as_str()));
         info.insert("status".to_owned(), self.status.into());
         info.insert("description".to_owned(), self.description.as_str().into());
@@ -178,22 +168,29 @@ impl Draft<'_> {
                 ..<_>::default()
             },
             type_: Some("helm.sh/release.v1".to_owned()),
-            data: Some(stored.data()?),
+            data: Some(pack(&stored)?),
             ..Secret::default()
         })
     }
 }
 
+/// Each of a release's Secrets, which are oldest first, and the one before it.
+pub fn with_previous(secrets: &[Value]) -> impl Iterator<Item = (Record<'_>, Option<Record<'_>>)> {
+    let records = secrets.iter().map(Record);
+    records.clone().zip(std::iter::once(None).chain(records.map(Some)))
+}
+
 /// Summarises the Secrets of one release, which are oldest first.
 pub fn summaries(secrets: &[Value]) -> Vec<RevisionSummary> {
-    let previous = std::iter::once(None).chain(secrets.iter().map(Record).map(Some));
-    let summary = |(record, previous): (Record<'_>, Option<Record<'_>>)| RevisionSummary {
-        number: record.revision(),
-        status: record.status().to_owned(),
-        created: record.created(),
-        run: record.run(previous).map(str::to_owned),
-        is_recorded: record.is_recorded(),
-        inherits_run_label: record.label(RUN_LABEL) == previous.and_then(|it| it.label(RUN_LABEL)),
-    };
-    secrets.iter().map(Record).zip(previous).map(summary).collect()
+    with_previous(secrets)
+        .map(|(record, previous)| RevisionSummary {
+            number: record.revision(),
+            status: record.status().to_owned(),
+            created: record.created(),
+            run: record.run(previous).map(str::to_owned),
+            is_recorded: record.is_recorded(),
+            inherits_run_label: record.label(RUN_LABEL)
+                == previous.and_then(|it| it.label(RUN_LABEL)),
+        })
+        .collect()
 }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use itertools::Itertools as _;
 use serde::Deserialize as _;
 use serde_json::{Value, json};
 
@@ -11,7 +12,8 @@ use super::manifest::Listed;
 use super::revision::{Revision, is_stuck};
 use super::secret::Record;
 use super::{RELEASE_NAME, RELEASE_NAMESPACE, RELEASE_PREFIX};
-use crate::api::{StateIdentity, ToolName};
+use crate::api::ToolName;
+use crate::tools::json::metadata;
 use crate::tools::releases::ReleaseHistory;
 use crate::tools::state::align::{align, content_of};
 use crate::tools::state::{Hooks, Provider, Recorded, Role, StateError, ToolState, max_size};
@@ -34,9 +36,7 @@ pub fn read(text: &str) -> Result<ToolState, StateError> {
         Some(Value::Array(items)) => std::mem::take(items),
         _ => vec![value],
     };
-    records.retain(|record| {
-        record["metadata"]["name"].as_str().is_some_and(|name| name.starts_with(RELEASE_PREFIX))
-    });
+    records.retain(|record| metadata(record, "name").starts_with(RELEASE_PREFIX));
     if records.is_empty() {
         return Err(HelmError::NoRelease.into());
     }
@@ -64,18 +64,15 @@ fn from_revisions(mut revisions: Vec<Revision>, secrets: &[Value]) -> ToolState 
     for revision in revisions {
         releases.entry(revision.address()).or_default().push(revision);
     }
-    let mut records = HashMap::new();
-    for secret in secrets {
-        let text = |field| secret["metadata"][field].as_str().unwrap_or_default();
-        records.insert((text("namespace").to_owned(), text("name").to_owned()), Record(secret));
-    }
-    let name = releases.keys().next().filter(|_| releases.len() == 1).cloned();
-    let identity = StateIdentity { name, ..StateIdentity::default() };
-    let mut state = ToolState { identity, ..ToolState::empty(ToolName::Helm) };
+    let key = |secret| (metadata(secret, "namespace"), metadata(secret, "name").to_owned());
+    let records: HashMap<_, _> = secrets.iter().map(|it| (key(it), Record(it))).collect();
+    let mut state = ToolState::empty(ToolName::Helm);
+    state.identity.name = releases.keys().exactly_one().ok().cloned();
     for history in releases.values() {
         let Some(Revision { namespace, name, .. }) = history.first() else { continue };
-        let record =
-            |version| records.get(&(namespace.clone(), super::record_name(name, version))).copied();
+        let record = |version| {
+            records.get(&(namespace.as_str(), super::record_name(name, version))).copied()
+        };
         add_release(&mut state, history, record);
     }
     state
@@ -145,7 +142,8 @@ fn add_release<'a>(
     }
 
     if is_stuck(&latest.info.status) {
-        let id = super::secret(&latest.namespace, super::record_name(&latest.name, latest.version));
+        let id =
+            super::secret(&latest.namespace, &super::record_name(&latest.name, latest.version));
         let stuck = Recorded::new(latest.address(), provider(), id, Role::Stuck);
         state.resources.push(Recorded { held, ..stuck });
     }
@@ -171,9 +169,14 @@ pub(super) fn with_marks(revision: &Revision, mut object: Value) -> Value {
     object
 }
 
+/// The object as Helm sends it. One that was recorded from the cluster has its marks already.
+pub(super) fn as_sent(revision: &Revision, listed: &Listed<'_>) -> Value {
+    let object = listed.object.clone();
+    if listed.is_recorded { object } else { with_marks(revision, object) }
+}
+
 fn recorded(revision: &Revision, role: Role, listed: Listed<'_>) -> Recorded {
-    let Listed { id, object, is_recorded } = listed;
-    let object = if is_recorded { object.clone() } else { with_marks(revision, object.clone()) };
+    let (object, id) = (as_sent(revision, &listed), listed.id);
     let mut declared = content_of(&id, object.clone());
     for (name, written) in object.as_object().into_iter().flatten() {
         if let Some(content) = declared.get_mut(name).filter(|_| name != "metadata") {

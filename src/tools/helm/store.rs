@@ -18,6 +18,7 @@ use crate::k8s::{Api, ApiError, Collection, Named, Resource};
 use crate::object::{Manager, ObjectRef};
 use crate::tools::Tool as _;
 use crate::tools::driver::{Shell, StateExport};
+use crate::tools::json::metadata;
 use crate::tools::releases::{
     FailedUpgrade, ReleaseError, ReleaseRevision, ReleaseStatus, RevisionSummary, UndoError,
 };
@@ -64,8 +65,8 @@ pub async fn deployed_objects(
     let deployed = Resource::SECRET.within(namespace).labelled("owner=helm,status=deployed");
     let mut secrets = Vec::new();
     let keep = |secret: Value| {
-        let text = |pointer| secret.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
-        if is_wanted(text("/metadata/namespace"), text("/metadata/labels/name")) {
+        let name = Record(&secret).label("name").unwrap_or_default();
+        if is_wanted(metadata(&secret, "namespace"), name) {
             secrets.push(secret);
         }
         true
@@ -257,7 +258,7 @@ async fn complete(
     for secret in &mut release.secrets {
         let record = Record(secret);
         if !record.is_whole() && (record.revision() >= first || record.revision() == also) {
-            let name = secret["metadata"]["name"].as_str().unwrap_or_default();
+            let name = metadata(secret, "name");
             let whole = api.get(&Resource::SECRET.within(Some(namespace)).path_of(name)).await;
             if let Some(whole) = whole.map_err(unreadable(namespace))? {
                 *secret = whole;
@@ -303,9 +304,9 @@ async fn append(
 }
 
 async fn patch_record(api: &Api, record: Record<'_>, patch: &Value) -> Result<(), ReleaseError> {
-    let text = |field| record.0["metadata"][field].as_str().unwrap_or_default();
-    let path = Resource::SECRET.within(Some(text("namespace"))).path_of(text("name"));
-    let address = format!("{}/{}", text("namespace"), record.label("name").unwrap_or_default());
+    let namespace = metadata(record.0, "namespace");
+    let path = Resource::SECRET.within(Some(namespace)).path_of(metadata(record.0, "name"));
+    let address = format!("{namespace}/{}", record.label("name").unwrap_or_default());
     api.merge(&path, patch).await.map(drop).map_err(not_written(address))
 }
 

@@ -5,9 +5,10 @@
 
 use super::release::{Release, correct};
 use super::revision::Revision;
-use super::secret::{Draft, Record};
+use super::secret::{Draft, Record, with_previous};
 use super::state::history;
 use crate::tools::driver::DriverError;
+use crate::tools::json;
 use crate::tools::releases::{FailedUpgrade, NotUndone, UndoError};
 use crate::tools::state::{Lag, LagKind, ToolState};
 
@@ -26,9 +27,7 @@ impl<'a> Undo<'a> {
         let Some((current, failed)) = current.zip(release.latest()) else {
             return Err(NotUndone::NoLongerDeployed.into());
         };
-        let previous = std::iter::once(None).chain(release.records().map(Some));
-        let mut later = release.records().zip(previous);
-        if let Some((other, _)) = later.find(|(it, previous)| {
+        if let Some((other, _)) = with_previous(&release.secrets).find(|(it, previous)| {
             it.revision() > Some(began.latest) && it.run(*previous) != Some(run)
         }) {
             let revision = other.label("version").unwrap_or_default();
@@ -83,7 +82,7 @@ fn tolerated(state: &ToolState) -> impl Iterator<Item = &Lag> {
 
 /// Whether going back would run a Job again, or delete data or an object that `failed` did not create.
 fn is_risky(lag: &Lag, failed: Record<'_>) -> bool {
-    let created = lag.live.as_ref().and_then(|live| Record(live).created());
+    let created = lag.live.as_ref().and_then(json::created);
     match lag.kind {
         LagKind::Ghost => lag.object.runs_once(),
         LagKind::Orphan => lag.object.holds_data() || created < failed.created(),

@@ -2,7 +2,7 @@
 
 use super::amend::is_correctable;
 use super::read::INTERRUPTED;
-use super::view::ResourceFlags;
+use super::view::{ResourceFlags, is_encrypted};
 use crate::object::shell_word;
 use crate::tools::state::{Advice, Lag, Recorded, Role, ToolState};
 
@@ -15,16 +15,15 @@ const LOCKED: &str = "The state has pending operations, so a run was killed or i
 pub fn advise(state: &ToolState, lags: &[Lag]) -> Advice {
     let left: Vec<_> = lags
         .iter()
-        .map(|lag| state.resources.get(lag.resource?).filter(|own| !is_correctable(lag, own)))
+        .map(|lag| state.resource_of(lag).filter(|own| !is_correctable(lag, own)))
         .collect();
     let targets = || left.iter().map(|own| own.filter(|own| is_refreshable(own)));
     let all: Vec<_> = targets().flatten().collect();
 
-    let is_encrypted =
-        left.iter().flatten().any(|own| !ResourceFlags::of(own).encrypted.is_empty());
+    let has_encrypted = left.iter().flatten().any(|own| is_encrypted(own));
     let is_pending = state.resources.iter().any(|own| ResourceFlags::of(own).is_pending)
         || state.remarks.iter().any(|(_, remark)| remark.starts_with(INTERRUPTED));
-    let notes = [(is_pending, LOCKED), (is_encrypted, ENCRYPTED)].into_iter();
+    let notes = [(is_pending, LOCKED), (has_encrypted, ENCRYPTED)].into_iter();
     Advice {
         fixes: targets().map(|target| target.map(|own| refresh(&[own]))).collect(),
         commands: (!all.is_empty()).then(|| refresh(&all)).into_iter().collect(),

@@ -8,9 +8,9 @@ use super::document::Resource;
 use super::layout::{Layout, Members};
 use super::properties::{LAST_APPLIED, Opened, Properties};
 use super::secrets::Place;
-use super::view::ResourceFlags;
+use super::view::is_encrypted;
 use super::{edit, release};
-use crate::object::{Change, FieldPath, Manager, Object, ObjectRef, Stamp, Step, sha256};
+use crate::object::{Change, FieldPath, Manager, Object, Stamp, Step, sha256};
 use crate::tools::state::{Lag, LagKind, Recorded, Role};
 
 /// How the names of the provider's field managers start.
@@ -36,14 +36,12 @@ pub fn is_correctable(lag: &Lag, resource: &Recorded) -> bool {
         _ if lag.is_opaque => false,
         (LagKind::Ghost, role, _) => role != Role::Creating,
         // The provider keeps the inputs among the outputs as one secret, which cannot hold ciphertext.
-        _ if resource.is_release() => {
-            !release::is_stuck(lag) && ResourceFlags::of(resource).encrypted.is_empty()
-        }
+        _ if resource.is_release() => !release::is_stuck(lag) && !is_encrypted(resource),
         (LagKind::Orphan, Role::Creating, Some(live)) => {
             // Encrypted inputs stand in for the live values, which holds only while nothing has
             // changed those, and never for `stringData`, which is stored in another form.
             let generation = live["metadata"]["annotations"][Stamp::GENERATION].as_str();
-            ResourceFlags::of(resource).encrypted.is_empty()
+            !is_encrypted(resource)
                 || (generation.is_none_or(|own| own == "1")
                     && resource.declared.get("stringData").is_none())
         }
@@ -85,10 +83,7 @@ pub fn update(
     for inputs in [&mut properties.inputs, &mut properties.applied] {
         declare(inputs, changes, &live.content, &chosen);
     }
-    resource.edited(layout, |members| {
-        store(members, properties, recorded, layout);
-        Ok(())
-    })
+    store(resource.members()?, properties, recorded, layout)
 }
 
 /// `chosen` is the part of `live` that some field manager holds.
@@ -126,44 +121,34 @@ pub fn adopt(
     properties.applied = properties.inputs.clone();
     properties.notes.insert("__initialApiVersion".into(), recorded.id.api_version.as_str().into());
     properties.notes.insert("__fieldManager".into(), field_manager(live).into());
-    pending.edited(layout, |members| {
-        // If the program still has it, its own option replaces this at the next run.
-        if holds_data(&live.id) {
-            members.set("retainOnDelete", "true");
-        }
-        members.set("id", id_of(live));
-        store(members, properties, recorded, layout);
-        Ok(())
-    })
-}
-
-/// Whether deleting it loses more than the object.
-pub fn holds_data(id: &ObjectRef) -> bool {
-    let is_volume = id.is("", "PersistentVolumeClaim") || id.is("", "PersistentVolume");
-    is_volume || id.is_namespace() || id.is_crd()
+    let mut members = pending.members()?;
+    // If the program still has it, its own option replaces this at the next run.
+    if live.id.holds_data() {
+        members.set("retainOnDelete", "true");
+    }
+    members.set("id", id_of(live));
+    store(members, properties, recorded, layout)
 }
 
 /// A former resource as the current one again, with the outputs of the object that it has now.
 pub fn restore(
-    (former, recorded): (&Resource<'_>, &Recorded),
+    former: &Resource<'_>,
+    recorded: &Recorded,
     mut properties: Properties,
-
     (whole, live): (&Value, &Object),
     layout: Layout<'_>,
 ) -> serde_json::Result<Resource<'static>> {
     properties.live.plain = whole.clone();
     properties.live.secrets.forget_ciphertexts();
     follow_manager(&mut properties, recorded, live);
-    former.edited(layout, |members| {
-        members.remove("delete");
-        members.remove("pendingReplacement");
-        members.set("id", id_of(live));
-        store(members, properties, recorded, layout);
-        Ok(())
-    })
+    let mut members = former.members()?;
+    members.remove("delete");
+    members.remove("pendingReplacement");
+    members.set("id", id_of(live));
+    store(members, properties, recorded, layout)
 }
 
-/// As JSON.
+/// The `id` that the provider gives an object, as JSON.
 fn id_of(live: &Object) -> String {
     let id = match &live.id.namespace {
         Some(namespace) => format!("{namespace}/{}", live.id.name),
@@ -201,12 +186,13 @@ fn field_manager(live: &Object) -> String {
     }
 }
 
+/// The resource that has `members`, with `properties` as its inputs and outputs.
 fn store(
-    members: &mut Members<'_>,
+    mut members: Members<'_>,
     properties: Properties,
     recorded: &Recorded,
     layout: Layout<'_>,
-) {
+) -> serde_json::Result<Resource<'static>> {
     let name = |step: &Step| match step {
         Step::Field(name) => Some(name.clone()),
         _ => None,
@@ -218,4 +204,5 @@ fn store(
         members.set("inputs", layout.inner().value(&inputs));
     }
     members.set("outputs", layout.inner().value(&outputs));
+    Resource::parse(layout.object(&members))
 }

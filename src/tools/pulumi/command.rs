@@ -26,7 +26,7 @@ impl Invocation {
     pub fn parse(command: &Command) -> Option<Self> {
         let variables: Vec<_> = env::vars_os().chain(command.env.iter().cloned()).collect();
         let options = Options::of(command, &variables)?;
-        let mut base = Command { args: Vec::new(), input: Vec::new(), ..command.clone() };
+        let mut base = command.bare();
 
         // Pulumi gives such a variable to every command that has the flag. So one that is meant for
         // `up` could make an export show secrets or write a file, or an import skip its checks.
@@ -50,8 +50,7 @@ impl Invocation {
 
     /// A command that is about no stack.
     pub fn plain(&self, words: &[&str]) -> Command {
-        let args = words.iter().map(OsString::from).chain(self.base.args.iter().cloned());
-        Command { args: args.collect(), ..self.base.clone() }
+        self.base.bare().with(words).with(&self.base.args)
     }
 
     pub fn on_stack(&self, words: &[&str]) -> Command {

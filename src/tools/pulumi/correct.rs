@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::document::{Document, Resource};
+use super::document::{Document, Pending, Resource};
 use super::error::PulumiError;
 use super::layout::Layout;
 use super::read::{Origin, visit_resources};
-use super::{amend, forward, graph, release};
-use crate::object::{Object, printable};
+use super::{amend, forward, graph, pending, release};
+use crate::object::printable;
 use crate::tools::state::{Corrected, Lag, LagKind, Recorded, StateError, ToolState};
 
 /// The export form of `text`, differing only in the lagging resources.
@@ -30,19 +30,20 @@ pub fn correct_forward<'a>(
     let mut origins = Vec::new();
     visit_resources(document, |origin, _| origins.push(origin));
 
-    let (mut draft, mut lines, mut restored_urns) =
-        (Draft::new(document), Vec::new(), HashSet::new());
-    for restoration in forward::restorations((document, &origins), earlier.as_ref(), state, lags)? {
-        let urn = printable(&restoration.resource.head.urn);
+    let (mut draft, mut lines, mut restored) = (Draft::new(document), Vec::new(), HashSet::new());
+    for (index, resource) in
+        forward::restorations(document, &origins, earlier.as_ref(), state, lags)?
+    {
+        let urn = printable(&resource.head.urn);
         lines.push(format!("took back {urn}, whose object is as it was before"));
-        restored_urns.insert(restoration.index);
-        draft.restore(restoration.resource, origins.get(restoration.index).copied());
+        restored.insert(index);
+        draft.restore(resource, origins.get(index).copied());
     }
     let mut corrected = Vec::new();
     for lag in lags {
         let subject = lag.resource.and_then(|at| state.resources.get(at).zip(origins.get(at)));
         corrected.push(match subject {
-            _ if lag.resource.is_some_and(|at| restored_urns.contains(&at)) => true,
+            _ if lag.resource.is_some_and(|at| restored.contains(&at)) => true,
             Some((recorded, origin)) if amend::is_correctable(lag, recorded) => {
                 let is_corrected = draft.correct(lag, recorded, *origin)?;
                 lines.extend(is_corrected.then(|| describe(lag, recorded)));
@@ -52,12 +53,11 @@ pub fn correct_forward<'a>(
         });
     }
 
-    let is_open = |(at, _): &(usize, _)| !draft.is_resolved(*at);
-    let open: Vec<_> =
-        document.pending.iter().enumerate().filter(is_open).map(|(_, own)| own).collect();
+    let open = document.pending.iter().enumerate().filter(|(at, own)| !draft.is_resolved(*at, own));
+    let open: Vec<_> = open.map(|(_, own)| own).collect();
     let layout = draft.layout;
     let (mut resources, mut removed) = draft.finish()?;
-    if let Some(earlier) = earlier.as_ref().filter(|_| !restored_urns.is_empty()) {
+    if let Some(earlier) = earlier.as_ref().filter(|_| !restored.is_empty()) {
         removed.extend(forward::support(&mut resources, earlier, layout)?);
     }
 
@@ -72,9 +72,8 @@ pub fn correct_forward<'a>(
     });
     let forgotten = open.iter().map(|operation| {
         format!(
-            "The import forgets that Pulumi was {} {}. Check what became of it first.",
-            printable(&operation.action),
-            printable(&operation.resource.head.urn),
+            "The import forgets that Pulumi was {}. Check what became of it first.",
+            pending::describe(operation)
         )
     });
     let notes = emptied.chain(forgotten).collect();
@@ -85,7 +84,7 @@ fn describe(lag: &Lag, resource: &Recorded) -> String {
     let (urn, object) = (printable(&resource.address), &lag.object);
     match lag.kind {
         LagKind::Ghost => format!("removed {urn}, since {object} is gone"),
-        LagKind::Orphan if amend::holds_data(object) => {
+        LagKind::Orphan if object.holds_data() => {
             format!("adopted {object} as {urn}, to be kept if the program does not have it")
         }
         LagKind::Orphan => format!("adopted {object} as {urn}"),
@@ -99,10 +98,9 @@ struct Draft<'a> {
     document: &'a Document<'a>,
     layout: Layout<'a>,
     updated: HashMap<usize, Resource<'a>>,
-    /// Ghosts, and resources whose place a revived one takes.
+    /// Ghosts, and resources whose place a restored one takes.
     dropped: HashSet<usize>,
-    restored_urns: Vec<Resource<'a>>,
-
+    restored: Vec<Resource<'a>>,
     /// By the position of the pending create.
     adopted: BTreeMap<usize, Resource<'a>>,
     /// The URN of each resource that is now as the cluster has it, and whether it is an old copy.
@@ -116,7 +114,7 @@ impl<'a> Draft<'a> {
             layout: document.resource_layout(),
             updated: HashMap::new(),
             dropped: HashSet::new(),
-            restored_urns: Vec::new(),
+            restored: Vec::new(),
             adopted: BTreeMap::new(),
             settled: HashSet::new(),
         }
@@ -128,7 +126,7 @@ impl<'a> Draft<'a> {
             let head = self.document.resources.get(at).map(|own| &own.head);
             self.settled.extend(head.map(|head| (head.urn.as_str(), head.delete)));
         }
-        self.restored_urns.push(resource);
+        self.restored.push(resource);
     }
 
     /// Returns whether it could.
@@ -138,9 +136,8 @@ impl<'a> Draft<'a> {
         recorded: &Recorded,
         origin: Origin,
     ) -> serde_json::Result<bool> {
-        let live =
-            lag.live.as_ref().and_then(|whole| Some((whole, Object::parse(whole.clone()).ok()?)));
-        let live = live.as_ref().map(|(whole, object)| (*whole, object));
+        let object = lag.live_object();
+        let live = lag.live.as_ref().zip(object.as_ref());
         match origin {
             Origin::Pending(at) => {
                 // One create made one object. A second that fits its generated name is not it.
@@ -175,27 +172,25 @@ impl<'a> Draft<'a> {
         Ok(true)
     }
 
-    fn is_resolved(&self, at: usize) -> bool {
-        self.document.pending.get(at).is_some_and(|operation| {
-            let head = &operation.resource.head;
-            if operation.action == "creating" {
-                return self.adopted.contains_key(&at)
-                    || self.restored_urns.iter().any(|own| own.head.urn == head.urn);
-            }
-            self.settled.contains(&(head.urn.as_str(), head.delete))
-        })
+    /// `operation` is the pending one at that position.
+    fn is_resolved(&self, at: usize, operation: &Pending<'_>) -> bool {
+        let head = &operation.resource.head;
+        if operation.action == "creating" {
+            return self.adopted.contains_key(&at) || has_urn(&self.restored, &head.urn);
+        }
+        self.settled.contains(&(head.urn.as_str(), head.delete))
     }
 
     /// The resources that stay, and those that go.
     fn finish(mut self) -> serde_json::Result<(Vec<Resource<'a>>, Vec<Resource<'a>>)> {
         // A replacement that was made and is no longer wanted is left for Pulumi to delete.
-        let is_outdone =
-            |new: &Resource<'_>| self.restored_urns.iter().any(|own| own.head.urn == new.head.urn);
-        let (outdone, mut adopted): (Vec<_>, Vec<_>) =
-            self.adopted.into_values().partition(is_outdone);
-        adopted.append(&mut self.restored_urns);
+        let (unwanted, mut adopted): (Vec<_>, Vec<_>) =
+            self.adopted.into_values().partition(|new| has_urn(&self.restored, &new.head.urn));
+        adopted.append(&mut self.restored);
 
         let successors: HashMap<_, _> = adopted.iter().map(|new| (&*new.head.urn, new)).collect();
+        let marked_for_deletion =
+            |resource: &Resource<'_>| resource.with(self.layout, "delete", true.to_string());
         let (mut kept, mut removed, mut placed) = (Vec::new(), Vec::new(), HashSet::new());
         for (at, resource) in self.document.resources.iter().enumerate() {
             let resource = self.updated.remove(&at).unwrap_or_else(|| resource.clone());
@@ -212,25 +207,19 @@ impl<'a> Draft<'a> {
             if self.dropped.contains(&at) || is_superseded {
                 removed.push(resource);
             } else if successor.is_some() {
-                kept.push(marked_for_deletion(&resource, self.layout)?);
+                kept.push(marked_for_deletion(&resource)?);
             } else {
                 kept.push(resource);
             }
         }
         kept.extend(adopted.iter().filter(|new| !placed.contains(&new.head.urn)).cloned());
-        for resource in &outdone {
-            kept.push(marked_for_deletion(resource, self.layout)?);
+        for resource in &unwanted {
+            kept.push(marked_for_deletion(resource)?);
         }
         Ok((kept, removed))
     }
 }
 
-fn marked_for_deletion(
-    resource: &Resource<'_>,
-    layout: Layout<'_>,
-) -> serde_json::Result<Resource<'static>> {
-    resource.edited(layout, |members| {
-        members.set("delete", "true");
-        Ok(())
-    })
+fn has_urn(resources: &[Resource<'_>], urn: &str) -> bool {
+    resources.iter().any(|own| own.head.urn == urn)
 }

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
+use itertools::Itertools as _;
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
@@ -111,14 +112,15 @@ impl<'a> Resource<'a> {
         serde_json::from_str(&self.text)
     }
 
-    /// This resource with some members changed. `layout` is that of a resource.
-    pub fn edited(
+    /// This resource with one member set to the JSON `text`. `layout` is that of a resource.
+    pub fn with(
         &self,
         layout: Layout<'_>,
-        edit: impl FnOnce(&mut Members<'_>) -> serde_json::Result<()>,
+        name: &str,
+        text: String,
     ) -> serde_json::Result<Resource<'static>> {
         let mut members = self.members()?;
-        edit(&mut members)?;
+        members.set(name, text);
         Resource::parse(layout.object(&members))
     }
 }
@@ -140,7 +142,7 @@ struct Envelope<'a> {
     checkpoint: Option<Checkpoint<'a>>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 struct Checkpoint<'a> {
     stack: Option<String>,
     #[serde(borrow)]
@@ -170,7 +172,7 @@ impl<'a> Document<'a> {
         let Envelope { version, deployment, checkpoint } = serde_json::from_str(text)?;
         check_version(version)?;
         let is_checkpoint = deployment.is_none() && checkpoint.is_some();
-        let (stack, latest) = checkpoint.map_or((None, None), |own| (own.stack, own.latest));
+        let Checkpoint { stack, latest } = checkpoint.unwrap_or_default();
         // A stack that was never deployed has none.
         let deployment = deployment.or(latest).map_or("{}", RawValue::get);
 
@@ -186,8 +188,8 @@ impl<'a> Document<'a> {
                 .map_err(|_| malformed(format!("its pending operation {number}")))
         });
         Ok(Self {
-            resources: resources.collect::<Result<_, _>>()?,
-            pending: pending.collect::<Result<_, _>>()?,
+            resources: resources.try_collect()?,
+            pending: pending.try_collect()?,
             manifest: parts.manifest,
             stack,
             text,

@@ -3,6 +3,7 @@
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::BTreeSet;
 
+use itertools::Itertools as _;
 use serde_json::Value;
 
 use super::advice::is_refreshable;
@@ -10,10 +11,11 @@ use super::command::Invocation;
 use super::correct::correct_forward;
 use super::document::Document;
 use super::error::PulumiError;
-use super::pending::{describe, unsettled, would_forget};
+use super::pending::{describe, unsettled};
 use super::{backend, forward, locks, neighbours, preview, release, secrets, sidecars};
 use crate::object::printable;
 use crate::tools::driver::{Command, Driver, DriverError, Lock, Repair, Shell, StateExport};
+use crate::tools::json::metadata;
 use crate::tools::state::{Lag, LagKind};
 
 /// `None` if the command's program is not Pulumi.
@@ -86,8 +88,8 @@ impl PulumiDriver {
         let orphans = lags.iter().filter(|lag| lag.kind == LagKind::Orphan);
         let orphans: Vec<_> =
             orphans.flat_map(|lag| &lag.live).filter(|live| !preview::is_autonamed(live)).collect();
-        let holders = neighbours::holders(&self.cli, shell, &orphans)?;
-        let is_own = |lag: &&Lag| !holders.contains_key(lag.object.uid.as_str());
+        let held = neighbours::held_uids(&self.cli, shell, &orphans)?;
+        let is_own = |lag: &&Lag| !held.contains(lag.object.uid.as_str());
         Ok(lags.iter().filter(is_own).cloned().collect())
     }
 
@@ -140,8 +142,8 @@ impl Driver for PulumiDriver {
             return Ok(());
         }
         let mut unclaimed = neighbours::during_a_failure(&self.cli, shell, unclaimed)?;
-        let holders = neighbours::holders(&self.cli, shell, &unclaimed)?;
-        unclaimed.retain(|object| !holders.contains_key(neighbours::uid(object)));
+        let held = neighbours::held_uids(&self.cli, shell, &unclaimed)?;
+        unclaimed.retain(|object| !held.contains(metadata(object, "uid")));
         if unclaimed.is_empty() {
             return Ok(());
         }
@@ -168,8 +170,8 @@ impl Driver for PulumiDriver {
             self.last_good.get_or_init(|| text);
         }
         let earlier = self.earlier(earlier).map(Document::parse).transpose()?;
-        let names = forward::names(&Document::parse(&state.text)?, earlier.as_ref(), &state.state);
-        state.state.resources.extend(names);
+        let former = forward::earlier_objects(&Document::parse(&state.text)?, earlier.as_ref());
+        state.state.add_lost(former.into_iter());
         Ok(())
     }
 
@@ -193,13 +195,14 @@ impl Driver for PulumiDriver {
         let (result, mut lines) =
             correct_forward(&document, &current.state, lags, self.earlier(repair.earlier))?;
         let left = lags.iter().zip(&result.corrected).filter(|(_, is_corrected)| !**is_corrected);
-        let targets = left.map(|(lag, _)| refreshable(current, lag));
-        let mut targets = targets.collect::<Result<BTreeSet<_>, _>>()?;
+        let mut targets: BTreeSet<_> =
+            left.map(|(lag, _)| refreshable(current, lag)).try_collect()?;
 
         let unsettled = unsettled(&document, &current.state);
         let is_needed = !lines.is_empty() || !targets.is_empty();
         if is_needed && !unsettled.is_empty() {
-            return Err(would_forget(&unsettled));
+            let operations = unsettled.into_iter().map(describe).collect();
+            return Err(PulumiError::WouldForget { operations }.into());
         }
         // What a kill left with no lag beside it is dropped only where that costs nothing.
         if !is_needed && (document.pending.is_empty() || !unsettled.is_empty()) {
@@ -236,7 +239,7 @@ impl Driver for PulumiDriver {
 
 /// The URN to refresh, for a lag that a corrected export cannot put right.
 fn refreshable<'a>(current: &'a StateExport, lag: &Lag) -> Result<&'a str, DriverError> {
-    let resource = lag.resource.and_then(|at| current.state.resources.get(at));
+    let resource = current.state.resource_of(lag);
     let object = lag.object.clone();
     let why = match resource {
         Some(own) if is_refreshable(own) => return Ok(&own.address),

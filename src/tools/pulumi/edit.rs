@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use serde_json::{Map, Value};
 
 use crate::object::{Change, FieldPath, Step};
+use crate::tools::json;
 
 pub fn get<'a>(value: &'a Value, path: &[Step]) -> Option<&'a Value> {
     path.iter().try_fold(value, |value, step| match step {
@@ -44,16 +45,17 @@ fn reordering(change: &Change, source: &Value) -> Option<Step> {
 /// Gives `target` what `source` has at `path`, or takes away what it lacks there.
 pub fn copy(target: &mut Value, source: &Value, path: &[Step]) {
     let Some((step, rest)) = path.split_first() else { return target.clone_from(source) };
-    let wanted = get(source, std::slice::from_ref(step));
+    let first = std::slice::from_ref(step);
+    let wanted = get(source, first);
     if wanted.is_none() && rest.is_empty() {
         return remove(target, step);
     }
-    let is_missing = get(target, std::slice::from_ref(step)).is_none_or(Value::is_null);
+    let is_missing = get(target, first).is_none_or(Value::is_null);
     if is_missing {
         let Some(wanted) = wanted.filter(|wanted| get(wanted, rest).is_some()) else { return };
-        insert(target, source, step, shell(wanted, step));
+        insert(target, source, step, skeleton(wanted, step));
     }
-    let Some(own) = get_mut(target, std::slice::from_ref(step)) else { return };
+    let Some(own) = get_mut(target, first) else { return };
     copy(own, wanted.unwrap_or(&Value::Null), rest);
     let is_emptied =
         own.as_object().is_some_and(Map::is_empty) || own.as_array().is_some_and(Vec::is_empty);
@@ -63,7 +65,7 @@ pub fn copy(target: &mut Value, source: &Value, path: &[Step]) {
 }
 
 /// The least of `value` that `step` still finds, for a path to go on through.
-fn shell(value: &Value, step: &Step) -> Value {
+fn skeleton(value: &Value, step: &Step) -> Value {
     match (value, step) {
         (Value::Object(fields), Step::Item(keys)) => {
             let keys = keys.iter().filter_map(|(key, _)| fields.get_key_value(key));
@@ -83,7 +85,7 @@ fn insert(target: &mut Value, source: &Value, step: &Step, value: Value) {
         (Value::Array(items), Step::Index(index)) if *index == items.len() => items.push(value),
         (Value::Array(items), Step::Item(_) | Step::Member(_)) => {
             items.push(value);
-            sort_like(items, source.as_array().map_or(&[], Vec::as_slice), step);
+            sort_like(items, json::items(source), step);
         }
         _ => {}
     }
@@ -103,7 +105,7 @@ fn remove(target: &mut Value, step: &Step) {
     }
 }
 
-/// Puts `items` in the order of `model`, naming each as `example` names one. Strangers go last.
+/// Puts `items` in the order of `model`, naming each as `example` names one. Any others go last.
 fn sort_like(items: &mut [Value], model: &[Value], example: &Step) {
     let places: BTreeMap<_, _> = model.iter().map(|item| name(item, example)).zip(0..).collect();
     items.sort_by_cached_key(|item| places.get(&name(item, example)).map_or(usize::MAX, |at| *at));

@@ -12,9 +12,9 @@ pub enum PulumiError {
     #[error("{part} is not as Pulumi writes it")]
     Malformed { part: String },
     #[error(
-"it is a Pulumi state of {}, and only versions 3 and 4 are known; {remedy}",
-version.map_or("no version".to_owned(), |number| format!("version {number}"))
-)]
+        "it is a Pulumi state of {}, and only versions 3 and 4 are known; {remedy}",
+        version.map_or("no version".to_owned(), |number| format!("version {number}"))
+    )]
     UnknownVersion { version: Option<u64>, remedy: &'static str },
     #[error("the earlier state is another stack's")]
     ForeignEarlierState,
@@ -32,11 +32,11 @@ version.map_or("no version".to_owned(), |number| format!("version {number}"))
     )]
     StateMoved,
     #[error(
-    "Pulumi was interrupted while {}. This cluster does not show what became of that, and an \
+        "Pulumi was interrupted while {}. This cluster does not show what became of that, and an \
          import would erase the record of it, so nothing was repaired. Settle it with an \
          interactive `pulumi refresh`, and run this again",
-operations.join(", and while ")
-)]
+        operations.join(", and while ")
+    )]
     WouldForget { operations: Vec<String> },
     #[error("nothing was repaired: Helm's record of {0} is still that of an unfinished operation")]
     StuckRelease(ObjectRef),

@@ -13,7 +13,7 @@ use super::document::{Document, Resource};
 use super::layout::Layout;
 use super::properties::Properties;
 use super::read::{self, Origin};
-use super::view::ResourceFlags;
+use super::view::is_encrypted;
 use crate::object::{Change, Glob, Manager, Object, diff};
 use crate::tools::state::{Lag, LagKind, Recorded, Role, ToolState};
 
@@ -21,12 +21,6 @@ use crate::tools::state::{Lag, LagKind, Recorded, Role, ToolState};
 struct EarlierResource<'a> {
     resource: &'a Resource<'a>,
     recorded: Recorded,
-}
-
-/// A former resource with fresh outputs, in place of one of [`ToolState::resources`].
-pub struct Restoration {
-    pub index: usize,
-    pub resource: Resource<'static>,
 }
 
 fn earlier_resources<'a>(
@@ -40,35 +34,28 @@ fn earlier_resources<'a>(
     earlier.chain(current.resources.iter().filter(is_old)).filter_map(former).collect()
 }
 
-/// The former resources whose objects `state` lacks, as creates that it has yet to hear of.
-pub fn names(
-    current: &Document<'_>,
-    earlier: Option<&Document<'_>>,
-    state: &ToolState,
-) -> Vec<Recorded> {
-    let held: HashSet<_> = state.resources.iter().map(|own| own.id.key()).collect();
-    let earlier_resources =
-        earlier_resources(current, earlier).into_iter().map(|former| former.recorded);
-    let lacking =
-        earlier_resources.filter(|own| own.role == Role::Whole && !held.contains(&own.id.key()));
-    lacking.map(|own| Recorded { role: Role::Creating, ..own }).collect()
+/// The objects that the former resources stood for.
+pub fn earlier_objects(current: &Document<'_>, earlier: Option<&Document<'_>>) -> Vec<Recorded> {
+    earlier_resources(current, earlier).into_iter().map(|former| former.recorded).collect()
 }
 
-/// `origins` has an element for each of the state's resources, but for those from [`names`].
+/// Former resources with fresh outputs, each with the index of the state's resource that it replaces.
+/// `origins` has an element for each of those, but for the ones from [`ToolState::add_lost`].
 pub fn restorations(
-    (current, origins): (&Document<'_>, &[Origin]),
+    current: &Document<'_>,
+    origins: &[Origin],
     earlier: Option<&Document<'_>>,
     state: &ToolState,
     lags: &[Lag],
-) -> serde_json::Result<Vec<Restoration>> {
+) -> serde_json::Result<Vec<(usize, Resource<'static>)>> {
     let earlier_resources = earlier_resources(current, earlier);
     let mut by_name = HashMap::<_, Vec<_>>::new();
     for former in &earlier_resources {
         by_name.entry(former.recorded.id.key()).or_default().push(former);
     }
     let lags: HashMap<_, _> = lags.iter().filter_map(|lag| Some((lag.resource?, lag))).collect();
-    let ghosts = lags.iter().filter(|(_, lag)| lag.kind == LagKind::Ghost);
-    let ghosts = ghosts.filter_map(|(at, _)| state.resources.get(*at));
+    let ghosts = lags.values().filter(|lag| lag.kind == LagKind::Ghost);
+    let ghosts = ghosts.filter_map(|lag| state.resource_of(lag));
     let vacant: HashSet<_> =
         ghosts.filter(|own| own.role == Role::Whole).map(|own| &own.address).collect();
 
@@ -88,7 +75,7 @@ pub fn restorations(
         let layout = current.resource_layout();
         if let Some((former, resource)) = subject.restoration(candidates.copied(), layout)? {
             taken.insert(&former.recorded.address);
-            restorations.push(Restoration { index, resource });
+            restorations.push((index, resource));
         }
     }
     Ok(restorations)
@@ -97,7 +84,7 @@ pub fn restorations(
 /// One of [`ToolState::resources`].
 struct Subject<'a> {
     recorded: &'a Recorded,
-    /// `None` for one from [`names`].
+    /// `None` for one from [`ToolState::add_lost`].
     origin: Option<&'a Origin>,
     stored: Option<&'a Resource<'a>>,
     lag: Option<&'a Lag>,
@@ -125,19 +112,15 @@ impl Subject<'_> {
             }
             // What is encrypted cannot be shown to be as it was, so the cluster's values are declared.
             (Some(stored), Some(lag)) if !is_readable => {
-                let object = (&whole, &live);
-                properties = Properties::of(&amend::update(
-                    stored,
-                    self.recorded,
-                    &lag.changes,
-                    object,
-                    layout,
-                )?)?;
+                let updated =
+                    amend::update(stored, self.recorded, &lag.changes, (&whole, &live), layout)?;
+                properties = Properties::of(&updated)?;
             }
             _ => {}
         }
-        let former_parts = (former.resource, &former.recorded);
-        Ok(Some((former, amend::restore(former_parts, properties, (&whole, &live), layout)?)))
+        let restored =
+            amend::restore(former.resource, &former.recorded, properties, (&whole, &live), layout)?;
+        Ok(Some((former, restored)))
     }
 
     /// The object, whole, if it exists and may be as it once was.
@@ -162,10 +145,6 @@ impl Subject<'_> {
     }
 }
 
-fn is_encrypted(resource: &Recorded) -> bool {
-    !ResourceFlags::of(resource).encrypted.is_empty()
-}
-
 /// Whether two resources with one object's name mean one object. A deploy may have changed the URN.
 fn is_same(former: &Recorded, current: &Recorded) -> bool {
     let is_patch = [former, current].iter().any(|own| own.role == Role::Patch);
@@ -179,7 +158,7 @@ fn is_as_it_was(former: &Recorded, live: &Object) -> bool {
         Some(&entry.name) == former.manager.as_ref()
             || super::MANAGERS.iter().any(|name| Glob::new(*name).matches(&entry.name))
     };
-    let held = live.existing(&live.managed.fields_of(is_pulumis));
+    let held = live.held_by(is_pulumis);
     let matters = |change: &Change| {
         change.path.find(&former.declared).is_some() || held.overlaps(&change.path)
     };
@@ -232,10 +211,7 @@ pub fn support<'a>(
         .collect();
     for resource in resources.iter_mut().filter(|own| !known.contains(&own.head.provider)) {
         if let Some(successor) = successors.get(resource.head.provider_urn()) {
-            *resource = resource.edited(layout, |members| {
-                members.set("provider", successor.to_string());
-                Ok(())
-            })?;
+            *resource = resource.with(layout, "provider", successor.to_string())?;
         }
     }
     Ok(gone)

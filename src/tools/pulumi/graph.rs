@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use itertools::Itertools as _;
 use serde_json::Value;
 
 use super::document::{Manifest, Resource, Urn};
@@ -23,15 +24,15 @@ pub fn sweep<'a>(
     awaited: impl Iterator<Item = &'a str>,
     layout: Layout<'_>,
 ) -> serde_json::Result<Vec<String>> {
-    let mut bereft: HashSet<_> = removed.iter().map(|own| own.head.parent.clone()).collect();
+    let mut lost_a_child: HashSet<_> = removed.iter().map(|own| own.head.parent.clone()).collect();
     let mut parents: HashSet<_> = awaited.map(str::to_owned).collect();
     let mut emptied = Vec::new();
     // Children come after their parents, so from the end each parent's fate is known on arrival.
     for resource in std::mem::take(resources).into_iter().rev() {
         let head = &resource.head;
         let is_component = !head.custom && head.token != ROOT;
-        if is_component && bereft.contains(&head.urn) && !parents.contains(&head.urn) {
-            bereft.insert(head.parent.clone());
+        if is_component && lost_a_child.contains(&head.urn) && !parents.contains(&head.urn) {
+            lost_a_child.insert(head.parent.clone());
             emptied.push(head.urn.clone());
             removed.push(resource);
         } else {
@@ -72,35 +73,33 @@ fn detach(
     let is_gone = |urn: &Value| urn.as_str().is_some_and(|urn| gone.contains_key(urn));
     let points = |own: &Value| own[SIGNATURE] == RESOURCE_REFERENCE && is_gone(&own["urn"]);
     let mut is_changed = false;
-    let detached = resource.edited(layout, |members| {
-        let mut purge_member = |name, is_stale: &dyn Fn(&Value) -> bool| {
-            let mut value = members.value(name)?;
-            if is_stale(&value) {
-                members.remove(name);
-                is_changed = true;
-            } else if purge(&mut value, is_stale) {
-                members.set(name, layout.inner().value(&value));
-                is_changed = true;
-            }
-            serde_json::Result::Ok(())
-        };
-        for name in ["dependencies", "propertyDependencies", "deletedWith", "replaceWith", "viewOf"]
-        {
-            purge_member(name, &is_gone)?;
-        }
-        for name in ["inputs", "outputs"].into_iter().filter(|_| may_point) {
-            purge_member(name, &points)?;
-        }
-        if gone.contains_key(head.parent.as_str()) {
-            let line = std::iter::successors(Some(&*head.parent), |urn| gone.get(urn).copied());
-            match line.take(gone.len() + 1).last().filter(|urn| !urn.is_empty()) {
-                Some(ancestor) => members.set("parent", Value::from(ancestor).to_string()),
-                None => members.remove("parent"),
-            }
+    let mut members = resource.members()?;
+    let mut purge_member = |name, is_stale: &dyn Fn(&Value) -> bool| {
+        let mut value = members.value(name)?;
+        if is_stale(&value) {
+            members.remove(name);
+            is_changed = true;
+        } else if purge(&mut value, is_stale) {
+            members.set(name, layout.inner().value(&value));
             is_changed = true;
         }
-        Ok(())
-    })?;
+        serde_json::Result::Ok(())
+    };
+    for name in ["dependencies", "propertyDependencies", "deletedWith", "replaceWith", "viewOf"] {
+        purge_member(name, &is_gone)?;
+    }
+    for name in ["inputs", "outputs"].into_iter().filter(|_| may_point) {
+        purge_member(name, &points)?;
+    }
+    if gone.contains_key(head.parent.as_str()) {
+        let ancestors = std::iter::successors(Some(&*head.parent), |urn| gone.get(urn).copied());
+        match ancestors.take(gone.len() + 1).last().filter(|urn| !urn.is_empty()) {
+            Some(ancestor) => members.set("parent", Value::from(ancestor).to_string()),
+            None => members.remove("parent"),
+        }
+        is_changed = true;
+    }
+    let detached = Resource::parse(layout.object(&members))?;
     Ok(is_changed.then_some(detached))
 }
 
@@ -136,9 +135,8 @@ pub fn sort(resources: Vec<Resource<'_>>) -> Vec<Resource<'_>> {
             work.extend(needed.filter_map(|urn| Some((*first.get(urn)?, false))));
         }
     }
-    let mut ranked: Vec<_> = resources.into_iter().enumerate().collect();
-    ranked.sort_by_cached_key(|(at, _)| ranks.get(at).copied());
-    ranked.into_iter().map(|(_, resource)| resource).collect()
+    let ranked = resources.into_iter().enumerate().sorted_by_cached_key(|(at, _)| ranks.get(at));
+    ranked.map(|(_, resource)| resource).collect()
 }
 
 /// Makes the checks of `pulumi stack import`, and says which one fails.

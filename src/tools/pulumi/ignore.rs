@@ -1,6 +1,7 @@
 //! The `ignoreChanges` option, whose paths name list items by position.
 
-use serde_json::Value;
+use itertools::Itertools as _;
+use serde_json::{Map, Value};
 
 use super::edit;
 use super::secrets::kubernetes_spelling;
@@ -73,10 +74,7 @@ fn resolve(step: &Step, held: Option<&Value>, live: Option<&Value>) -> Vec<Step>
         }
         (Step::Any, _) => {
             let sides = [held, live].into_iter().filter_map(|side| side?.as_object());
-            let mut steps: Vec<_> = sides.flat_map(|side| side.keys().cloned()).collect();
-            steps.sort();
-            steps.dedup();
-            steps.into_iter().map(Step::Field).collect()
+            sides.flat_map(Map::keys).sorted().dedup().cloned().map(Step::Field).collect()
         }
         _ => vec![step.clone()],
     }

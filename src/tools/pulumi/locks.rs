@@ -8,7 +8,7 @@ use super::error::PulumiError;
 use crate::tools::driver::{DriverError, Holder, Lock, Shell};
 
 /// How a run's id starts where Pulumi notes what started it.
-const AGENT: &str = "driftgate/";
+pub const AGENT: &str = "driftgate/";
 
 struct Held {
     lock: Lock,

@@ -17,7 +17,6 @@ mod edit;
 mod error;
 mod forward;
 mod graph;
-
 mod ignore;
 mod layout;
 mod locks;
@@ -35,8 +34,7 @@ mod view;
 use self::read::read;
 use super::driver::{Command, Driver, DriverError};
 use super::state::{Advice, Corrected, Lag, StateError, ToolState};
-use super::tool::StateFormat;
-use super::tool::{Plugin, Signature, StateImport, Tool};
+use super::tool::{Plugin, Signature, StateFormat, StateImport, Tool};
 use crate::api::ToolName;
 use crate::object::{Manager, Object, shell_word};
 
@@ -120,7 +118,7 @@ impl Tool for Pulumi {
     }
 
     fn run_variable(&self, run: &str) -> Option<(&'static str, String)> {
-        Some(("PULUMI_OPTION_EXEC_AGENT", format!("driftgate/{run}")))
+        Some(("PULUMI_OPTION_EXEC_AGENT", format!("{}{run}", locks::AGENT)))
     }
 
     fn plugin(&self) -> Option<Plugin> {

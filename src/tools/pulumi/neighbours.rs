@@ -3,7 +3,7 @@
 //! No request names its Pulumi stack. To the gate, what a neighbour with the same identity creates,
 //! and what `pulumi state move` takes away, look like a create that the state never heard of.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
@@ -12,18 +12,11 @@ use super::backend;
 use super::command::Invocation;
 use super::read::read;
 use crate::tools::driver::{DriverError, Shell};
+use crate::tools::json::{created, metadata};
 use crate::tools::state::Role;
 
 /// Pulumi and the API server note times to the second. More would take in a neighbour's next job.
 const SKEW: SignedDuration = SignedDuration::from_secs(1);
-
-fn created(object: &Value) -> Option<Timestamp> {
-    object["metadata"]["creationTimestamp"].as_str()?.parse().ok()
-}
-
-pub fn uid(object: &Value) -> &str {
-    object["metadata"]["uid"].as_str().unwrap_or_default()
-}
 
 /// Those that were created during an `up` of this stack that failed. No other can have lost one.
 pub fn during_a_failure<'a>(
@@ -42,19 +35,19 @@ pub fn during_a_failure<'a>(
     Ok(objects.iter().filter(|object| created(object).is_some_and(is_during)).collect())
 }
 
-/// By uid, the stack of the backend that holds each of these objects, if one does.
-pub fn holders(
+/// The uids of those objects that some stack of the backend holds.
+pub fn held_uids(
     pulumi: &Invocation,
     shell: &dyn Shell,
     objects: &[&Value],
-) -> Result<HashMap<String, String>, DriverError> {
-    let wanted: HashSet<_> = objects.iter().map(|object| uid(object)).collect();
+) -> Result<HashSet<String>, DriverError> {
+    let wanted: HashSet<_> = objects.iter().map(|object| metadata(object, "uid")).collect();
     let Some(oldest) = objects.iter().map(|object| created(object)).min() else {
-        return Ok(HashMap::new());
+        return Ok(HashSet::new());
     };
     // Only Pulumi Cloud notes an edit of the state, such as a move, as a stack's last update.
     let oldest = if backend::is_cloud(pulumi, shell)? { oldest } else { None };
-    let mut holders = HashMap::new();
+    let mut uids = HashSet::new();
     for stack in backend::stacks(pulumi, shell)? {
         // An organization may have thousands, of which few have been written since.
         let age = oldest.zip(stack.last_update).map(|(oldest, last)| oldest.duration_since(last));
@@ -65,7 +58,7 @@ pub fn holders(
         let state = read(&String::from_utf8_lossy(&shell.read(&export)?))?;
         let held = state.resources.iter().filter(|own| own.role != Role::Patch);
         let held = held.map(|own| own.id.uid.as_str()).filter(|uid| wanted.contains(uid));
-        holders.extend(held.map(|uid| (uid.to_owned(), stack.name.clone())));
+        uids.extend(held.map(str::to_owned));
     }
-    Ok(holders)
+    Ok(uids)
 }

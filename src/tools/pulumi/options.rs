@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::ffi::OsString;
-use std::path::Path;
 
 use crate::tools::driver::Command;
 use crate::tools::flags::valued_flag;
@@ -86,7 +85,7 @@ pub struct Options {
 impl Options {
     /// `None` if the program is not Pulumi. Of two variables with one name, the later counts.
     pub fn of(command: &Command, variables: &[(OsString, OsString)]) -> Option<Self> {
-        if Path::new(&command.program).file_name()? != "pulumi" {
+        if command.program_name()? != "pulumi" {
             return None;
         }
         let text = |text: &OsString| text.to_string_lossy().into_owned();
@@ -132,8 +131,8 @@ impl Options {
 
     pub fn value(&self, flag: &str) -> Option<&str> {
         let name = format!("{VARIABLE_PREFIX}{}", flag.replace('-', "_").to_uppercase());
-        let given = self.flags.iter().rfind(|(name, _)| name == flag).map(|(_, value)| value);
-        given.or(self.variables.get(&name)).map(String::as_str).filter(|value| !value.is_empty())
+        let variable = self.variables.get(&name).map(String::as_str);
+        self.given(flag).last().or(variable).filter(|value| !value.is_empty())
     }
 
     pub fn is_on(&self, flag: &str) -> bool {

@@ -3,9 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::document::{Document, Pending};
-use super::error::PulumiError;
 use crate::object::printable;
-use crate::tools::driver::DriverError;
 use crate::tools::state::{Role, ToolState};
 
 /// The pending operations of which the cluster does not show the outcome.
@@ -27,9 +25,4 @@ fn is_repeatable(Pending { action, resource, .. }: &Pending<'_>) -> bool {
 
 pub fn describe(operation: &Pending<'_>) -> String {
     format!("{} {}", printable(&operation.action), printable(&operation.resource.head.urn))
-}
-
-pub fn would_forget(operations: &[&Pending<'_>]) -> DriverError {
-    let operations: Vec<_> = operations.iter().map(|own| describe(own)).collect();
-    PulumiError::WouldForget { operations }.into()
 }

@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use itertools::Itertools as _;
 use serde_json::{Value, json};
 
 use super::document::{Document, Pending, Urn};
@@ -10,6 +11,7 @@ use super::error::PulumiError;
 use super::read::read;
 use super::secrets;
 use crate::tools::driver::StateExport;
+use crate::tools::json::items;
 use crate::tools::state::{Lag, Recorded, StateError};
 
 /// What a preview prints in place of a secret, and of a value that is not known yet.
@@ -29,8 +31,7 @@ pub fn name(
         let own = current.state.resources.iter().filter(|own| *provider == *own.provider.reference);
         own.map(|own| own.is_checked).max() == Some(false)
     };
-    let steps = preview["steps"].as_array().into_iter().flatten();
-    let steps = steps.filter(|step| {
+    let steps = items(&preview["steps"]).iter().filter(|step| {
         matches!(step["op"].as_str(), Some("create" | "replace" | "create-replacement"))
     });
     let planned: BTreeMap<_, _> = steps
@@ -44,8 +45,8 @@ pub fn name(
     let stored = read(&current.text)?.resources.len();
     let (mut named, mut operations) = (vec![None; objects.len()], Vec::new());
     for (live, index) in objects.iter().zip(&mut named) {
-        let fitting: Vec<_> = planned.iter().filter(|(urn, new)| fits(urn, new, live)).collect();
-        let [(&urn, &new)] = fitting[..] else { continue };
+        let fitting = planned.iter().filter(|(urn, new)| fits(urn, new, live));
+        let Ok((urn, new)) = fitting.exactly_one() else { continue };
         // One create made one object, and nothing says which of two.
         if objects.iter().filter(|other| fits(urn, new, other)).count() > 1 {
             continue;
@@ -54,8 +55,7 @@ pub fn name(
         operations
             .push(json!({"type": "creating", "resource": pending(new, live, &urns)}).to_string());
     }
-    let added = operations.iter().map(|text| Pending::parse(text));
-    let added = added.collect::<Result<Vec<_>, _>>()?;
+    let added: Vec<_> = operations.iter().map(|text| Pending::parse(text)).try_collect()?;
     let all: Vec<_> = document.pending.iter().chain(&added).collect();
     let text = document.export(&document.resources, &all)?;
 
@@ -80,7 +80,7 @@ pub fn name_orphans(
     let is_nameless = |lag: &Lag| lag.resource.is_none() && lag.live.is_some();
     let objects: Vec<_> =
         lags.iter().filter(|lag| is_nameless(lag)).flat_map(|lag| &lag.live).collect();
-    let (snapshot, named) = name(current, &objects, preview)?;
+    let (export, named) = name(current, &objects, preview)?;
     let (stored, added) = (read(&current.text)?.resources.len(), named.iter().flatten().count());
     let mut named = named.into_iter();
     let lags = lags.iter().map(|lag| {
@@ -90,7 +90,7 @@ pub fn name_orphans(
             ..lag.clone()
         }
     });
-    Ok((snapshot, lags.collect()))
+    Ok((export, lags.collect()))
 }
 
 pub fn is_autonamed(object: &Value) -> bool {
@@ -120,8 +120,7 @@ fn fits(urn: &str, new: &Value, live: &Value) -> bool {
 
 /// Whether a step of `preview` would create `live` again, with the very values that it has.
 pub fn would_repeat(preview: &Value, live: &Value) -> bool {
-    let steps = preview["steps"].as_array().into_iter().flatten();
-    steps.map(|step| &step["newState"]).any(|new| {
+    items(&preview["steps"]).iter().map(|step| &step["newState"]).any(|new| {
         let mut inputs = new["inputs"].clone();
         for pointer in ["/metadata/name", "/stringData"] {
             inputs.pointer_mut(pointer).map(Value::take);
@@ -156,9 +155,9 @@ fn pending(new: &Value, live: &Value, urns: &HashSet<&str>) -> Value {
     if let Some(name) = inputs.pointer_mut("/metadata/name") {
         name.clone_from(&live["metadata"]["name"]);
     }
-    let dependencies = new["dependencies"].as_array().into_iter().flatten();
-    let dependencies =
-        dependencies.filter(|urn| urn.as_str().is_some_and(|urn| urns.contains(urn)));
+    let dependencies = items(&new["dependencies"])
+        .iter()
+        .filter(|urn| urn.as_str().is_some_and(|urn| urns.contains(urn)));
     let mut resource = json!({"inputs": inputs, "dependencies": dependencies.collect::<Vec<_>>()});
     for field in ["urn", "custom", "type", "parent", "provider", "protect", "retainOnDelete"] {
         if let Some(value) = new.get(field) {

@@ -124,11 +124,11 @@ impl Properties {
 /// Where the values at `places` end up in the stored object.
 fn in_cluster<'a>(places: impl Iterator<Item = &'a Place>) -> BTreeSet<Place> {
     let stored = |place: &Place| {
-        let names = place.iter().zip(0..);
-        let name = |(name, depth): (&String, usize)| {
-            if depth == 0 && name == "stringData" { "data".to_owned() } else { name.clone() }
-        };
-        names.map(name).collect()
+        let mut place = place.clone();
+        if let Some(first) = place.first_mut().filter(|name| *name == "stringData") {
+            "data".clone_into(first);
+        }
+        place
     };
     let mut places: BTreeSet<Place> = places.map(stored).collect();
     if !places.is_empty() {

@@ -11,6 +11,7 @@ use super::release::{self, TOKEN as RELEASE};
 use super::view::{ResourceFlags, path_of, view};
 use crate::api::{Generation, ToolName};
 use crate::object::{FieldPath, FieldSet, Object, Step, printable};
+use crate::tools::json::text;
 use crate::tools::state::{Provider, Recorded, Role, StateError, ToolState};
 
 /// How each remark on a pending operation starts.
@@ -74,22 +75,16 @@ pub fn visit_resources(
     }
     for (index, Pending { action, resource, .. }) in document.pending.iter().enumerate() {
         let head = &resource.head;
-        let why = if !head.is_kubernetes() || renderers.contains(&head.provider) {
-            Unchecked::OutsideCluster
+        let outcome = if !head.is_kubernetes() || renderers.contains(&head.provider) {
+            Err(Unchecked::OutsideCluster)
         } else if action == "creating" {
-            match creation(resource) {
-                Ok(recorded) => {
-                    take(Origin::Pending(index), head, Ok(recorded));
-                    continue;
-                }
-                Err(why) => why,
-            }
+            creation(resource)
         } else {
             // The resource itself is compared with the cluster, which shows how far it got.
             continue;
         };
-        let remark = format!("{INTERRUPTED} {} it; {why}", printable(action));
-        take(Origin::Pending(index), head, Err(remark));
+        let remark = |why| format!("{INTERRUPTED} {} it; {why}", printable(action));
+        take(Origin::Pending(index), head, outcome.map_err(remark));
     }
     remarks
 }
@@ -115,11 +110,8 @@ fn provider(head: &Head) -> Provider {
 }
 
 /// The namespace and name in a resource's id.
-fn split_id(id: &str) -> (Option<String>, String) {
-    match id.split_once('/') {
-        Some((namespace, name)) => (Some(namespace.to_owned()), name.to_owned()),
-        None => (None, id.to_owned()),
-    }
+fn split_id(id: &str) -> (Option<&str>, &str) {
+    id.split_once('/').map_or((None, id), |(namespace, name)| (Some(namespace), name))
 }
 
 /// Why a resource cannot be compared with the cluster.
@@ -143,19 +135,22 @@ enum Unchecked {
     NoKind,
 }
 
+fn properties_of(resource: &Resource<'_>) -> Result<Properties, Unchecked> {
+    Properties::of(resource).map_err(|_| Unchecked::Unreadable)
+}
+
 fn release(resource: &Resource<'_>, is_pending: bool) -> Result<Recorded, Unchecked> {
     let head = &resource.head;
     if head.delete {
         return Err(Unchecked::OldRelease);
     }
-    let outputs = Properties::of(resource).map_err(|_| Unchecked::Unreadable)?.live.plain;
+    let outputs = properties_of(resource)?.live.plain;
     let status = &outputs["status"];
     let revision = status["revision"].as_u64().ok_or(Unchecked::NoRevision)?;
     let (namespace, name) = split_id(&head.id);
-    let text = |field: &str| status[field].as_str().filter(|text| !text.is_empty());
     let id = release::id(
-        text("namespace").map(str::to_owned).or(namespace),
-        text("name").map_or(name, str::to_owned),
+        text(&status["namespace"]).or(namespace),
+        text(&status["name"]).unwrap_or(name),
     );
     let recorded = Recorded::new(head.urn.clone(), provider(head), id, Role::Release { revision });
     let held = ResourceFlags { is_pending, ..ResourceFlags::default() }.hold(Value::Null);
@@ -168,7 +163,7 @@ fn creation(resource: &Resource<'_>) -> Result<Recorded, Unchecked> {
         return object(resource, Role::Creating, &[]);
     }
     let id = release::named_by(resource).ok_or(Unchecked::Nameless)?;
-    let encrypted = Properties::of(resource).map_err(|_| Unchecked::Unreadable)?.encrypted();
+    let encrypted = properties_of(resource)?.encrypted();
     let (encrypted, patched) = (encrypted.into_iter().collect(), FieldSet::default());
     let held = ResourceFlags { encrypted, patched, is_pending: true }.hold(Value::Null);
     Ok(Recorded { held, ..Recorded::new(head.urn.clone(), provider(head), id, Role::Creating) })
@@ -181,12 +176,12 @@ fn object(
     pending: &[&Pending<'_>],
 ) -> Result<Recorded, Unchecked> {
     let head = &resource.head;
-    let properties = Properties::of(resource).map_err(|_| Unchecked::Unreadable)?;
+    let properties = properties_of(resource)?;
     let (mut secret, mut encrypted) = (properties.secret(), properties.encrypted());
     secret.extend(head.additional_secret_outputs.iter().map(|name| vec![name.clone()]));
     // A value that an interrupted update brought in is marked as secret only in its operation.
     for operation in pending.iter().filter(|operation| operation.action == "updating") {
-        let properties = Properties::of(&operation.resource).map_err(|_| Unchecked::Unreadable)?;
+        let properties = properties_of(&operation.resource)?;
         secret.extend(properties.secret());
         encrypted.extend(properties.encrypted());
     }
@@ -204,9 +199,7 @@ fn object(
     };
     let is_patch = head.token.ends_with(&format!(":{kind}Patch"));
     let role = match role {
-        Role::Creating if is_patch => {
-            return Err(Unchecked::PendingPatch);
-        }
+        Role::Creating if is_patch => return Err(Unchecked::PendingPatch),
         Role::Whole if is_patch => Role::Patch,
         other => other,
     };
@@ -218,7 +211,8 @@ fn object(
     let has_defaults = role != Role::Creating && live.plain.is_object();
     let mut held = if has_defaults { parse(live.plain)? } else { declared.clone() };
     if held.id.name.is_empty() && !head.id.is_empty() {
-        (held.id.namespace, held.id.name) = split_id(&head.id);
+        let (namespace, name) = split_id(&head.id);
+        (held.id.namespace, held.id.name) = (namespace.map(str::to_owned), name.to_owned());
     }
     if held.id.name.is_empty() && !(role == Role::Creating && is_generated) {
         return Err(Unchecked::Nameless);
@@ -250,7 +244,7 @@ fn object(
 
 /// `managedFields` know a list's items apart, which the inputs alone do not.
 fn patched(held: &Object, declared: &Object, manager: Option<&String>) -> FieldSet {
-    let fields = held.existing(&held.managed.fields_of(|entry| Some(&entry.name) == manager));
+    let fields = held.held_by(|entry| Some(&entry.name) == manager);
     if fields.is_empty() { FieldSet::all_of(&declared.content) } else { fields }
 }
 

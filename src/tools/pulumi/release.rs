@@ -6,14 +6,14 @@ use super::document::Resource;
 use super::layout::Layout;
 use super::properties::Properties;
 use super::secrets::{self, Secrets};
-use crate::object::{FieldPath, ObjectRef, Uid};
-use crate::tools::state::{Lag, RELEASE_API_VERSION, RELEASE_KIND, Recorded};
+use crate::object::ObjectRef;
+use crate::tools::json::id_by_name;
+use crate::tools::state::{Lag, RELEASE_API_VERSION, RELEASE_KIND, Recorded, release_address};
 
 pub const TOKEN: &str = "kubernetes:helm.sh/v3:Release";
 
-pub fn id(namespace: Option<String>, name: String) -> ObjectRef {
-    let (api_version, kind) = (RELEASE_API_VERSION.to_owned(), RELEASE_KIND.to_owned());
-    ObjectRef { api_version, kind, namespace, name, uid: Uid::default() }
+pub fn id(namespace: Option<&str>, name: &str) -> ObjectRef {
+    id_by_name(RELEASE_API_VERSION, RELEASE_KIND, namespace, name)
 }
 
 /// The release that a pending create names. The provider has filled in both parts by then.
@@ -21,18 +21,14 @@ pub fn named_by(pending: &Resource<'_>) -> Option<ObjectRef> {
     let inputs = Properties::of(pending).ok()?.inputs;
     let text = |field: &str| {
         let is_encrypted = inputs.secrets.encrypted().any(|place| *place == [field]);
-        inputs.plain[field].as_str().filter(|_| !is_encrypted).map(str::to_owned)
+        inputs.plain[field].as_str().filter(|_| !is_encrypted)
     };
     Some(id(Some(text("namespace")?), text("name")?))
 }
 
-fn latest<'a>(lag: &'a Lag, field: &str) -> Option<&'a Value> {
-    lag.changes.iter().find(|change| change.path == FieldPath::of(&[field]))?.after.as_ref()
-}
-
 /// Whether Helm refuses to upgrade it. No change to Pulumi's state helps with that.
 pub fn is_stuck(lag: &Lag) -> bool {
-    latest(lag, "status").is_some_and(|status| status != "deployed" && status != "failed")
+    lag.live_value("status").is_some_and(|status| status != "deployed" && status != "failed")
 }
 
 /// The resource at the release's latest revision, such that Pulumi's next run upgrades it.
@@ -46,28 +42,25 @@ pub fn catch_up(
     layout: Layout<'_>,
 ) -> serde_json::Result<Resource<'static>> {
     let ObjectRef { namespace, name, .. } = &recorded.id;
-    resource.edited(layout, |members| {
-        let mut outputs = members.value("outputs")?;
-        if !outputs.is_object() {
-            let inputs = members.value("inputs")?;
-            outputs = if inputs.is_object() { inputs.clone() } else { json!({}) };
-            outputs["__inputs"] = secrets::wrap(&inputs);
-            let id = format!("{}/{name}", namespace.as_deref().unwrap_or("default"));
-            members.set("id", Value::from(id).to_string());
+    let mut members = resource.members()?;
+    let mut outputs = members.value("outputs")?;
+    if !outputs.is_object() {
+        let inputs = members.value("inputs")?;
+        outputs = if inputs.is_object() { inputs.clone() } else { json!({}) };
+        outputs["__inputs"] = secrets::wrap(&inputs);
+        members.set("id", Value::from(release_address(&recorded.id)).to_string());
+    }
+    let (status, secrets) = Secrets::open(outputs["status"].take());
+    let mut status =
+        if status.is_object() { status } else { json!({"name": name, "namespace": namespace}) };
+    for field in ["revision", "status"] {
+        if let Some(value) = lag.live_value(field) {
+            status[field] = value.clone();
         }
-        let (status, secrets) = Secrets::open(outputs["status"].take());
-        let mut status =
-            if status.is_object() { status } else { json!({"name": name, "namespace": namespace}) };
-        for field in ["revision", "status"] {
-            if let Some(value) = latest(lag, field) {
-                status[field] = value.clone();
-            }
-        }
-        outputs["description"] =
-            format!("Revision {} was not made by this stack's last update", status["revision"])
-                .into();
-        outputs["status"] = secrets.close(status);
-        members.set("outputs", layout.inner().value(&outputs));
-        Ok(())
-    })
+    }
+    outputs["description"] =
+        format!("Revision {} was not made by this stack's last update", status["revision"]).into();
+    outputs["status"] = secrets.close(status);
+    members.set("outputs", layout.inner().value(&outputs));
+    Resource::parse(layout.object(&members))
 }

@@ -74,8 +74,8 @@ impl Secrets {
 
     /// Makes `place` secret, unless it is within a secret already.
     pub fn include(&mut self, place: &[String]) {
-        let mut ways = (0..=place.len()).filter_map(|length| place.get(..length));
-        if !ways.any(|way| self.0.contains_key(way)) {
+        let mut prefixes = (0..=place.len()).filter_map(|length| place.get(..length));
+        if !prefixes.any(|prefix| self.0.contains_key(prefix)) {
             self.0.insert(place.to_vec(), None);
         }
     }

@@ -20,12 +20,17 @@ pub struct ResourceFlags {
 
 impl ResourceFlags {
     pub fn of(resource: &Recorded) -> Self {
-        Self::deserialize(&resource.held["circumstances"]).unwrap_or_default()
+        Self::deserialize(&resource.held["flags"]).unwrap_or_default()
     }
 
     pub fn hold(&self, content: Value) -> Value {
-        [("content", content), ("circumstances", json!(self))].into_iter().collect()
+        [("content", content), ("flags", json!(self))].into_iter().collect()
     }
+}
+
+/// Whether any of its values cannot be read.
+pub fn is_encrypted(resource: &Recorded) -> bool {
+    !ResourceFlags::of(resource).encrypted.is_empty()
 }
 
 pub fn path_of(place: &Place) -> FieldPath {

@@ -12,23 +12,15 @@ use super::place::FREE_MAPS;
 pub use super::place::Place;
 use super::{View, defaults, quantity};
 use crate::object::{Manager, Object, ObjectRef, scalar};
+use crate::tools::json;
 
 /// The content of an object as a program writes it, with a Secret's `stringData` moved to `data`.
 pub fn content_of(id: &ObjectRef, mut object: Value) -> Value {
-    if let Some(fields) = object.as_object_mut() {
-        if !fields.get("metadata").is_some_and(Value::is_object) {
-            fields.insert("metadata".to_owned(), Map::new().into());
-        }
-        if id.is("", "Secret")
-            && let Some(Value::Object(plain)) = fields.remove("stringData")
-        {
-            let mut data =
-                fields.get("data").and_then(Value::as_object).cloned().unwrap_or_default();
-            for (key, value) in plain {
-                data.insert(key, BASE64_STANDARD.encode(scalar(&value).unwrap_or_default()).into());
-            }
-            fields.insert("data".to_owned(), data.into());
-        }
+    if object.is_object() && !object["metadata"].is_object() {
+        object["metadata"] = Map::new().into();
+    }
+    if id.is("", "Secret") {
+        json::encode_string_data(&mut object);
     }
     if id.is("", "LimitRange") {
         defaults::derive_limits(&mut object);
@@ -104,8 +96,7 @@ impl Walk {
                 is_kept.then(|| fields.into())
             }
             (Value::Array(items), _) => {
-                let live_items = live.and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
-                let items = self.items(place, items, live_items);
+                let items = self.items(place, items, live.map_or(&[], json::items));
                 (!items.is_empty() || self.is_custom).then(|| items.into())
             }
             (_, None) if is_zero(declared) && !self.keeps_zero(place) => None,

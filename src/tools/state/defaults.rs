@@ -200,9 +200,8 @@ pub fn derive_limits(range: &mut Value) {
 
 /// Whether an admission plugin adds this item to every Pod.
 pub fn is_injected(place: Place, item: &Value) -> bool {
-    let begins = |field, prefix| {
-        item.get(field).and_then(Value::as_str).is_some_and(|text| text.starts_with(prefix))
-    };
+    let begins =
+        |field: &str, prefix| item[field].as_str().is_some_and(|text| text.starts_with(prefix));
     match place.name {
         "tolerations" => begins("key", "node.kubernetes.io/") && item["tolerationSeconds"] == 300,
         "volumes" | "volumeMounts" => begins("name", "kube-api-access-"),

@@ -98,6 +98,19 @@ impl ToolState {
         let identity = StateIdentity::default();
         Self { tool, identity, written: None, resources: Vec::new(), remarks: Vec::new() }
     }
+
+    /// The resource that lags, if the tool names it.
+    pub fn resource_of(&self, lag: &Lag) -> Option<&Recorded> {
+        self.resources.get(lag.resource?)
+    }
+
+    /// Adds those `earlier` resources whose objects it lacks, as creates that it has yet to hear of.
+    pub fn add_lost(&mut self, earlier: impl Iterator<Item = Recorded>) {
+        let held: HashSet<_> = self.resources.iter().map(|own| own.id.key()).collect();
+        let lost = earlier.filter(|old| old.role == Role::Whole && !held.contains(&old.id.key()));
+        let lost: Vec<_> = lost.map(|old| Recorded { role: Role::Creating, ..old }).collect();
+        self.resources.extend(lost);
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -260,6 +273,17 @@ pub struct Lag {
     pub is_opaque: bool,
     /// If the last change to it undid a deploy, when that deploy first changed it.
     pub undone: Option<Timestamp>,
+}
+
+impl Lag {
+    /// The live value of a top-level field that has changed.
+    pub fn live_value(&self, field: &str) -> Option<&Value> {
+        self.changes.iter().find(|change| change.path == FieldPath::of(&[field]))?.after.as_ref()
+    }
+
+    pub fn live_object(&self) -> Option<Object> {
+        Object::parse(self.live.clone()?).ok()
+    }
 }
 
 /// How to correct a state with its own tool. Commands are single lines for a POSIX shell.

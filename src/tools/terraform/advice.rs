@@ -10,7 +10,7 @@ pub fn advise(state: &ToolState, lags: &[Lag], program: &str) -> Advice {
     let addresses = Addresses::of(state, lags);
     let (mut notes, mut fixes, mut all) = (Vec::new(), Vec::new(), Vec::new());
     for lag in lags {
-        let Some(resource) = lag.resource.and_then(|index| state.resources.get(index)) else {
+        let Some(resource) = state.resource_of(lag) else {
             notes.push(format!(
                 "Only a plan can give an orphan its address. Run `{program} plan -out=plan.bin` and \
                 `{program} show -json plan.bin > plan.json`, and pass --plan plan.json. An object \

@@ -3,9 +3,10 @@
 use serde_json::Value;
 
 use super::error::TerraformError;
-use super::fields::Fields;
 use super::{additions, kubectl, resource};
 use crate::tools::driver::DriverError;
+use crate::tools::fields::Fields;
+use crate::tools::json::metadata;
 use crate::tools::state::Lag;
 
 /// A document of Helm values that sets nothing.
@@ -24,7 +25,7 @@ pub fn amend(type_name: &str, attributes: &mut Fields, lag: &Lag) -> Result<bool
             attributes.set("manifest", &manifest)?;
         }
         (kubectl::TYPE, Some(live)) => {
-            let version = live["metadata"]["resourceVersion"].as_str().unwrap_or_default();
+            let version = metadata(live, "resourceVersion");
             attributes.set(kubectl::APPLIED, &format!("{}{version}", kubectl::STALE_SINCE))?;
         }
         (resource::RELEASE, _) => return require_upgrade(attributes, lag),
@@ -44,13 +45,7 @@ fn require_upgrade(attributes: &mut Fields, lag: &Lag) -> Result<bool, DriverErr
     // would copy them into the state.
     match attributes.get::<u64>(WRITE_ONLY).unwrap_or(0) {
         0 => {}
-        1 => {
-            return Err(TerraformError::WriteOnlyValues {
-                release: lag.object.clone(),
-                attribute: WRITE_ONLY,
-            }
-            .into());
-        }
+        1 => return Err(TerraformError::WriteOnlyValues(lag.object.clone()).into()),
         revision => attributes.set(WRITE_ONLY, &(revision - 1))?,
     }
     values.push(UPGRADE.into());

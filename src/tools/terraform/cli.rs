@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs;
+use std::os::unix::fs::PermissionsExt as _;
 use std::path::Path;
 use std::sync::OnceLock;
 
@@ -15,14 +16,11 @@ use super::error::TerraformError;
 use super::invocation::Invocation;
 use super::local::{Local, failed};
 use super::lock;
-use crate::tools::driver::{Command, DriverError, Lock, Shell};
+use crate::tools::driver::{Command, DriverError, Lock, Shell, Version, parse_version};
 use crate::tools::state::StateError;
 
 /// Stands for a state that is yet to be written, so that a killed first apply has its orphans.
 const EMPTY: &[u8] = br#"{"version": 4, "serial": 0, "lineage": "", "resources": []}"#;
-
-/// Major and minor.
-pub type Version = (u32, u32);
 
 /// From this version on, Terraform's module sources may use variables. Earlier ones refuse the flags.
 const STATE_TAKES_VARIABLES: Version = (1, 15);
@@ -69,10 +67,7 @@ impl Cli<'_> {
         // It would ask its makers for a newer version.
         command.env.push(("CHECKPOINT_DISABLE".into(), "1".into()));
         let answer = serde_json::from_slice::<Answer>(&self.read("version", &command)?).ok();
-        let version = answer.and_then(|answer| {
-            let mut numbers = answer.terraform_version.split('.').map(str::parse);
-            Some((numbers.next()?.ok()?, numbers.next()?.ok()?))
-        });
+        let version = answer.and_then(|answer| parse_version(&answer.terraform_version));
         let version =
             version.ok_or_else(|| self.failure("version -json", "it named no version"))?;
         Ok(*self.version.get_or_init(|| version))
@@ -163,10 +158,8 @@ impl Cli<'_> {
             variables: BTreeMap<String, BTreeMap<String, Box<RawValue>>>,
         }
 
-        let mut builder = tempfile::Builder::new();
-        #[cfg(unix)]
-        builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
-        let folder = builder.prefix("driftgate-").tempdir();
+        let private = fs::Permissions::from_mode(0o700);
+        let folder = tempfile::Builder::new().permissions(private).prefix("driftgate-").tempdir();
         let folder = folder.map_err(|error| failed("write in", &std::env::temp_dir(), error))?;
         let mut flags = vec!["-input=false".into()];
         flags.extend(self.state_flag());

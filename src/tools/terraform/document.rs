@@ -9,9 +9,9 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::amend::amend;
-use super::fields::Fields;
 use super::state::{address, is_blank};
 use crate::tools::driver::DriverError;
+use crate::tools::fields::Fields;
 use crate::tools::state::{Lag, StateError};
 
 #[derive(Clone)]

@@ -1,32 +1,25 @@
 //! Terraform and OpenTofu under `run`.
 
-use std::collections::HashSet;
-use std::ffi::OsString;
 use std::sync::OnceLock;
 
-use super::cli::{Cli, Version};
+use super::cli::Cli;
 use super::error::TerraformError;
 use super::invocation::Invocation;
 use super::local::{Local, TruncatedState};
 use super::plan::add_plan;
 use super::{errored, repair};
-use crate::tools::driver::{Command, Driver, DriverError, Lock, Repair, Shell, StateExport};
-use crate::tools::state::{Recorded, Role};
+use crate::tools::driver::{
+    Command, Driver, DriverError, Lock, Repair, Shell, StateExport, Version,
+};
+use crate::tools::state::Role;
 
 /// `None` if the command's program is neither `terraform` nor `tofu`.
 pub fn driver(command: &Command) -> Result<Option<Box<dyn Driver>>, DriverError> {
-    let invocation = Invocation::parse(command, |name| variable(command, name))?;
+    let invocation = Invocation::parse(command, |name| {
+        command.variable(name).or_else(|| std::env::var_os(name))
+    })?;
     Ok(invocation
         .map(|invocation| Box::new(TerraformDriver { invocation, version: OnceLock::new() }) as _))
-}
-
-/// As `command` would find it in its environment.
-fn variable(command: &Command, name: &str) -> Option<OsString> {
-    own_variable(command, name).or_else(|| std::env::var_os(name))
-}
-
-fn own_variable(command: &Command, name: &str) -> Option<OsString> {
-    command.env.iter().rfind(|(key, _)| key == name).map(|(_, value)| value.clone())
 }
 
 struct TerraformDriver {
@@ -54,7 +47,7 @@ impl Driver for TerraformDriver {
     }
 
     fn operation(&self, command: &Command) -> Option<String> {
-        let process = Invocation::parse(command, |name| own_variable(command, name)).ok()??;
+        let process = Invocation::parse(command, |name| command.variable(name)).ok()??;
         process.operation().filter(|_| self.invocation.shares_state_with(process))
     }
 
@@ -91,18 +84,13 @@ impl Driver for TerraformDriver {
     fn name_orphans(
         &self,
         shell: &dyn Shell,
-        snapshot: &mut StateExport,
+        export: &mut StateExport,
         earlier: Option<&StateExport>,
     ) -> Result<(), DriverError> {
-        let state = &mut snapshot.state;
+        let state = &mut export.state;
         state.resources.retain(|named| named.role != Role::Creating);
         if let Some(earlier) = earlier {
-            let held: HashSet<_> = state.resources.iter().map(|held| held.id.key()).collect();
-            let lost = earlier.state.resources.iter();
-            let lost = lost.filter(|old| old.role == Role::Whole && !held.contains(&old.id.key()));
-            let lost = lost.map(|old| Recorded { role: Role::Creating, ..old.clone() });
-            let lost: Vec<_> = lost.collect();
-            state.resources.extend(lost);
+            state.add_lost(earlier.state.resources.iter().cloned());
         }
         let cli = self.cli(shell);
         match cli.inputs().and_then(|inputs| cli.plan(&inputs)) {
@@ -116,10 +104,10 @@ impl Driver for TerraformDriver {
     fn claim(
         &self,
         shell: &dyn Shell,
-        snapshot: &mut StateExport,
+        export: &mut StateExport,
         _: &[serde_json::Value],
     ) -> Result<(), DriverError> {
-        self.name_orphans(shell, snapshot, None)
+        self.name_orphans(shell, export, None)
     }
 
     fn needs_cleanup(&self, current: &StateExport, _: Option<&StateExport>) -> bool {

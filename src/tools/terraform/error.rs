@@ -36,19 +36,19 @@ pub enum TerraformError {
     #[error("{} is locked by a {program} that is still running; wait for it, or end it", state.display())]
     LockedByLiveProcess { state: PathBuf, program: &'static str },
     #[error(
-    "{} is empty or cut short, as when the tool is killed while it writes. Put the latest \
+        "{} is empty or cut short, as when the tool is killed while it writes. Put the latest \
          whole copy there, which may be {}, and run with --repair",
-state.display(), backup.display()
-)]
+        state.display(), backup.display()
+    )]
     TruncatedState { state: PathBuf, backup: PathBuf },
     #[error("failed to {verb} {}: {source}", path.display())]
     File { verb: &'static str, path: PathBuf, source: io::Error },
     #[error(
-    "{} is a later state than the backend has, but it lacks the backend's {}. If the failed \
+        "{} is a later state than the backend has, but it lacks the backend's {}. If the failed \
          apply destroyed that, run `{push}`. If someone has applied since, import what only the \
          file holds and delete the file. Then run again",
-file.display(), printable(address)
-)]
+        file.display(), printable(address)
+    )]
     ErroredStateDiverges { file: PathBuf, address: String, push: String },
     #[error("the earlier state is of another lineage, so nothing was repaired")]
     OtherLineage,
@@ -58,10 +58,10 @@ file.display(), printable(address)
     )]
     StateMoved { from: u64, to: u64 },
     #[error(
-        "{release} needs an upgrade, which would drop its write-only values. Raise its {attribute} \
+        "{0} needs an upgrade, which would drop its write-only values. Raise its set_wo_revision \
          in the program, refresh it with `apply -refresh-only`, and run again"
     )]
-    WriteOnlyValues { release: ObjectRef, attribute: &'static str },
+    WriteOnlyValues(ObjectRef),
 }
 
 impl From<TerraformError> for DriverError {

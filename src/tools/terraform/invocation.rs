@@ -1,11 +1,11 @@
 //! What the user's command says of the root module, its variables and its state.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::error::TerraformError;
-use crate::tools::driver::{Command, DriverError};
+use crate::tools::driver::Command;
 
 /// The flags whose value may be the next word.
 const VALUED: [&str; 18] = [
@@ -60,16 +60,15 @@ impl Invocation {
     pub fn parse(
         command: &Command,
         env: impl Fn(&str) -> Option<OsString>,
-    ) -> Result<Option<Self>, DriverError> {
-        let file = Path::new(&command.program).file_name().and_then(OsStr::to_str);
-        let file = file.map(|file| file.strip_suffix(".exe").unwrap_or(file));
+    ) -> Result<Option<Self>, TerraformError> {
+        let file = command.program_name().map(|file| file.strip_suffix(".exe").unwrap_or(file));
         let Some(name) = ["terraform", "tofu"].into_iter().find(|name| Some(*name) == file) else {
             return Ok(None);
         };
         let setting = |name| env(name).filter(|value| !value.is_empty());
         let mut this = Self {
             name,
-            base: Command { args: Vec::new(), input: Vec::new(), ..command.clone() },
+            base: command.bare(),
             root: command.dir.clone().unwrap_or_default(),
             data_dir: setting("TF_DATA_DIR").unwrap_or_else(|| ".terraform".into()).into(),
             workspace: setting("TF_WORKSPACE"),
@@ -78,7 +77,7 @@ impl Invocation {
         let text = |word: &OsString| {
             word.to_str()
                 .map(str::to_owned)
-                .ok_or_else(|| DriverError::from(TerraformError::InvalidArgument { program: name }))
+                .ok_or(TerraformError::InvalidArgument { program: name })
         };
         let mut words = command.args.iter().map(text).collect::<Result<Vec<_>, _>>()?.into_iter();
         let mut verb = String::new();
@@ -101,10 +100,7 @@ impl Invocation {
             [format!("TF_CLI_ARGS_{}", verb.replace([' ', '-'], "_")), "TF_CLI_ARGS".to_owned()]
         {
             let line = env(&variable).as_ref().map(text).transpose()?.unwrap_or_default();
-            flags
-                .extend(shlex::split(&line).ok_or_else(|| {
-                    DriverError::from(TerraformError::UnclosedQuote { variable })
-                })?);
+            flags.extend(shlex::split(&line).ok_or(TerraformError::UnclosedQuote { variable })?);
         }
         // A `-replace` or `-destroy` in one of them must not reach a repair.
         let unset = ["TF_CLI_ARGS", "TF_CLI_ARGS_apply", "TF_CLI_ARGS_plan"];
@@ -168,7 +164,7 @@ impl Invocation {
         &mut self,
         verb: &str,
         mut words: impl Iterator<Item = String>,
-    ) -> Result<(), DriverError> {
+    ) -> Result<(), TerraformError> {
         let mut state_out = None;
         while let Some(word) = words.next() {
             let Some(flag) = word.strip_prefix("--").or(word.strip_prefix('-')) else {
@@ -178,9 +174,7 @@ impl Invocation {
             let (flag, value) = match flag.split_once('=') {
                 Some((flag, value)) => (flag, value.to_owned()),
                 None if VALUED.contains(&flag) => {
-                    let lacking = || {
-                        DriverError::from(TerraformError::MissingValue { flag: flag.to_owned() })
-                    };
+                    let lacking = || TerraformError::MissingValue { flag: flag.to_owned() };
                     (flag, words.next().ok_or_else(lacking)?)
                 }
                 None => (flag, "true".to_owned()),
@@ -197,7 +191,7 @@ impl Invocation {
             }
         }
         if state_out.is_some() && state_out != self.state {
-            return Err(TerraformError::StateOut.into());
+            return Err(TerraformError::StateOut);
         }
         Ok(())
     }
@@ -207,7 +201,7 @@ impl Invocation {
 mod tests {
     use super::*;
 
-    fn parse(line: &str, extra: &str) -> Result<Option<Invocation>, DriverError> {
+    fn parse(line: &str, extra: &str) -> Result<Option<Invocation>, TerraformError> {
         let mut words = line.split(' ').map(OsString::from);
         let program = words.next().unwrap();
         let command = Command { program, args: words.collect(), ..Command::default() };

@@ -7,6 +7,7 @@
 use serde_json::Value;
 
 use crate::object::{FieldPath, Object, ObjectRef, Redactor, ResourceVersion, diff};
+use crate::tools::json;
 use crate::tools::state::align::{align, content_of};
 use crate::tools::state::{Recorded, Role, View};
 
@@ -23,17 +24,13 @@ pub fn recorded(
     attributes: &Value,
     new: impl FnOnce(ObjectRef, Role) -> Recorded,
 ) -> Option<Recorded> {
-    let text = |name: &str| attributes[name].as_str().filter(|text| !text.is_empty());
-    let id = ObjectRef {
-        api_version: text("api_version")?.to_owned(),
-        kind: text("kind")?.to_owned(),
-        namespace: text("namespace").map(str::to_owned),
-        name: text("name")?.to_owned(),
-        uid: text("live_uid").unwrap_or_default().into(),
-    };
+    let text = |name: &str| json::text(&attributes[name]);
+    let mut id =
+        json::id_by_name(text("api_version")?, text("kind")?, text("namespace"), text("name")?);
+    id.uid = text("live_uid").unwrap_or_default().into();
     let applies = attributes["server_side_apply"] == true;
-    let ignored = attributes["ignore_fields"].as_array().into_iter().flatten();
-    let body = text("yaml_body").and_then(parse);
+    let ignored = json::items(&attributes["ignore_fields"]).iter();
+    let body = text("yaml_body").and_then(json::from_yaml).filter(Value::is_object);
     let content = body.map(|body| content_of(&id, body)).unwrap_or_default();
     let mut recorded = Recorded {
         declared: content.clone(),
@@ -49,15 +46,6 @@ pub fn recorded(
         (recorded.held, recorded.view) = (content, view);
     }
     Some(recorded)
-}
-
-/// As Kubernetes reads YAML.
-fn parse(text: &str) -> Option<Value> {
-    let options = serde_saphyr::options! {
-        duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins,
-        legacy_octal_numbers: true,
-    };
-    serde_saphyr::from_str_with_options(text, options).ok().filter(Value::is_object)
 }
 
 /// A client-side apply removes only what an earlier one set, so no other addition is its lag.

@@ -13,7 +13,6 @@ mod document;
 mod driver;
 mod error;
 mod errored;
-mod fields;
 mod invocation;
 mod kinds;
 mod kubectl;
@@ -30,8 +29,7 @@ mod typed;
 use self::state::read;
 use super::driver::{Command, Driver, DriverError};
 use super::state::{Advice, Lag, ToolState};
-use super::tool::StateFormat;
-use super::tool::{PlanReader, Plugin, Signature, StateSecrets, Tool};
+use super::tool::{PlanReader, Plugin, Signature, StateFormat, StateSecrets, Tool};
 use crate::api::ToolName;
 use crate::object::Object;
 

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use itertools::Itertools as _;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
@@ -10,6 +11,7 @@ use super::error::TerraformError;
 use super::resource::{is_kubernetes, recorded};
 use crate::api::ToolName;
 use crate::object::FieldPath;
+use crate::tools::json;
 use crate::tools::state::{Role, StateError, ToolState};
 
 #[derive(Deserialize)]
@@ -84,15 +86,15 @@ fn find_providers(
     prefix: &str,
     found: &mut HashMap<String, String>,
 ) {
-    for resource in module["resources"].as_array().into_iter().flatten() {
+    for resource in json::items(&module["resources"]) {
         let key = resource["provider_config_key"].as_str().unwrap_or_default();
         let provider = &configuration["provider_config"][key];
         let part = |name: &str| provider[name].as_str().unwrap_or_default();
         let call = format!("provider[\"{}\"]", part("full_name"));
         let parts = [part("module_address"), &call, part("alias")];
-        let reference: Vec<_> = parts.into_iter().filter(|part| !part.is_empty()).collect();
+        let reference = parts.iter().filter(|part| !part.is_empty()).join(".");
         if let Some(address) = resource["address"].as_str().filter(|_| !provider.is_null()) {
-            found.insert(format!("{prefix}{address}"), reference.join("."));
+            found.insert(format!("{prefix}{address}"), reference);
         }
     }
     for (name, call) in module["module_calls"].as_object().into_iter().flatten() {

@@ -42,7 +42,7 @@ impl<'a> Addresses<'a> {
             chosen.map(|resource| (resource.address.as_str(), resource))
         };
         let ghosts = lags.iter().filter(|lag| lag.kind == LagKind::Ghost && lag.live.is_none());
-        let ghosts = ghosts.filter_map(|lag| state.resources.get(lag.resource?));
+        let ghosts = ghosts.filter_map(|lag| state.resource_of(lag));
         Self {
             current: with(|role| !matches!(role, Role::Creating | Role::Leaving | Role::Stuck))
                 .collect(),

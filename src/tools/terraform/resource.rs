@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::{kinds, kubectl, typed};
 use crate::api::Generation;
 use crate::object::{FieldPath, Object, ObjectRef, ResourceVersion, Stamp};
+use crate::tools::json::{items, text};
 use crate::tools::state::align::{align, content_of};
 use crate::tools::state::{Provider, RELEASE_API_VERSION, RELEASE_KIND, Recorded, Role, View};
 
@@ -75,10 +76,6 @@ fn provider_of(plugin: &'static str, reference: &str) -> Provider {
     Provider { plugin, name, reference: reference.to_owned() }
 }
 
-fn text(value: &Value) -> Option<&str> {
-    value.as_str().filter(|text| !text.is_empty())
-}
-
 fn id(api_version: &str, kind: &str, metadata: &Value) -> ObjectRef {
     ObjectRef {
         api_version: api_version.to_owned(),
@@ -101,8 +98,7 @@ fn release(attributes: &Value, new: impl FnOnce(ObjectRef, Role) -> Recorded) ->
     let role = Role::Release { revision: metadata["revision"].as_u64().unwrap_or(0) };
     let mut id = id(RELEASE_API_VERSION, RELEASE_KIND, attributes);
     id.namespace.get_or_insert_with(|| "default".to_owned());
-    let new = new(id, role);
-    Some(Recorded { held: attributes["status"].clone(), ..new })
+    Some(Recorded { held: attributes["status"].clone(), ..new(id, role) })
 }
 
 fn manifest(attributes: &Value, new: impl FnOnce(ObjectRef, Role) -> Recorded) -> Option<Recorded> {
@@ -115,7 +111,7 @@ fn manifest(attributes: &Value, new: impl FnOnce(ObjectRef, Role) -> Recorded) -
     let known = if object["kind"].is_string() { object } else { manifest };
     let id = id(text(&known["apiVersion"])?, text(&known["kind"])?, &known["metadata"]);
     let manager = text(&attributes["field_manager"][0]["name"]).unwrap_or(MANAGER);
-    let computed = attributes["computed_fields"].as_array().into_iter().flatten();
+    let computed = items(&attributes["computed_fields"]).iter();
     let mut ignored: Vec<FieldPath> =
         computed.filter_map(|path| path.as_str()?.parse().ok()).collect();
     // These two are computed by default, and are compared all the same: `object` has them.
@@ -162,9 +158,7 @@ fn patch(
             } else {
                 json!({})
             };
-            object
-                .as_object_mut()?
-                .insert("metadata".to_owned(), json!({"annotations": attributes["annotations"]}));
+            object["metadata"] = json!({"annotations": attributes["annotations"]});
             object
         }
         "kubernetes_env" => {

@@ -26,8 +26,8 @@ impl AttributeStep {
     }
 }
 
-pub fn fields(kind_of_resource: &str, paths: &[Vec<AttributeStep>]) -> Vec<FieldPath> {
-    if kind_of_resource == super::kubectl::TYPE {
+pub fn fields(type_name: &str, paths: &[Vec<AttributeStep>]) -> Vec<FieldPath> {
+    if type_name == super::kubectl::TYPE {
         // The provider takes the whole of its YAML for sensitive.
         return vec![FieldPath::default()];
     }
@@ -35,7 +35,7 @@ pub fn fields(kind_of_resource: &str, paths: &[Vec<AttributeStep>]) -> Vec<Field
     for path in paths {
         let Some((first, rest)) = path.split_first() else { continue };
         match first.name().unwrap_or_default() {
-            "manifest" | "object" if kind_of_resource == "kubernetes_manifest" => {
+            "manifest" | "object" if type_name == super::resource::MANIFEST => {
                 fields.push(in_manifest(rest));
             }
             "binary_data" => {

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::error::TerraformError;
 use super::resource::{is_kubernetes, recorded};
 use super::sensitive::{self, AttributeStep};
-use crate::api::{StateIdentity, ToolName};
+use crate::api::ToolName;
 use crate::object::Glob;
 use crate::tools::state::{Recorded, Role, StateError, ToolState};
 
@@ -70,13 +70,8 @@ pub fn read(text: &str) -> Result<ToolState, StateError> {
         return Err(TerraformError::UnknownVersion { version, remedy }.into());
     }
     let file: File = serde_json::from_str(text)?;
-    let mut state = ToolState {
-        tool: ToolName::Terraform,
-        identity: StateIdentity { lineage: Some(file.lineage), ..StateIdentity::default() },
-        written: None,
-        resources: Vec::new(),
-        remarks: Vec::new(),
-    };
+    let mut state = ToolState::empty(ToolName::Terraform);
+    state.identity.lineage = Some(file.lineage);
     for resource in &file.resources {
         if resource.mode == Mode::Managed && is_kubernetes(&resource.type_name) {
             for instance in &resource.instances {

@@ -59,8 +59,8 @@ pub fn carry_out(cli: &Cli<'_>, repair: &Repair<'_>) -> Result<Vec<String>, Driv
         });
     }
 
-    let resources = &repair.current.state.resources;
-    let lags = repair.lags.iter().filter_map(|lag| Some((resources.get(lag.resource?)?, lag)));
+    let lags =
+        repair.lags.iter().filter_map(|lag| Some((repair.current.state.resource_of(lag)?, lag)));
     let (orphans, lags): (Vec<_>, Vec<_>) = lags
         .filter(|(resource, lag)| resource.role != Role::Stuck && lag.kind != LagKind::Ghost)
         .filter(|(resource, _)| !reinstated.contains(resource.address.as_str()))
@@ -147,7 +147,7 @@ fn choose<'a>(repair: &Repair<'a>) -> (BTreeSet<&'a str>, Vec<Remedy>) {
 
     let (mut reinstated, mut remedies) = (BTreeSet::new(), Vec::new());
     for lag in repair.lags {
-        let Some(resource) = lag.resource.and_then(|index| state.resources.get(index)) else {
+        let Some(resource) = state.resource_of(lag) else {
             continue;
         };
         if resource.role != Role::Stuck && is_back(resource) {

@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
-use crate::tools::state::StateError;
+use super::state::StateError;
 
 #[derive(Clone, Default, Deserialize, Serialize)]
 pub struct Fields(pub BTreeMap<String, Box<RawValue>>);
