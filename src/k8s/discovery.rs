@@ -10,7 +10,7 @@ use serde::Deserialize;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use super::{Api, ApiError, Resource};
+use super::{Api, ApiError, Collection, Resource};
 use crate::object::{GroupKind, ObjectRef};
 
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
@@ -104,6 +104,13 @@ impl Catalog {
         let is_namespaced = self.resources.get(&id.group_kind())?.namespaced;
         let namespace = is_namespaced.then(|| id.namespace.as_deref().unwrap_or("default"));
         Some(ObjectRef { namespace: namespace.map(str::to_owned), ..id.clone() })
+    }
+
+    /// Where the object is served in its own API version, if its kind is served at all.
+    pub fn collection_of(&self, id: &ObjectRef) -> Option<Collection> {
+        let preferred = self.resources.get(&id.group_kind())?.clone();
+        let resource = Resource { api_version: id.api_version.clone().into(), ..preferred };
+        Some(resource.within(id.namespace.as_deref()))
     }
 
     /// Versions are listed in order of preference.

@@ -2,10 +2,9 @@
 
 mod access_context;
 mod attempt;
+mod indirect;
 pub mod ownership;
 mod refusal;
-
-mod indirect;
 pub mod stamp;
 mod system;
 mod verdict;

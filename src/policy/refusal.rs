@@ -1,5 +1,6 @@
 //! What a refused writer is told: what was refused, why this writer is, and a step open to them.
 
+use itertools::Itertools as _;
 use jiff::SignedDuration;
 
 use super::{Attempt, Route};
@@ -225,9 +226,7 @@ impl Refusal<'_> {
     pub fn action(&self) -> String {
         match self.violation {
             Violation::Fields(paths) | Violation::Disposal(paths) | Violation::Marks(paths) => {
-                let mut paths: Vec<_> =
-                    paths.iter().map(|path| self.redactor.path(path).to_string()).collect();
-                paths.dedup();
+                let paths = paths.iter().map(|path| self.redactor.path(path).to_string()).dedup();
                 format!("changing {}", first_few(paths, MAX_FIELDS_NAMED, ", "))
             }
             Violation::ManagedFields => "changing metadata.managedFields".to_owned(),

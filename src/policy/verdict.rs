@@ -79,7 +79,6 @@ pub fn verdict_on_release(stack: &Stack, attempt: &Attempt, context: AccessConte
     let allows_it_all = |rule: &Allowance| {
         let removes = *operation == ReleaseOperation::Uninstall;
         rule.is_for_all_kinds()
-            && rule.applies_to(&attempt.identity, &attempt.stored.id)
             && if removes || attempt.operation == Operation::Delete {
                 rule.permits_delete()
             } else {
@@ -88,7 +87,10 @@ pub fn verdict_on_release(stack: &Stack, attempt: &Attempt, context: AccessConte
     };
     let may_deploy = attempt.is_by_deployer(stack)
         && (context.run.is_some() || !tools::releases_require_run(stack));
-    if may_deploy || context.has_grant || stack.allow.iter().any(allows_it_all) {
+    if may_deploy
+        || context.has_grant
+        || rules_for(stack, attempt, &attempt.stored.id).any(allows_it_all)
+    {
         return Verdict::Pass;
     }
     in_mode(
@@ -102,7 +104,7 @@ pub fn verdict_on_release(stack: &Stack, attempt: &Attempt, context: AccessConte
 /// rights. But a person who has none, and has taken a field, is refused for that alone.
 pub fn is_refused_regardless(stack: &Stack, ownership: &Ownership, attempt: &Attempt) -> bool {
     let has_rights = attempt.is_by_deployer(stack)
-        || stack.allow.iter().any(|rule| rule.applies_to(&attempt.identity, &attempt.stored.id));
+        || rules_for(stack, attempt, &attempt.stored.id).next().is_some();
     let takes_a_field = |updated: &Object| {
         attempt.changes.iter().any(|change| change.after.is_some())
             && updated.managed.altered(&attempt.stored.managed).next().is_some()
@@ -196,8 +198,7 @@ fn by_rule(
         return Verdict::Pass;
     };
 
-    let applies = |rule: &&Allowance| rule.applies_to(&attempt.identity, &attempt.stored.id);
-    let rules: Vec<_> = stack.allow.iter().filter(applies).collect();
+    let rules: Vec<_> = rules_for(stack, attempt, &attempt.stored.id).collect();
     let is_operator = !context.is_by_hand(attempt);
     let mut declared = ownership.declared.fields();
     declared.add(&tools::held_fields(stack, &attempt.stored));
@@ -224,7 +225,7 @@ fn by_rule(
         .into_iter()
         .filter(|change| !permitted(&change.path))
         .filter(|change| {
-            !(is_operator || injects_authority(attempt, change)) || is_declared(&change.path)
+            !(is_operator || sets_ca_bundle(attempt, change)) || is_declared(&change.path)
         })
         .filter(|change| !is_routine(change, &attempt.stored))
         .map(|change| change.path.clone())
@@ -245,7 +246,7 @@ fn by_rule(
 }
 
 /// Whether a service account sets a `caBundle`, which charts' Jobs commonly do with kubectl.
-fn injects_authority(attempt: &Attempt, change: &Change) -> bool {
+fn sets_ca_bundle(attempt: &Attempt, change: &Change) -> bool {
     attempt.identity.is_service_account()
         && matches!(change.path.0.last(), Some(Step::Field(name)) if name == "caBundle")
 }
@@ -254,10 +255,16 @@ fn injects_authority(attempt: &Attempt, change: &Change) -> bool {
 fn may_delete(stack: &Stack, attempt: &Attempt, object: &ObjectRef, ownership: &Ownership) -> bool {
     // An operator may well be the real owner of an object that the tool only patches.
     (ownership.extent == Extent::Part && !attempt.is_by_hand())
-        || stack
-            .allow
-            .iter()
-            .any(|rule| rule.applies_to(&attempt.identity, object) && rule.permits_delete())
+        || rules_for(stack, attempt, object).any(Allowance::permits_delete)
+}
+
+/// The stack's `allow` rules that apply to this writer on `object`.
+fn rules_for<'a>(
+    stack: &'a Stack,
+    attempt: &Attempt,
+    object: &ObjectRef,
+) -> impl Iterator<Item = &'a Allowance> {
+    stack.allow.iter().filter(|rule| rule.applies_to(&attempt.identity, object))
 }
 
 /// What is wrong with a write that leaves the content as it is, if anything.

@@ -62,12 +62,7 @@ impl Writer<'_> {
         for _ in 0..2 {
             let mut leaving = Vec::new();
             for index in 0..tasks.len() {
-                let is_open = match &tasks[index].result {
-                    None => true,
-                    Some(Ok(())) => false,
-                    Some(Err((reason, _))) => *reason != Reason::ChangedSince,
-                };
-                if !is_open {
+                if matches!(tasks[index].result, Some(Ok(()) | Err((Reason::ChangedSince, _)))) {
                     continue;
                 }
                 if let Some(user) = user_of(tasks[index].step, tasks) {
@@ -77,25 +72,22 @@ impl Writer<'_> {
                 }
                 let task = &mut tasks[index];
                 task.result = None;
-                match self.retry(task, false).await {
+                match self.retry_until(task, false, Instant::now() + MAX_WAIT).await {
                     Ok(()) if task.step.action == Action::Remove => leaving.push(index),
                     result => task.result = Some(result),
                 }
             }
-            let waits = tasks.iter_mut().enumerate().filter(|(index, _)| leaving.contains(index));
             let deadline = Instant::now() + MAX_WAIT;
-            for (_, task) in waits {
+            for index in leaving {
+                let task = &mut tasks[index];
                 task.result = Some(self.retry_until(task, true, deadline).await);
             }
-            let made_room = |task: &Task<'_>| task.step.action == Action::Remove;
-            if !tasks.iter().any(|task| made_room(task) && task.result == Some(Ok(()))) {
+            let made_room =
+                |task: &Task<'_>| task.step.action == Action::Remove && task.result == Some(Ok(()));
+            if !tasks.iter().any(made_room) {
                 return;
             }
         }
-    }
-
-    async fn retry(&self, task: &mut Task<'_>, wait: bool) -> Result<(), (Reason, String)> {
-        self.retry_until(task, wait, Instant::now() + MAX_WAIT).await
     }
 
     /// With `wait`, a removal is done only once its object is gone.

@@ -16,7 +16,7 @@ use super::timeline::Timeline;
 use super::{Options, Plan, RollbackError, revisions};
 use crate::api::{Deploy, Runner, Seq, Stack};
 use crate::drift::check::settled_ledger;
-use crate::k8s::{Api, ApiError, Catalog, Collection, Discovery, Resource};
+use crate::k8s::{Api, ApiError, Catalog, Discovery};
 use crate::ledger::{
     ConfigMaps, Cursor, Head, History, Item, LedgerError, LedgerView, Record, Run, RunEvent,
     Storage as _,
@@ -41,7 +41,7 @@ pub async fn plan<E: std::error::Error + Send + Sync + 'static>(
 ) -> Result<Plan, RollbackError> {
     let pieces = async { pieces.await.map_err(|error| RollbackError::Snapshots(error.into())) };
     let storage = ConfigMaps::new(api.clone(), &stack.ledger_namespace, &stack.name);
-    Box::pin(gather((api, api), &storage, pieces, stack, deploy, options)).await
+    Box::pin(gather(api, api, &storage, pieces, stack, deploy, options)).await
 }
 
 /// The server's plan. It reads the ledger and the snapshots as itself, and objects as `account`.
@@ -73,12 +73,13 @@ pub async fn plan_as(
         seen,
         include: Vec::new(),
     };
-    gather((account, server), &storage, pieces, stack, deploy, &options).await
+    gather(account, server, &storage, pieces, stack, deploy, &options).await
 }
 
 /// Objects are read as `api`, and Helm's records as `auditor`.
 async fn gather(
-    (api, auditor): (&Api, &Api),
+    api: &Api,
+    auditor: &Api,
     storage: &ConfigMaps,
     pieces: impl Future<Output = Result<Pieces, RollbackError>>,
     stack: &Stack,
@@ -129,7 +130,7 @@ async fn gather(
         let (is_owned, is_contested) = (owned.is_some(), owned.is_some_and(|it| it.ambiguous));
         cases.push(Case { timeline, snapshot, live, is_owned, is_contested });
     }
-    let scope = Scope::of(stack, deploy, opener(&runs), &options.target, (&state, &cases))?;
+    let scope = Scope::of(stack, deploy, opener(&runs), &options.target, &state, &cases)?;
     if let (Scope::Release(release), Some(runner)) = (&scope, opener(&runs)) {
         let since = runs.iter().rev().take_while(|run| run.event != RunEvent::Opened);
         let ended = since.last().map_or(Timestamp::MAX, |run| run.time);
@@ -160,8 +161,10 @@ async fn read_ledger(
         let (head, mut history) = (Head::read(storage).await?, History::new(storage.stack()));
         let mut runs = Vec::new();
         let mut add = |item: Item| {
-            if let Item::Record(Record::Run(run)) = &item {
-                runs.extend((run.deploy == deploy).then(|| run.clone()));
+            if let Item::Record(Record::Run(run)) = &item
+                && run.deploy == deploy
+            {
+                runs.push(run.clone());
             }
             history.add(item);
         };
@@ -191,13 +194,6 @@ fn is_whole(history: &History, state: &LedgerView, deploy: Deploy) -> bool {
     entries.range(Seq(from)..).zip(from..).all(|((seq, _), expected)| seq.0 == expected)
 }
 
-/// Where the object is served in its own API version, if its kind is served at all.
-pub(super) fn collection(catalog: &Catalog, id: &ObjectRef) -> Option<Collection> {
-    let preferred = catalog.resources.get(&id.group_kind())?.clone();
-    let resource = Resource { api_version: id.api_version.clone().into(), ..preferred };
-    Some(resource.within(id.namespace.as_deref()))
-}
-
 /// Whatever holds the name now. A version that is no longer served must not pass for its absence.
 pub(super) async fn holder(
     api: &Api,
@@ -205,7 +201,7 @@ pub(super) async fn holder(
     id: &ObjectRef,
 ) -> Result<Option<Raw>, ApiError> {
     let Some((own, preferred)) =
-        collection(catalog, id).zip(catalog.resources.get(&id.group_kind()))
+        catalog.collection_of(id).zip(catalog.resources.get(&id.group_kind()))
     else {
         if catalog.stale_groups.contains(id.group()) {
             let message = format!("the API server of {} is not answering", id.group());

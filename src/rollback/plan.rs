@@ -72,12 +72,11 @@ pub fn make(
             return true;
         };
         // A Job that is spared has run already.
-        let mut users = staying.iter().filter(|(user, reason)| {
+        let user = staying.iter().find(|(user, reason)| {
             found.holds(&user.id)
                 || (*reason != Reason::Spared && order::needs(&user.id, &user.content, found))
         });
-        let user = users.next().map(|(user, reason)| (&user.id, *reason));
-        let user = user.or_else(|| {
+        let user = user.map(|(user, reason)| (&user.id, *reason)).or_else(|| {
             let write = later.iter().find(|write| came_to_need(write, found))?;
             Some((write.object, Reason::ChangedSince))
         });
@@ -103,8 +102,8 @@ fn decide(stack: &Arc<Stack>, case: &Case<'_>) -> Result<Option<Step>, Refusal> 
     if timeline.is_new() && live.is_none() {
         return Ok(None);
     }
-    leave_to_others(stack, case)?;
-    leave_alone(timeline, live, *is_owned)?;
+    ensure_no_other_holder(stack, case)?;
+    ensure_as_deployed(timeline, live, *is_owned)?;
     let step = |action, undo| Step {
         object: live.map_or(timeline.first.object, |live| &live.id).clone(),
         action,
@@ -155,7 +154,7 @@ fn decide(stack: &Arc<Stack>, case: &Case<'_>) -> Result<Option<Step>, Refusal> 
 }
 
 /// Refuses what another stack holds, or may.
-fn leave_to_others(stack: &Stack, case: &Case<'_>) -> Result<(), Refusal> {
+fn ensure_no_other_holder(stack: &Stack, case: &Case<'_>) -> Result<(), Refusal> {
     if case.is_contested || case.timeline.is_ambiguous() {
         return Err((Reason::NotOwned, "another stack has an equal claim to it".to_owned()));
     }
@@ -169,7 +168,7 @@ fn leave_to_others(stack: &Stack, case: &Case<'_>) -> Result<(), Refusal> {
 }
 
 /// Refuses whatever is no longer as the deploy left it, or no longer this stack's to write.
-fn leave_alone(
+fn ensure_as_deployed(
     timeline: &Timeline<'_>,
     live: Option<&Object>,
     is_owned: bool,

@@ -1,5 +1,6 @@
 //! What a rollback would do, and what it did. This is the JSON that `driftgate rollback` prints.
 
+use itertools::Itertools as _;
 use serde::Serialize;
 
 use super::raw::Raw;
@@ -133,8 +134,8 @@ impl Outcome {
             (failed, "failed"),
         ];
         let counts = counts.iter().filter(|(count, _)| *count > 0);
-        let counts: Vec<_> = counts.map(|(count, word)| format!("{count} {word}")).collect();
-        let counts = if counts.is_empty() { "nothing changed".into() } else { counts.join(", ") };
+        let counts = counts.map(|(count, word)| format!("{count} {word}")).join(", ");
+        let counts = if counts.is_empty() { "nothing changed" } else { &counts };
         let verb = match self {
             Self { interrupted: true, .. } => "Stopped rolling back",
             _ if self.is_complete() => "Rolled back",

@@ -53,13 +53,14 @@ impl StateObjects {
 
     fn has(&self, id: &ObjectRef, is_new: bool, mark: Option<&str>) -> bool {
         let is_it = |(named, is_prefix): &(ObjectRef, bool)| {
-            let namespace = named.namespace.as_deref().unwrap_or("default");
-            (if *is_prefix {
+            let has_the_name = if *is_prefix {
                 is_new && id.name.starts_with(&named.name)
             } else {
                 id.name == named.name
-            }) && id.is(named.group(), &named.kind)
-                && id.namespace.as_deref().is_none_or(|own| own == namespace)
+            };
+            has_the_name
+                && id.is(named.group(), &named.kind)
+                && id.namespace.as_deref().is_none_or(|own| own == named.namespace_or_default())
         };
         mark.is_some_and(|mark| self.releases.contains(mark)) || self.objects.iter().any(is_it)
     }
@@ -90,7 +91,8 @@ impl<'a> Scope<'a> {
         deploy: Deploy,
         runner: Option<&'a Runner>,
         target: &'a DeployTarget,
-        (ledger, cases): (&LedgerView, &[Case<'_>]),
+        ledger: &LedgerView,
+        cases: &[Case<'_>],
     ) -> Result<Self, RollbackError> {
         let is_shared = runner.is_some_and(|runner| {
             runner.shared || may_have_siblings(stack) || has_releases(stack, ledger, cases)
@@ -111,9 +113,8 @@ impl<'a> Scope<'a> {
 
     /// Why the name is left alone, unless it is known to be the deploy's own.
     pub fn reason_to_skip(&self, case: &Case<'_>) -> Option<(Reason, String)> {
-        let copies = || [&case.live, &case.snapshot].into_iter().flatten().map(|raw| &raw.object);
         // Whoever holds it now comes first.
-        let mark = copies().find_map(|object| tools::release_tool().mark(object));
+        let mark = case.copies().find_map(|object| tools::release_tool().mark(object));
         let (id, is_new) = (case.timeline.first.object, case.timeline.is_new());
         let is_hook = |object: &Object| tools::release_tool().is_part_of_a_release(object);
         let (reason, message) = match (self, mark.as_deref()) {
@@ -123,7 +124,7 @@ impl<'a> Scope<'a> {
             (Self::Release(_), Some(mark)) => {
                 (Reason::OtherWriter, format!("it belongs to release {mark}"))
             }
-            (_, None) if copies().any(is_hook) => {
+            (_, None) if case.copies().any(is_hook) => {
                 (Reason::Spared, "it is a hook, and hooks do not name their release".to_owned())
             }
             (Self::Release(own), None) => {
@@ -151,9 +152,8 @@ fn may_have_siblings(stack: &Stack) -> bool {
 
 /// Whether it is a Helm stack of more than one release.
 fn has_releases(stack: &Stack, ledger: &LedgerView, cases: &[Case<'_>]) -> bool {
-    let copies = cases.iter().flat_map(|case| [&case.live, &case.snapshot]).flatten();
-    let mut marks: HashSet<_> =
-        copies.filter_map(|raw| tools::release_tool().mark(&raw.object)).collect();
+    let copies = cases.iter().flat_map(Case::copies);
+    let mut marks: HashSet<_> = copies.filter_map(|it| tools::release_tool().mark(it)).collect();
     marks.extend(ledger.owned().filter_map(|(_, ownership)| ownership.mark.clone()));
     tools::of(stack).state_is_releases() && marks.len() > 1
 }

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools as _;
+
 use crate::api::{Deploy, Operation, Via};
 use crate::ledger::{Entry, EntryOperation, History, Outcome};
 use crate::object::{Change, FieldPath, ObjectRef, ResourceVersion, Uid};
@@ -58,14 +60,12 @@ pub struct Timeline<'a> {
 impl<'a> Timeline<'a> {
     /// In the order in which the deploy came to them.
     pub fn all(history: &'a History, deploy: Deploy) -> Vec<Self> {
-        let mut names = BTreeMap::<_, Vec<_>>::new();
+        let mut by_name = BTreeMap::<_, Vec<_>>::new();
         for write in LandedWrite::all(history) {
-            names.entry(write.object.key()).or_default().push(write);
+            by_name.entry(write.object.key()).or_default().push(write);
         }
-        let mut timelines: Vec<_> =
-            names.into_values().filter_map(|m| Self::new(deploy, m)).collect();
-        timelines.sort_by_key(|timeline| timeline.first.entry.seq);
-        timelines
+        let timelines = by_name.into_values().filter_map(|writes| Self::new(deploy, writes));
+        timelines.sorted_by_key(|timeline| timeline.first.entry.seq).collect()
     }
 
     fn new(deploy: Deploy, writes: Vec<LandedWrite<'a>>) -> Option<Self> {
@@ -93,8 +93,8 @@ impl<'a> Timeline<'a> {
 
     /// Whether a deploy or a rollback, from this deploy on, set about deleting the last holder.
     pub fn ends_deleted(&self) -> bool {
-        let mut deletes = self.since().filter(|write| write.operation == Operation::Delete);
-        deletes.next_back().is_some_and(|write| self.is_accounted_for(write))
+        let last = self.since().rfind(|write| write.operation == Operation::Delete);
+        last.is_some_and(|write| self.is_accounted_for(write))
     }
 
     /// Whether `uid` is the object that the deploy left, or what a rollback made in its place.
@@ -127,32 +127,36 @@ impl<'a> Timeline<'a> {
         })
     }
 
-    /// The fields that the deploy's updates changed. `None` if an entry does not list them all.
-    pub fn changed(&self) -> Option<Vec<FieldPath>> {
-        let updates = || self.own().filter(|write| write.operation == Operation::Update);
-        updates().all(|write| !write.entry.truncated).then(|| paths(updates()))
+    /// Whether [`Self::changes`] may lack some, because an entry does not list them all.
+    pub fn is_truncated(&self) -> bool {
+        self.updates().any(|write| write.entry.truncated)
     }
 
     /// What the deploy's updates did, as far as their entries say.
     pub fn changes(&self) -> Vec<Change> {
-        let updates = self.own().filter(|write| write.operation == Operation::Update);
-        updates.flat_map(|write| write.entry.changes.clone()).collect()
+        self.updates().flat_map(|write| write.entry.changes.clone()).collect()
     }
 
     /// The fields that others have changed since, as they may.
     pub fn allowed(&self) -> Vec<FieldPath> {
-        paths(self.since().filter(|write| write.entry.via == Via::Allowed))
+        let allowed = self.since().filter(|write| write.entry.via == Via::Allowed);
+        allowed.flat_map(|write| &write.entry.changes).map(|change| change.path.clone()).collect()
     }
 
     /// The field managers that deploys have written it under, oldest first, this deploy's last.
     pub fn writers(&self) -> Vec<String> {
         let deploys = self.writes.iter().copied().filter(|write| write.entry.via == Via::Deploy);
-        let mut writers: Vec<String> = Vec::new();
-        for name in deploys.chain(self.own()).filter_map(|write| write.entry.manager.as_ref()) {
-            writers.retain(|earlier| earlier != name);
-            writers.push(name.clone());
+        let names = deploys.chain(self.own()).filter_map(|write| write.entry.manager.clone());
+        let mut writers = Vec::new();
+        for name in names {
+            writers.retain(|earlier| *earlier != name);
+            writers.push(name);
         }
         writers
+    }
+
+    fn updates(&self) -> impl Iterator<Item = LandedWrite<'a>> {
+        self.own().filter(|write| write.operation == Operation::Update)
     }
 
     fn own(&self) -> impl Iterator<Item = LandedWrite<'a>> {
@@ -180,9 +184,4 @@ impl<'a> Timeline<'a> {
         *via == Via::Rollback
             || (*via == Via::Deploy && (deploy == self.deploy || self.writes.iter().any(undoes)))
     }
-}
-
-fn paths<'a>(writes: impl Iterator<Item = LandedWrite<'a>>) -> Vec<FieldPath> {
-    let changes = writes.flat_map(|write| &write.entry.changes);
-    changes.map(|change| change.path.clone()).collect()
 }

@@ -22,6 +22,7 @@ pub struct Undo {
     pub is_written: bool,
     writers: Vec<String>,
     recorded: Vec<Change>,
+    /// The fields that the deploy changed, if its entries list them all.
     changed: Option<Vec<FieldPath>>,
     allowed: Vec<FieldPath>,
 }
@@ -34,16 +35,18 @@ impl Undo {
         live: Option<&Object>,
     ) -> Self {
         // Two diffs may name a list's items differently, so a path ends where it enters one.
-        let to_list = |FieldPath(steps)| {
-            FieldPath(steps.into_iter().take_while(|s| matches!(s, Step::Field(_))).collect())
+        let to_list = |change: &Change| {
+            let steps = change.path.0.iter().take_while(|step| matches!(step, Step::Field(_)));
+            FieldPath(steps.cloned().collect())
         };
+        let recorded = timeline.changes();
         Self {
             stack: stack.clone(),
             snapshot,
             is_written: live.is_some_and(|live| timeline.is_undone(&live.id.uid)),
             writers: timeline.writers(),
-            changed: timeline.changed().map(|paths| paths.into_iter().map(to_list).collect()),
-            recorded: timeline.changes(),
+            changed: (!timeline.is_truncated()).then(|| recorded.iter().map(to_list).collect()),
+            recorded,
             allowed: timeline.allowed(),
         }
     }

@@ -6,7 +6,7 @@ use http::StatusCode;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{DeleteOptions, Preconditions};
 use serde_json::Value;
 
-use super::gather::{collection, holder};
+use super::gather::holder;
 use super::raw::Raw;
 use super::report::Step;
 use super::undo::{Undo, only_others_moved};
@@ -51,32 +51,33 @@ impl Writer<'_> {
         let step = task.step;
         let id = step.undo.as_ref().map_or(&step.object, |undo| &undo.snapshot.object.id);
         let mut catalog = self.discovery.catalog(MAX_WAIT).await?;
-        if collection(&catalog, id).is_none() {
+        if catalog.collection_of(id).is_none() {
             catalog = self.discovery.catalog(Duration::from_millis(250)).await?;
         }
         let live = holder(self.api, &catalog, id).await?;
-        let (Some(place), true) = (collection(&catalog, id), live.is_some() || step.undo.is_some())
-        else {
-            let unserved = StepError::Waiting("the cluster does not serve its kind".to_owned());
-            return if step.undo.is_some() { Err(unserved) } else { Ok(()) };
+        if live.is_none() && step.undo.is_none() {
+            return Ok(());
+        }
+        let Some(collection) = catalog.collection_of(id) else {
+            return Err(StepError::Waiting("the cluster does not serve its kind".to_owned()));
         };
 
         let live = match (live, &step.undo) {
             (Some(live), _) if task.written.as_ref() == Some(&live.object.id.uid) => live,
             (Some(live), Some(undo)) if step.action == Action::Revert => {
-                self.revert(task, undo, &place, live).await?
+                self.revert(task, undo, &collection, live).await?
             }
-            (Some(live), _) => return Err(self.delete(step, &place, &live).await?),
+            (Some(live), _) => return Err(self.delete(step, &collection, &live).await?),
             (None, Some(undo)) if step.action != Action::Revert => {
-                self.create(undo, &place).await?
+                self.create(undo, &collection).await?
             }
             (None, _) => return Err(StepError::Moved),
         };
         task.written = Some(live.object.id.uid.clone());
-        if let Some((undo, managers)) =
-            step.undo.as_ref().and_then(|u| Some((u, u.managers(&live)?)))
+        if let Some(undo) = &step.undo
+            && let Some(managers) = undo.managers(&live)
         {
-            let path = as_tool(undo, &place.path_of(&id.name));
+            let path = as_tool(undo, &collection.path_of(&id.name));
             self.api.replace::<Value>(&path, &live.with_managers(managers)).await?;
         }
         Ok(())
@@ -86,7 +87,7 @@ impl Writer<'_> {
         &self,
         task: &mut Task<'_>,
         undo: &Undo,
-        place: &Collection,
+        collection: &Collection,
         live: Raw,
     ) -> Result<Raw, StepError> {
         let content = undo.content(&live.object);
@@ -101,7 +102,7 @@ impl Writer<'_> {
         task.has_sent = true;
         let mut body = live.updated(content);
         self.find_owners(&mut body, Some(&live), &live.object.id).await?;
-        let path = as_tool(undo, &place.path_of(&live.object.id.name));
+        let path = as_tool(undo, &collection.path_of(&live.object.id.name));
         let mut written = self.api.replace(&path, &body).await;
         if is_invalid(&written) && recreate::drop_allocations(undo, &mut body) {
             written = self.api.replace(&path, &body).await;
@@ -109,7 +110,7 @@ impl Writer<'_> {
         Ok(Raw::parse(written?)?)
     }
 
-    async fn create(&self, undo: &Undo, place: &Collection) -> Result<Raw, StepError> {
+    async fn create(&self, undo: &Undo, collection: &Collection) -> Result<Raw, StepError> {
         let snapshot = &undo.snapshot;
         let mut body = snapshot.created(recreate::content(undo));
         self.find_owners(&mut body, None, &snapshot.object.id).await?;
@@ -118,7 +119,7 @@ impl Writer<'_> {
         {
             body["spec"]["volumeName"] = volume.into();
         }
-        let path = as_tool(undo, &place.path());
+        let path = as_tool(undo, &collection.path());
         let mut written = self.api.create(&path, &body).await;
         if is_invalid(&written) && recreate::drop_allocations(undo, &mut body) {
             written = self.api.create(&path, &body).await;
@@ -130,7 +131,7 @@ impl Writer<'_> {
     async fn delete(
         &self,
         step: &Step,
-        place: &Collection,
+        collection: &Collection,
         live: &Raw,
     ) -> Result<StepError, StepError> {
         let object = &live.object;
@@ -149,7 +150,7 @@ impl Writer<'_> {
                 propagation_policy: Some("Background".to_owned()),
                 ..DeleteOptions::default()
             };
-            self.api.delete_with(&place.path_of(&object.id.name), &options).await?;
+            self.api.delete_with(&collection.path_of(&object.id.name), &options).await?;
         }
         let finalizers = &object.content["metadata"]["finalizers"];
         let holds =

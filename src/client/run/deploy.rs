@@ -102,11 +102,11 @@ struct Deployment<'a> {
 impl Deployment<'_> {
     async fn carry_out(mut self, command: &Command) -> (u8, Option<RunError>) {
         let mut result = Box::pin(self.deploy(command)).await;
-        let Self { host, repairer, run_lock, options, ending, must_expire, .. } = self;
+        let Self { host, reporter, run_lock, options, ending, must_expire, .. } = self;
         if host.supervisor.lost.is_cancelled() {
             result = Err(RequestError::Lost.into());
         } else if must_expire {
-            repairer.reporter.say("The run is left to expire, so that the rest is seen to.");
+            reporter.say("The run is left to expire, so that the rest is seen to.");
             if let Err(error) = run_lock.abandon().await {
                 result = result.and(Err(error.into()));
             }
@@ -115,8 +115,8 @@ impl Deployment<'_> {
         }
 
         let undone = ending.and_then(|it| it.cancelled).filter(|_| options.rollback_on_failure);
-        let tools = ending.map(Ending::code).filter(|code| *code != 0).or(undone.map(code_of));
-        let own = match &result {
+        let tool_code = ending.map(Ending::code).filter(|code| *code != 0).or(undone.map(code_of));
+        let own_code = match &result {
             Ok(true) => 0,
             Ok(false) => LAGGING,
             Err(RunError::Repair(RepairError::Driver(DriverError::Start { source, program })))
@@ -126,7 +126,7 @@ impl Deployment<'_> {
             }
             Err(_) => host.supervisor.interrupts.first().map_or(1, code_of),
         };
-        (tools.unwrap_or(own), result.err())
+        (tool_code.unwrap_or(own_code), result.err())
     }
 
     /// Returns whether the state is in step.
@@ -168,8 +168,8 @@ impl Deployment<'_> {
     /// Returns whether the tool may run, and its state. `is_marked` says whether what the command
     /// leaves will name this run.
     async fn prepare(&mut self, is_marked: bool) -> Result<(bool, Option<StateExport>), RunError> {
-        let (repairer, repair) = (&self.repairer, self.options.repair);
-        let (input, locks) = repairer.lift_dead_locks(repairer.read().await?, None, repair).await?;
+        let repairer = &self.repairer;
+        let (input, locks) = repairer.read_and_unlock(None, self.options.repair).await?;
         let mode = match self.options {
             _ if locks == Locks::Held => RepairMode::Locked,
             RunOptions { revert_break_glass: true, .. } => RepairMode::RevertBreakGlass,
@@ -198,11 +198,12 @@ impl Deployment<'_> {
 
     async fn conclude(&self) -> Result<bool, RunError> {
         let (repairer, repair) = (&self.repairer, self.options.repair);
-        let (mut input, mut locks) = (repairer.read().await?, Locks::None);
-        if repair {
-            (input, locks) = repairer.lift_dead_locks(input, None, true).await?;
-        }
-        Ok(repairer.reconcile(input, mode_afterwards(repair, &locks), None).await?.0)
+        let (input, locks) = if repair {
+            repairer.read_and_unlock(None, true).await?
+        } else {
+            (repairer.read().await?, Locks::None)
+        };
+        Ok(repairer.reconcile(input, RepairMode::after_a_change(repair, locks), None).await?.0)
     }
 
     /// After a tool that failed.
@@ -248,7 +249,7 @@ impl Deployment<'_> {
                 Box::pin(self.repairer.undo_failed_upgrade(earlier.as_ref(), run)).await?;
                 input = self.repairer.read().await?;
             }
-            let mode = mode_afterwards(repair || rollback_on_failure, &locks);
+            let mode = RepairMode::after_a_change(repair || rollback_on_failure, locks);
             let earlier = earlier.as_ref().filter(|it| rollback_on_failure && !it.text.is_empty());
             Ok(self.repairer.reconcile(input, mode, earlier).await?)
         };
@@ -264,8 +265,7 @@ impl Deployment<'_> {
     }
 
     async fn unlock(&mut self, own: DeadRun) -> Result<(CheckInput, Locks), RunError> {
-        let unlocked =
-            self.repairer.lift_dead_locks(self.repairer.read().await?, Some(own), true).await?;
+        let unlocked = self.repairer.read_and_unlock(Some(own), true).await?;
         self.must_expire = false;
         Ok(unlocked)
     }
@@ -279,7 +279,7 @@ impl Deployment<'_> {
         input: Option<CheckInput>,
         earlier: Option<&StateExport>,
     ) -> Result<Option<bool>, RunError> {
-        let (RunHost { api, stack, supervisor, .. }, reporter) = (self.host, self.reporter);
+        let RunHost { api, stack, supervisor, .. } = self.host;
         let run = self.repairer.checker.ledger().await?.summary.run;
         if run.is_some_and(|run| !run.wrote) {
             self.say("It changed nothing, so there is nothing to roll back.");
@@ -304,8 +304,7 @@ impl Deployment<'_> {
         self.repairer.host.ensure_uninterrupted()?;
         self.run_lock.roll_back().await?;
         let options = rollback::Options { target, seen: seen.to_vec(), include: Vec::new() };
-        let plan = Box::pin(super::rollback::plan(api, stack, deploy, &options));
-        let plan = match plan.await {
+        let plan = match Box::pin(super::rollback::plan(api, stack, deploy, &options)).await {
             Err(
                 error @ (RollbackError::Shared { .. } | RollbackError::ConcurrentWriter { .. }),
             ) => {
@@ -314,11 +313,11 @@ impl Deployment<'_> {
             }
             plan => plan?,
         };
-        reporter.plan(&plan);
+        self.reporter.plan(&plan);
 
         let stop = supervisor.interrupts.stop();
         let outcome = Box::pin(plan.carry_out_while_held(api, &stop, &supervisor.lost)).await;
-        reporter.outcome(&outcome);
+        self.reporter.outcome(&outcome);
         if outcome.interrupted {
             return Err(DriverError::Interrupted.into());
         }
@@ -326,7 +325,7 @@ impl Deployment<'_> {
     }
 
     fn say(&self, text: &str) {
-        self.repairer.reporter.say(text);
+        self.reporter.say(text);
     }
 }
 
@@ -339,13 +338,4 @@ async fn until<T>(
     stop.run_until_cancelled(Box::pin(work))
         .await
         .unwrap_or_else(|| Err(DriverError::Interrupted.into()))
-}
-
-/// Whoever gave `--revert-break-glass` had not seen a fix that was made while the tool ran.
-fn mode_afterwards(repair: bool, locks: &Locks) -> RepairMode {
-    match locks {
-        Locks::Held => RepairMode::Locked,
-        _ if repair => RepairMode::ExceptBreakGlass,
-        _ => RepairMode::ReportOnly,
-    }
 }

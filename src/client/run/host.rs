@@ -74,9 +74,7 @@ impl Host for RunHost<'_> {
 
 impl Shell for RunHost<'_> {
     fn ensure_uninterrupted(&self) -> Result<(), DriverError> {
-        let Supervisor { interrupts, lost, .. } = &self.supervisor;
-        let is_over = interrupts.first().is_some() || lost.is_cancelled();
-        if is_over { Err(DriverError::Interrupted) } else { Ok(()) }
+        if self.supervisor.must_stop() { Err(DriverError::Interrupted) } else { Ok(()) }
     }
 
     fn output(&self, command: &Command) -> Result<Output, DriverError> {

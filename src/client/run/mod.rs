@@ -37,6 +37,8 @@ pub trait RunReporter: Reporter {
 #[derive(Debug, thiserror::Error)]
 pub enum RunError {
     #[error(transparent)]
+    Check(#[from] CheckError),
+    #[error(transparent)]
     Command(#[from] CommandError),
     #[error(transparent)]
     Repair(#[from] RepairError),
@@ -61,12 +63,6 @@ pub enum RunError {
 
 impl From<DriverError> for RunError {
     fn from(error: DriverError) -> Self {
-        Self::Repair(error.into())
-    }
-}
-
-impl From<CheckError> for RunError {
-    fn from(error: CheckError) -> Self {
         Self::Repair(error.into())
     }
 }

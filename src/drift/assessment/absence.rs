@@ -53,7 +53,7 @@ pub(super) fn other_holder(
         if state.is_releases() { *mark != recorded.address } else { !is_declared() }
     };
     // Outside Helm, a mark may be left from before the tool took the object over.
-    let is_owned = evidence.ledger.ownership(&object.id.uid, object.version).is_some();
+    let is_owned = evidence.ownership(object).is_some();
     let is_replaced = recorded.id.uid != object.id.uid;
     let mark = mark.filter(|_| state.is_releases() || (is_replaced && !is_owned));
     if let Some(mark) = mark.filter(is_anothers) {

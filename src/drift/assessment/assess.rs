@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use itertools::Itertools as _;
 use serde_json::json;
 
 use super::compare::Comparison;
@@ -12,7 +13,7 @@ use super::{
     orphans, providers, stale, unacknowledged,
 };
 use crate::api::{Extent, Operation};
-use crate::object::{Key, Object, Redactor};
+use crate::object::{FieldPath, Key, Object, Redactor};
 use crate::tools::Tool;
 use crate::tools::state::{Lag, LagKind, Recorded, Role, ToolState};
 
@@ -50,7 +51,7 @@ impl Assessment {
                 continue;
             }
             subjects.push(Subject { index, recorded });
-            let namespace = recorded.id.namespace.as_deref().unwrap_or("default");
+            let namespace = recorded.id.namespace_or_default();
             let is_known = match live.presence(&recorded.id) {
                 _ if recorded.is_release() => live.releases.contains_key(namespace),
                 presence => matches!(presence, Some(Presence::Found { .. } | Presence::Absent)),
@@ -144,9 +145,8 @@ impl Assessment {
             }
             // Helm refuses to upgrade from a manifest in a version that is no longer served.
             (_, Some(object)) if object.id.api_version != id.api_version && state.is_releases() => {
-                let versions = [id, &object.id].map(|id| json!(id.api_version));
-                let changes =
-                    vec![field("apiVersion", Some(versions[0].clone()), versions[1].clone())];
+                let (held, served) = (json!(id.api_version), json!(object.id.api_version));
+                let changes = vec![field("apiVersion", Some(held), served)];
                 let lag = Lag { live: live.value(id), ..subject.lag(LagKind::Behind, &object.id) };
                 self.found(lag, Some(subject), changes, &[]);
             }
@@ -178,34 +178,25 @@ impl Assessment {
         let (recorded, id) = (subject.recorded, &object.id);
         let comparison = Comparison::new(evidence, recorded, object, patchers);
         let difference = comparison.difference();
-        let changes = difference.as_ref().map(|difference| difference.changes.as_slice());
-        if let Some(conflict) =
-            conflict::find(&comparison, tool, changes.unwrap_or_default(), || live.value(id))
-        {
-            let redactor = Redactor { key: &Key::blank(), paths: &evidence.stack.redact };
-            let paths: Vec<_> =
-                conflict.paths.iter().map(|path| redactor.path(path).to_string()).collect();
+        let changes = difference.as_ref().map_or(&[][..], |difference| &difference.changes);
+        let redacted = |path: &FieldPath| {
+            Redactor { key: &Key::blank(), paths: &evidence.stack.redact }.path(path)
+        };
+        if let Some(conflict) = conflict::find(&comparison, tool, changes, || live.value(id)) {
             let message = format!(
                 "has {} held by {}; the next run would fail on a field conflict, or leave the field as it is",
-                paths.join(", "),
+                conflict.paths.iter().map(redacted).join(", "),
                 conflict.managers.join(" and "),
             );
             self.notice(subject, NoticeKind::Conflict, message);
             self.conflicts.push(conflict);
         }
-        if evidence
-            .ledger
-            .ownership(&id.uid, object.version)
-            .is_some_and(|ownership| ownership.ambiguous)
-        {
-            self.claims.push((
-                id.clone(),
-                if recorded.role == Role::Patch { Extent::Part } else { Extent::Whole },
-            ));
+        if evidence.ownership(object).is_some_and(|ownership| ownership.ambiguous) {
+            let extent = if recorded.role == Role::Patch { Extent::Part } else { Extent::Whole };
+            self.claims.push((id.clone(), extent));
         }
         let (tolerated, doubtful) = comparison.tolerated();
-        if let Some(path) = doubtful.first() {
-            let path = Redactor { key: &Key::blank(), paths: &evidence.stack.redact }.path(path);
+        if let Some(path) = doubtful.map(redacted) {
             let message =
                 format!("has {path} set, perhaps by a hook of its chart; it is left alone");
             self.notice(subject, NoticeKind::Remark, message);

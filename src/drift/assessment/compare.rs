@@ -55,7 +55,7 @@ impl<'a> Comparison<'a> {
         if let Some(seen) = recorded.version.filter(|_| !is_replaced(recorded, live)) {
             later.retain(|entry| entry.version > seen);
         }
-        let ownership = evidence.ledger.ownership(&live.id.uid, live.version);
+        let ownership = evidence.ownership(live);
         let declared = ownership.map(|ownership| ownership.declared.fields()).unwrap_or_default();
         let view = (recorded.view)(recorded, live);
         let mut changes = diff(&view.content, &live.content, &live.managed.sets());
@@ -64,16 +64,16 @@ impl<'a> Comparison<'a> {
         Self { evidence, recorded, live, patchers, later, declared, held, view, changes }
     }
 
-    /// The declared fields that someone else has set by right, and the fields that a hook may have set.
-    pub fn tolerated(&self) -> (Vec<Change>, Vec<&FieldPath>) {
+    /// The declared fields that someone else has set by right, and the first field that a hook may
+    /// have set.
+    pub fn tolerated(&self) -> (Vec<Change>, Option<&FieldPath>) {
         let is_set = |change: &&Change| {
             change.path.find(&self.recorded.declared).is_some() && self.is_exempt(&change.path)
         };
-        let paths = self.changes.iter().map(|change| &change.path);
-        let doubtful = paths.filter(|path| {
+        let doubtful = self.changes.iter().map(|change| &change.path).find(|path| {
             self.is_by_hook(path) == ByHook::Perhaps && self.holders(path).any(Manager::is_edit)
         });
-        (self.changes.iter().filter(is_set).cloned().collect(), doubtful.collect())
+        (self.changes.iter().filter(is_set).cloned().collect(), doubtful)
     }
 
     pub fn difference(&self) -> Option<Difference<'a>> {
@@ -182,20 +182,15 @@ impl<'a> Comparison<'a> {
 
     /// Whether the field is ignored, autoscaled, or someone else's by right.
     pub fn is_exempt(&self, path: &FieldPath) -> bool {
-        let is_allowed = self.latest(path).map_or_else(
+        let is_allowed = if let Some(entry) = self.latest(path) {
+            entry.via == Via::Allowed
+        } else {
             // Retention may have taken the entry.
-            || {
-                self.holders(path)
-                    .any(|entry| !self.is_tool(entry) && !Manager::is_by_hand(&entry.name))
-                    && self
-                        .evidence
-                        .stack
-                        .allow
-                        .iter()
-                        .any(|rule| rule.is_for(&self.live.id) && rule.permits_update_of(path))
-            },
-            |entry| entry.via == Via::Allowed,
-        );
+            let mut rules = self.evidence.stack.allow.iter();
+            self.holders(path)
+                .any(|entry| !self.is_tool(entry) && !Manager::is_by_hand(&entry.name))
+                && rules.any(|rule| rule.is_for(&self.live.id) && rule.permits_update_of(path))
+        };
         is_allowed
             || self.is_by_hook(path) != ByHook::No
             || policy::is_restart(path)
@@ -269,10 +264,8 @@ impl<'a> Comparison<'a> {
             let path = redactor.path(&change.path);
             // A path that cannot be found leads into something that was redacted whole.
             let look_up = |content| path.find(content).cloned().unwrap_or(HIDDEN.into());
-            let (before, after) = (
-                change.before.as_ref().map(|_| look_up(&before)),
-                change.after.as_ref().map(|_| look_up(&after)),
-            );
+            let before = change.before.as_ref().map(|_| look_up(&before));
+            let after = change.after.as_ref().map(|_| look_up(&after));
             Change { path, before, after }
         });
         let mut shown: Vec<_> = redacted.chain(unseen).collect();

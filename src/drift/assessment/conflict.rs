@@ -2,6 +2,7 @@
 //!
 //! Both have one cure: credit the field to the tool, whose next apply then resets or removes it.
 
+use itertools::Itertools as _;
 use serde_json::{Map, Value, json};
 
 use super::compare::Comparison;
@@ -37,11 +38,8 @@ pub(super) fn find(
     let (mut paths, mut managers) = (Vec::new(), Vec::new());
     for entry in object.managed.iter().filter(is_in_the_way) {
         let held = object.existing(&entry.fields);
-        let mut wanted: Vec<_> = changes
-            .iter()
-            .map(|change| change.path.clone())
-            .filter(|path| held.overlaps(path))
-            .collect();
+        let changed = changes.iter().map(|change| &change.path);
+        let mut wanted: Vec<_> = changed.filter(|path| held.overlaps(path)).cloned().collect();
         let declared = held.leaves().into_iter().filter(|leaf| {
             leaf.find(&recorded.declared)
                 .is_some_and(|value| !value.is_null() && *value != json!([]))
@@ -49,8 +47,7 @@ pub(super) fn find(
                 && !comparison.holders(leaf).any(|holder| comparison.is_tool(holder))
                 && !comparison.is_exempt(leaf)
         });
-        let declared: Vec<_> = declared.collect();
-        wanted.extend(declared);
+        wanted.extend(declared.collect_vec());
         if !wanted.is_empty() {
             paths.append(&mut wanted);
             managers.push(entry.name.clone());
@@ -61,17 +58,12 @@ pub(super) fn find(
     }
 
     let live = live()?;
-    let entries = hand_over(
-        live["metadata"]["managedFields"].as_array()?,
-        &managers,
-        &paths,
-        manager,
-        &object.id.api_version,
-    );
+    let current = live["metadata"]["managedFields"].as_array()?;
+    let entries = hand_over(current, &managers, &paths, manager, &object.id.api_version);
     // Status may change at any time, and does no harm here.
     let patch = json!([
         {"op": "test", "path": "/metadata/uid", "value": object.id.uid},
-        {"op": "test", "path": "/metadata/managedFields", "value": live["metadata"]["managedFields"]},
+        {"op": "test", "path": "/metadata/managedFields", "value": current},
         {"op": "replace", "path": "/metadata/managedFields", "value": entries},
     ]);
     Some(Conflict { object: object.id.clone(), paths, managers, patch })

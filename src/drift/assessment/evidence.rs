@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use crate::api::{Operation, Stack, Via};
+use crate::api::{Operation, Ownership, Stack, Via};
 use crate::ledger::{Entry, EntryOperation, History, LedgerView, Outcome};
-use crate::object::{Change, FieldPath, ObjectKey, ObjectRef};
+use crate::object::{Change, FieldPath, Object, ObjectKey, ObjectRef};
 use crate::tools;
 
 pub struct Evidence<'a> {
@@ -51,6 +51,19 @@ impl<'a> Evidence<'a> {
         let last =
             entries.iter().rfind(|entry| !entry.exempt).filter(|it| it.via == Via::Rollback)?;
         entries.iter().find(|entry| entry.deploy == last.deploy).map(|entry| entry.time)
+    }
+
+    pub(super) fn ownership(&self, object: &Object) -> Option<&'a Ownership> {
+        self.ledger.ownership(&object.id.uid, object.version)
+    }
+
+    pub(super) fn owned(&self) -> impl Iterator<Item = &'a ObjectRef> + use<'a> {
+        self.ledger.owned().map(|(id, _)| id)
+    }
+
+    /// The entry that created this very object.
+    pub(super) fn creation(&self, id: &ObjectRef) -> Option<&'a Entry> {
+        self.of_uid(id).into_iter().find(|entry| is(entry, Operation::Create))
     }
 
     pub(super) fn is_unacknowledged(&self, entry: &Entry) -> bool {

@@ -6,11 +6,11 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::Finding;
-use crate::object::{Object, ObjectRef};
+use crate::object::{Object, ObjectKey, ObjectRef};
 use crate::tools::releases::ReleaseStatus;
 use crate::tools::state::release_address;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Presence {
     Found {
         api_version: String,
@@ -32,13 +32,8 @@ pub struct Live {
 }
 
 fn key(id: &ObjectRef) -> String {
-    format!(
-        "{}/{}/{}/{}",
-        id.group(),
-        id.kind,
-        id.namespace.as_deref().unwrap_or_default(),
-        id.name
-    )
+    let ObjectKey { group, kind, namespace, name } = id.key();
+    format!("{group}/{kind}/{}/{name}", namespace.unwrap_or_default())
 }
 
 impl Live {
@@ -50,7 +45,7 @@ impl Live {
         self.objects.get(&key(id))
     }
 
-    pub(super) fn release(&self, namespace: &str, name: &str) -> Option<&ReleaseStatus> {
+    pub fn release(&self, namespace: &str, name: &str) -> Option<&ReleaseStatus> {
         self.releases.get(namespace)?.get(name)
     }
 

@@ -5,11 +5,12 @@
 
 use std::collections::HashSet;
 
-use super::evidence::is;
+use itertools::Itertools as _;
+
 use super::releases::{is_unfinished, owned_objects};
-use super::result::Subject;
+use super::result::{Subject, unnamed_lag};
 use super::{Assessment, Evidence, Live, Notice, NoticeKind};
-use crate::api::{Extent, Operation, Via};
+use crate::api::{Extent, Via};
 use crate::ledger::Entry;
 use crate::object::{Object, ObjectKey, ObjectRef, shell_word};
 use crate::tools;
@@ -25,7 +26,6 @@ pub(super) fn find(
     assessment: &mut Assessment,
 ) {
     let stack = evidence.stack;
-    let creation = |id: &ObjectRef| creation(evidence, id);
     let (creating, held): (Vec<&Subject<'_>>, Vec<_>) =
         subjects.iter().partition(|s| s.recorded.role == Role::Creating);
     let mut accounted: HashSet<_> = held.iter().map(|subject| subject.recorded.id.key()).collect();
@@ -58,7 +58,7 @@ pub(super) fn find(
         }
         let is_marked =
             tools::release_tool().mark(&object).is_some_and(|it| it == subject.recorded.address);
-        let is_owned = evidence.ledger.ownership(&object.id.uid, object.version).is_some();
+        let is_owned = evidence.ownership(&object).is_some();
         let is_anothers = object.stamp.stack.as_ref().is_some_and(|name| *name != stack.name);
         let is_own =
             is_owned || (tools::manages(stack, &object) && !is_anothers && !stack.covers(id));
@@ -66,7 +66,8 @@ pub(super) fn find(
         // Every release writes as Helm, and only its marks tell whose an object is.
         if is_own && (is_marked || !state.is_releases()) {
             let lag = Lag { live: live.value(id), ..subject.lag(LagKind::Orphan, &object.id) };
-            assessment.found(lag, Some(subject), Vec::new(), creation(&object.id).as_slice());
+            let creation = evidence.creation(&object.id);
+            assessment.found(lag, Some(subject), Vec::new(), creation.as_slice());
         } else {
             assessment.tolerated.insert(subject.index, subject.lag(LagKind::Ghost, &object.id));
             assessment.notice(subject, NoticeKind::Remark, TAKEN);
@@ -75,13 +76,10 @@ pub(super) fn find(
     find_unnamed(evidence, state, subjects, live, &accounted, assessment);
 }
 
-fn creation<'a>(evidence: &Evidence<'a>, id: &ObjectRef) -> Option<&'a Entry> {
-    evidence.of_uid(id).into_iter().find(|entry| is(entry, Operation::Create))
-}
-
 /// Whether the tool has created it since the state was last found in step.
 fn is_new(evidence: &Evidence<'_>, id: &ObjectRef) -> bool {
-    creation(evidence, id)
+    evidence
+        .creation(id)
         .is_some_and(|it| evidence.is_by_tool(it) && evidence.is_unacknowledged(it))
 }
 
@@ -98,8 +96,8 @@ fn predates_the_state(evidence: &Evidence<'_>, object: &Object) -> bool {
 
 /// Whether a release of this name was installed whole, and no object of it is new.
 fn is_anothers_release(evidence: &Evidence<'_>, live: &Live, release: &ObjectRef) -> bool {
-    let namespace = release.namespace.as_deref().unwrap_or("default");
-    live.release(namespace, &release.name).is_some_and(|latest| latest.was_installed)
+    live.release(release.namespace_or_default(), &release.name)
+        .is_some_and(|latest| latest.was_installed)
         && !owned_objects(evidence, live, release).any(|id| is_new(evidence, id))
 }
 
@@ -112,7 +110,7 @@ fn find_unnamed(
     accounted: &HashSet<ObjectKey<'_>>,
     assessment: &mut Assessment,
 ) {
-    let (stack, creation) = (evidence.stack, |id: &ObjectRef| creation(evidence, id));
+    let stack = evidence.stack;
     let releases = subjects.iter().map(|subject| subject.recorded);
     let releases = releases.filter(|held| held.is_release() && held.role != Role::Creating);
     let releases: HashSet<_> = releases
@@ -129,14 +127,12 @@ fn find_unnamed(
     // A release that was read only in part may list the object after all.
     addresses.retain(|address| state.remarks.iter().all(|(partial, _)| partial != address));
     let needs_plan = state.tool().plan_reader().is_some();
-    let places: HashSet<_> =
+    let namespaces: HashSet<_> =
         subjects.iter().filter_map(|it| it.recorded.id.namespace.as_ref()).collect();
     let lacking = evidence.ledger.owned().filter(|(id, ownership)| {
         ownership.extent == Extent::Whole && !ownership.ambiguous && !accounted.contains(&id.key())
     });
-    let mut lacking: Vec<_> = lacking.map(|(id, _)| id).collect();
-    lacking.sort_by_key(|id| id.key());
-    for id in lacking {
+    for id in lacking.map(|(id, _)| id).sorted_by_key(|id| id.key()) {
         let Some(object) =
             live.object(id).filter(|object| object.id.uid == id.uid && !object.deleting)
         else {
@@ -148,37 +144,30 @@ fn find_unnamed(
         }
         let is_of_the_state = mark.as_deref().is_some_and(|mark| addresses.contains(mark));
         // Each namespace of a pattern may have a state of its own. Only a plan can claim this one.
-        let is_beside = needs_plan
+        let may_be_in_another_state = needs_plan
             && stack.has_patterns()
-            && id.namespace.as_ref().is_none_or(|it| !places.contains(it));
-        let release =
-            format!("driftgate release --stack {} {}", stack.name, shell_word(&id.path()));
+            && id.namespace.as_ref().is_none_or(|it| !namespaces.contains(it));
         if tools::release_tool().is_part_of_a_release(&object) && !state.is_releases() {
             assessment.notices.extend(changed_within_release(evidence, id));
             assessment.lacks_a_release |= !releases.contains(&mark);
-        } else if let Some(entry) = creation(id).filter(|entry| {
-            !is_beside
+        } else if let Some(entry) = evidence.creation(id).filter(|entry| {
+            !may_be_in_another_state
                 && is_unrecorded(evidence, state, &object, entry)
                 && (!state.is_releases() || (is_of_the_state && !id.holds_data()))
         }) {
-            let lag = Lag {
-                kind: LagKind::Orphan,
-                object: id.clone(),
-                resource: None,
-                live: live.value(id),
-                changes: Vec::new(),
-                is_opaque: false,
-                undone: None,
-            };
+            let lag = Lag { live: live.value(id), ..unnamed_lag(LagKind::Orphan, id) };
             assessment.found(lag, None, Vec::new(), &[entry]);
         } else if !state.is_releases() || is_of_the_state {
-            if is_new(evidence, id) && !state.is_releases() && needs_plan == is_beside {
+            if is_new(evidence, id) && !state.is_releases() && needs_plan == may_be_in_another_state
+            {
                 assessment.unclaimed.extend(live.value(id));
             }
             let message = "is guarded, but is not in the state; it may be another stack's, or have \
                 been kept on delete";
+            let fix =
+                format!("driftgate release --stack {} {}", stack.name, shell_word(&id.path()));
             assessment.notices.push(Notice {
-                fix: Some(release),
+                fix: Some(fix),
                 ..Notice::new(NoticeKind::Untracked, Some(id), message)
             });
         }
@@ -199,7 +188,7 @@ fn generated<'a>(
     let rivals = creating.iter().map(|other| other.recorded);
     let rivals =
         rivals.filter(|other| is_alike(&other.id) && other.name_prefix.as_deref() == Some(prefix));
-    let mut found = evidence.ledger.owned().map(|(id, _)| id).filter(|id| {
+    let mut found = evidence.owned().filter(|id| {
         is_alike(id)
             && is_new(id)
             && live.value(id).is_some_and(|object| object["metadata"]["generateName"] == prefix)

@@ -3,7 +3,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools as _;
+
 use super::{Evidence, Live};
+use crate::object::ObjectRef;
 use crate::tools::state::{Provider, Recorded, Role, ToolState};
 
 /// What the user, or the way in which the state was read, says of its providers.
@@ -48,8 +51,7 @@ pub(super) fn confirm<'a>(
     let (ledger, is_fetched) = (evidence.ledger, matches!(trust, Trust::Fetched(_)));
     let is_young =
         is_fetched && ledger.objects().all(|known| known.lag > ledger.summary.acknowledged);
-    let known =
-        || providers.keys().map(|provider| provider.name.as_str()).collect::<Vec<_>>().join(", ");
+    let known = || providers.keys().map(|provider| &provider.name).join(", ");
     let is_named =
         |provider: &Provider, name: &String| *name == provider.name || *name == provider.reference;
     if let Some(name) = named
@@ -59,20 +61,16 @@ pub(super) fn confirm<'a>(
         return Err(ProviderError::UnknownProvider { name: name.clone(), known: known() });
     }
 
-    let has_uid = |recorded: &&Recorded| !recorded.id.uid.as_str().is_empty();
-    let in_ledger = |recorded: &&Recorded| {
-        evidence.ledger.known(&recorded.id.uid).is_some()
-            || !evidence.of_uid(&recorded.id).is_empty()
-    };
-    let same_object = |recorded: &&Recorded| {
-        live.object(&recorded.id).filter(|object| object.id.uid == recorded.id.uid)
+    let is_uid_here = |id: &ObjectRef| {
+        ledger.known(&id.uid).is_some()
+            || !evidence.of_uid(id).is_empty()
+            || live.object(id).is_some_and(|object| object.id.uid == id.uid)
     };
     let is_here = |provider: &Provider, resources: &[&Recorded]| {
-        if resources.iter().any(has_uid) {
-            return resources
-                .iter()
-                .filter(|r| has_uid(r))
-                .any(|r| in_ledger(r) || same_object(r).is_some());
+        let ids = resources.iter().map(|recorded| &recorded.id);
+        let mut with_uid = ids.filter(|id| !id.uid.as_str().is_empty()).peekable();
+        if with_uid.peek().is_some() {
+            return with_uid.any(is_uid_here);
         }
         // A name is weaker than a uid, since one program may deploy the same names to two clusters.
         let is_only = providers.keys().filter(|other| other.plugin == provider.plugin).count() == 1;
@@ -124,14 +122,12 @@ pub(super) fn confirm<'a>(
 fn is_name_here(evidence: &Evidence<'_>, live: &Live, recorded: &Recorded) -> bool {
     let id = &recorded.id;
     if let Some(prefix) = &recorded.name_prefix {
-        let mut owned = evidence.ledger.owned().map(|(owned, _)| owned);
-        return owned.any(|it| {
+        return evidence.owned().any(|it| {
             it.kind == id.kind && it.namespace == id.namespace && it.name.starts_with(prefix)
         });
     }
     if !recorded.is_release() {
         return evidence.ledger.holder_of(id.key()).is_some() || !evidence.of_name(id).is_empty();
     }
-    let releases = id.namespace.as_ref().and_then(|namespace| live.releases.get(namespace));
-    releases.is_some_and(|releases| releases.contains_key(&id.name))
+    id.namespace.as_ref().is_some_and(|namespace| live.release(namespace, &id.name).is_some())
 }

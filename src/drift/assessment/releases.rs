@@ -1,5 +1,6 @@
 //! Helm releases inside another tool's state, and break-glass fixes that a release's record has taken in.
 
+use itertools::Itertools as _;
 use serde_json::json;
 
 use super::evidence::{is, net_changes};
@@ -69,7 +70,7 @@ impl Assessment {
         subject: Subject<'_>,
     ) {
         let id = &subject.recorded.id;
-        let namespace = id.namespace.as_deref().unwrap_or("default");
+        let namespace = id.namespace_or_default();
         let Some(latest) = live.release(namespace, &id.name) else { return };
         if is_unfinished(evidence, namespace, latest) || has_objects(evidence, live, id) {
             let changes = vec![
@@ -87,10 +88,9 @@ impl Assessment {
         mut changes: Vec<Change>,
         within: &[Finding],
     ) {
-        let objects: Vec<_> =
-            within.iter().map(|it| format!("{} {}", it.kind, it.object)).collect();
-        if !objects.is_empty() {
-            changes.push(field(OBJECTS, None, objects.into()));
+        if !within.is_empty() {
+            let objects = within.iter().map(|it| format!("{} {}", it.kind, it.object));
+            changes.push(field(OBJECTS, None, objects.collect()));
         }
         let lag = Lag { changes: changes.clone(), ..subject.lag(kind, &subject.recorded.id) };
         self.found(lag, Some(subject), changes, &[]);
@@ -103,9 +103,7 @@ impl Assessment {
     /// Finds the break-glass fixes that no finding shows, because a release's record has them
     /// already: one made with Helm itself, or one that a repair has recorded.
     pub(super) fn find_fixes(&mut self, evidence: &Evidence<'_>, state: &ToolState, live: &Live) {
-        let mut names: Vec<_> = evidence.by_name.iter().collect();
-        names.sort_by_key(|(key, _)| **key);
-        for (key, entries) in names {
+        for (key, entries) in evidence.by_name.iter().sorted_by_key(|(key, _)| **key) {
             let unseen = entries.iter().copied().filter(|entry| evidence.is_unacknowledged(entry));
             let mut fix: Vec<_> = unseen.rev().take_while(|it| it.via == Via::BreakGlass).collect();
             fix.reverse();
@@ -123,16 +121,7 @@ impl Assessment {
                     last.seq
                 );
                 self.notices.push(Notice::new(NoticeKind::Remark, Some(object), message));
-                let (object, entries) = (object.clone(), Cause::list(&fix));
-                let kind = LagKind::Drifted;
-                self.fixes.push(Finding {
-                    kind,
-                    object,
-                    address: None,
-                    changes,
-                    entries,
-                    fix: None,
-                });
+                self.fixes.push(Finding::new(LagKind::Drifted, object, changes, &fix));
             }
         }
     }
@@ -150,8 +139,7 @@ pub(super) fn owned_objects<'a>(
 ) -> impl Iterator<Item = &'a ObjectRef> {
     let mark = Some(release_address(release));
     let is_its = move |object: Object| tools::release_tool().mark(&object) == mark;
-    let owned = evidence.ledger.owned().map(|(id, _)| id);
-    owned.filter(move |id| live.object(id).is_some_and(&is_its))
+    evidence.owned().filter(move |id| live.object(id).is_some_and(&is_its))
 }
 
 /// Whether the stack's tool wrote a release that was never installed whole.

@@ -38,8 +38,8 @@ pub struct Cause {
 }
 
 impl Cause {
-    pub(super) fn list(entries: &[&Entry]) -> Vec<Self> {
-        let cause = |entry: &&Entry| Self {
+    fn of(entry: &Entry) -> Self {
+        Self {
             seq: entry.seq,
             time: entry.time,
             operation: entry.operation,
@@ -49,8 +49,7 @@ impl Cause {
             manager: entry.manager.clone(),
             outcome: entry.outcome,
             reason: entry.reason.clone(),
-        };
-        entries.iter().map(cause).collect()
+        }
     }
 }
 
@@ -85,6 +84,16 @@ impl Notice {
 }
 
 impl Finding {
+    pub(super) fn new(
+        kind: LagKind,
+        object: &ObjectRef,
+        changes: Vec<Change>,
+        entries: &[&Entry],
+    ) -> Self {
+        let entries = entries.iter().copied().map(Cause::of).collect();
+        Self { kind, object: object.clone(), address: None, changes, entries, fix: None }
+    }
+
     pub fn is_break_glass(&self) -> bool {
         self.entries.iter().any(|entry| entry.via == Via::BreakGlass)
     }

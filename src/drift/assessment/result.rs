@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use super::{Cause, Conflict, Evidence, Finding, Notice, NoticeKind, absence};
+use super::{Conflict, Evidence, Finding, Notice, NoticeKind, absence};
 use crate::api::Extent;
 use crate::ledger::Entry;
 use crate::object::{Change, FieldPath, Object, ObjectRef};
@@ -66,14 +66,9 @@ impl Assessment {
         changes: Vec<Change>,
         entries: &[&Entry],
     ) {
-        self.findings.push(Finding {
-            kind: lag.kind,
-            object: lag.object.clone(),
-            address: subject.map(|subject| subject.recorded.address.clone()),
-            changes,
-            entries: Cause::list(entries),
-            fix: None,
-        });
+        let address = subject.map(|subject| subject.recorded.address.clone());
+        self.findings
+            .push(Finding { address, ..Finding::new(lag.kind, &lag.object, changes, entries) });
         self.lags.push(lag);
     }
 
@@ -92,15 +87,20 @@ impl Assessment {
 
 impl Subject<'_> {
     pub fn lag(self, kind: LagKind, object: &ObjectRef) -> Lag {
-        Lag {
-            kind,
-            object: object.clone(),
-            resource: Some(self.index),
-            live: None,
-            changes: Vec::new(),
-            is_opaque: false,
-            undone: None,
-        }
+        Lag { resource: Some(self.index), ..unnamed_lag(kind, object) }
+    }
+}
+
+/// The lag of an object that no resource of the state names.
+pub(super) fn unnamed_lag(kind: LagKind, object: &ObjectRef) -> Lag {
+    Lag {
+        kind,
+        object: object.clone(),
+        resource: None,
+        live: None,
+        changes: Vec::new(),
+        is_opaque: false,
+        undone: None,
     }
 }
 

@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
+use itertools::Itertools as _;
 use serde_json::Value;
 
 use super::evidence::{is, touches};
@@ -19,17 +20,12 @@ fn config_changes<'a>(evidence: &Evidence<'a>) -> HashMap<ObjectKey<'a>, &'a Ent
         .iter()
         .filter(|(key, _)| key.group.is_empty() && ["ConfigMap", "Secret"].contains(&key.kind));
     let latest = configs.filter_map(|(key, entries)| {
-        let mut landed =
-            entries.iter().filter(|entry| entry.outcome == Outcome::Committed).enumerate();
-        let mut latest = None;
-        for (index, entry) in &mut landed {
-            if (index > 0 && is(entry, Operation::Create))
+        let landed = entries.iter().filter(|entry| entry.outcome == Outcome::Committed);
+        let changes = landed.enumerate().filter(|(index, entry)| {
+            (*index > 0 && is(entry, Operation::Create))
                 || data.iter().any(|path| touches(entry, path))
-            {
-                latest = Some(*entry);
-            }
-        }
-        Some((*key, latest?))
+        });
+        Some((*key, *changes.last()?.1))
     });
     latest.collect()
 }
@@ -41,11 +37,9 @@ pub fn workloads_to_check<'a>(evidence: &Evidence<'a>) -> Vec<&'a ObjectRef> {
     let is_workload = |id: &&ObjectRef| {
         ["Deployment", "StatefulSet", "DaemonSet"].iter().any(|kind| id.is("apps", kind))
     };
-    let owned = evidence.ledger.owned().map(|(id, _)| id).filter(is_workload);
-    let mut workloads: Vec<_> =
-        owned.filter(|id| namespaces.contains(&id.namespace.as_deref())).collect();
-    workloads.sort_by_key(|id| id.key());
-    workloads
+    let workloads = evidence.owned().filter(is_workload);
+    let workloads = workloads.filter(|id| namespaces.contains(&id.namespace.as_deref()));
+    workloads.sorted_by_key(|id| id.key()).collect()
 }
 
 pub(super) fn notices(evidence: &Evidence<'_>, live: &Live) -> Vec<Notice> {
@@ -61,7 +55,7 @@ pub(super) fn notices(evidence: &Evidence<'_>, live: &Live) -> Vec<Notice> {
 
         let mut references = BTreeSet::new();
         collect_references(&workload.content["spec"]["template"]["spec"], &mut references);
-        let stale = references.into_iter().filter_map(|(kind, name)| {
+        let mut stale = references.into_iter().filter_map(|(kind, name)| {
             let change = changes.get(&ObjectKey {
                 group: "",
                 kind,
@@ -71,10 +65,9 @@ pub(super) fn notices(evidence: &Evidence<'_>, live: &Live) -> Vec<Notice> {
             let is_later = Some(change.seq) > rolled_out && Some(change.time) >= workload.created;
             is_later.then(|| format!("{kind} {name} (entry {})", change.seq))
         });
-        let stale = Some(stale.collect::<Vec<_>>()).filter(|stale| !stale.is_empty())?;
+        let stale = Some(stale.join(" and ")).filter(|stale| !stale.is_empty())?;
         let message = format!(
-            "has not been rolled out since a change to {}; its pods may run the old values",
-            stale.join(" and ")
+            "has not been rolled out since a change to {stale}; its pods may run the old values"
         );
         let (namespace, target) =
             (id.namespace.as_deref()?, format!("{}/{}", id.kind.to_lowercase(), id.name));

@@ -1,16 +1,16 @@
 //! With no state to hand: the changes that a state may have missed, as the ledger has them.
 
+use itertools::Itertools as _;
+
 use super::evidence::{is, net_changes};
-use super::{Assessment, Cause, Evidence, Finding, Notice, NoticeKind};
+use super::{Assessment, Evidence, Finding, Notice, NoticeKind};
 use crate::api::Operation;
 use crate::ledger::Standing;
 use crate::tools::state::LagKind;
 
 pub(super) fn find(evidence: &Evidence<'_>, assessment: &mut Assessment) {
     let ledger = evidence.ledger;
-    let mut lagging: Vec<_> = ledger.lagging().collect();
-    lagging.sort_by_key(|known| known.lag);
-    for known in lagging {
+    for known in ledger.lagging().sorted_by_key(|known| known.lag) {
         let object = &known.tracking.object;
         let mut entries = evidence.of_uid(object);
         entries.retain(|entry| evidence.is_unacknowledged(entry));
@@ -23,15 +23,7 @@ pub(super) fn find(evidence: &Evidence<'_>, assessment: &mut Assessment) {
         } else {
             LagKind::Behind
         };
-        let (object, changes) = (object.clone(), net_changes(&entries));
-        assessment.findings.push(Finding {
-            kind,
-            object,
-            address: None,
-            changes,
-            entries: Cause::list(&entries),
-            fix: None,
-        });
+        assessment.findings.push(Finding::new(kind, object, net_changes(&entries), &entries));
     }
 
     let pending = ledger.pending().filter(|intent| !intent.write.exempt).count();

@@ -12,7 +12,9 @@ use http::StatusCode;
 use tokio::time::{Instant, sleep};
 
 pub use self::releases::state_of_releases;
-use super::assessment::{self, Assessment, Evidence, Live, ProviderError, Trust};
+use super::assessment::{
+    self, Assessment, Evidence, Live, Notice, NoticeKind, ProviderError, Trust,
+};
 use crate::api::{Ownership, Stack, short_username};
 use crate::k8s::{Api, ApiError, Discovery};
 use crate::ledger::{ConfigMaps, History, Journal, LedgerError, LedgerView, OpenRun};
@@ -34,8 +36,7 @@ pub enum CheckError {
     #[error(transparent)]
     Release(#[from] ReleaseError),
     #[error(transparent)]
-    ProviderError(#[from] ProviderError),
-
+    Provider(#[from] ProviderError),
     #[error("nothing was acknowledged: the state holds {0}, which is being deleted")]
     Terminating(Box<ObjectRef>),
 }
@@ -140,20 +141,15 @@ impl<'a> StateChecker<'a> {
     ) -> Result<Assessment, CheckError> {
         let discovery = Discovery::new(self.api.clone());
         let catalog = discovery.catalog(Duration::ZERO).await.map_err(CheckError::discovery)?;
-        for id in
-            given.iter_mut().flat_map(|state| &mut state.resources).map(|recorded| &mut recorded.id)
-        {
+        for Recorded { id, .. } in given.iter_mut().flat_map(|state| &mut state.resources) {
             if let Some(placed) = catalog.place(id) {
                 *id = placed;
             }
         }
         let state = given.as_deref();
 
-        let resources = state
-            .iter()
-            .flat_map(|state| &state.resources)
-            .filter(|recorded| recorded.role != Role::Stuck);
-        let objects = resources.filter(|recorded| !recorded.is_release());
+        let resources = state.iter().flat_map(|state| &state.resources);
+        let objects = resources.filter(|it| it.role != Role::Stuck && !it.is_release());
         let owned = ledger.owned().filter(|(_, ownership)| self.may_concern(ownership));
         let owned = owned.map(|(id, _)| id).filter(|_| state.is_some());
         let mut seen = HashSet::new();
@@ -180,14 +176,10 @@ impl<'a> StateChecker<'a> {
             recorded.is_checked = assessment.checked.binary_search(&index).is_ok();
             recorded.tolerated = assessment.tolerated.remove(&index).map(Box::new);
         }
-        let damaged = |damage| {
-            assessment::Notice::new(
-                assessment::NoticeKind::Unchecked,
-                None,
-                format!("the ledger is incomplete: {damage}"),
-            )
-        };
-        assessment.notices.extend(history.damage.iter().map(damaged));
+        for damage in &history.damage {
+            let message = format!("the ledger is incomplete: {damage}");
+            assessment.notices.push(Notice::new(NoticeKind::Unchecked, None, message));
+        }
         Ok(assessment)
     }
 
@@ -206,7 +198,7 @@ impl<'a> StateChecker<'a> {
     ) -> Result<(), CheckError> {
         let embedded: Vec<_> = state.resources.iter().filter(|it| it.is_release()).collect();
         let mut namespaces: HashSet<_> =
-            embedded.iter().map(|it| it.id.namespace.as_deref().unwrap_or("default")).collect();
+            embedded.iter().map(|it| it.id.namespace_or_default()).collect();
         let has_outside_changes = evidence.has_outside_changes();
         if !state.is_releases() && state.tool().plan_reader().is_some() {
             // An install that got no further than its hooks has left nothing but its Secret.
@@ -223,8 +215,7 @@ impl<'a> StateChecker<'a> {
         }
 
         for Recorded { id, .. } in embedded {
-            let namespace = id.namespace.as_deref().unwrap_or("default");
-            let latest = live.releases.get(namespace).and_then(|it| it.get(&id.name));
+            let latest = live.release(id.namespace_or_default(), &id.name);
             if !latest.is_some_and(|it| has_outside_changes || it.status != "deployed") {
                 continue;
             }

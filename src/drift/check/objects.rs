@@ -1,6 +1,6 @@
 //! Reads the objects that a state names, with one list for each kind and namespace that has many.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use futures::{StreamExt as _, stream};
 use http::StatusCode;
@@ -16,7 +16,8 @@ const AT_ONCE: usize = 8;
 /// Up to this many objects are read by name rather than by a list of all their neighbours.
 const FEW: usize = 3;
 
-type Found = (Resource, HashMap<String, Box<RawValue>>);
+/// The objects that exist, by name.
+type Found = HashMap<String, Presence>;
 
 pub(super) async fn read(
     checker: &StateChecker<'_>,
@@ -41,36 +42,32 @@ pub(super) async fn read(
     );
 
     let (mut reads, mut done) = (stream::iter(reads).buffer_unordered(AT_ONCE), 0);
-    while let Some((first, ids, found)) = reads.next().await {
-        let failed = |source| CheckError::Cluster { what: first.to_string(), source };
-        let mut presence: Box<dyn FnMut(&ObjectRef) -> Presence> = match found {
-            Ok(Some((resource, mut found))) => Box::new(move |id| match found.remove(&id.name) {
-                Some(json) => {
-                    Presence::Found { api_version: resource.api_version.to_string(), json }
-                }
-                None => Presence::Absent,
-            }),
+    while let Some((first, ids, read)) = reads.next().await {
+        let mut found = Found::new();
+        let if_not_found = match read {
+            Ok(Some(objects)) => {
+                found = objects;
+                Presence::Absent
+            }
             Ok(None)
                 if discovery.has_vanished(catalog, &first.group_kind()).await.unwrap_or(false) =>
             {
-                Box::new(|_| Presence::Absent)
+                Presence::Absent
             }
             // Helm refuses to upgrade from a manifest that lists a kind which Kubernetes has dropped.
-            Ok(None) if is_of_releases && !first.may_be_custom() => Box::new(|_| Presence::Absent),
-            Ok(None) => {
-                Box::new(|_| Presence::Unknown("the cluster does not serve its kind".to_owned()))
-            }
+            Ok(None) if is_of_releases && !first.may_be_custom() => Presence::Absent,
+            Ok(None) => Presence::Unknown("the cluster does not serve its kind".to_owned()),
             // The caller need have no rights outside the stack.
             Err(error)
                 if error.is(StatusCode::FORBIDDEN)
                     && !ids.iter().any(|id| checker.stack.covers(id)) =>
             {
-                Box::new(move |_| Presence::Unknown(error.to_string()))
+                Presence::Unknown(error.to_string())
             }
-            Err(error) => return Err(failed(error)),
+            Err(source) => return Err(CheckError::Cluster { what: first.to_string(), source }),
         };
         for id in ids {
-            live.insert(id, presence(id));
+            live.insert(id, found.remove(&id.name).unwrap_or_else(|| if_not_found.clone()));
         }
         done += ids.len();
         (checker.progress)(done, wanted.len());
@@ -89,39 +86,43 @@ async fn read_group(
     if first.api_version != preferred.api_version {
         // Only a list tells a version that is not served from an object that is not there.
         let own = Resource { api_version: first.api_version.clone().into(), ..preferred.clone() };
-        match list(api, own, namespace, ids).await {
+        match list(api, &own, namespace, ids).await {
             Err(error) if error.is_not_found() => {}
             listed => return listed,
         }
     }
     if ids.len() > FEW {
-        return list(api, preferred.clone(), namespace, ids).await;
+        return list(api, preferred, namespace, ids).await;
     }
     let mut found = HashMap::new();
     for id in ids {
         let json = api.get(&preferred.within(namespace).path_of(&id.name)).await?;
-        found.extend(json.map(|json| (id.name.clone(), json)));
+        found.extend(json.map(|json| (id.name.clone(), present(preferred, json))));
     }
-    Ok((preferred.clone(), found))
+    Ok(found)
 }
 
 async fn list(
     api: &Api,
-    resource: Resource,
+    resource: &Resource,
     namespace: Option<&str>,
     ids: &[&ObjectRef],
 ) -> Result<Found, ApiError> {
-    let mut found: HashMap<_, _> = ids.iter().map(|id| (id.name.clone(), None)).collect();
+    let wanted: HashSet<_> = ids.iter().map(|id| &id.name).collect();
+    let mut found = Found::new();
     let keep = |json: Box<RawValue>| {
-        if let Some(slot) = serde_json::from_str(json.get())
-            .ok()
-            .and_then(|Named { metadata }| found.get_mut(&metadata.name))
+        if let Ok(Named { metadata }) = serde_json::from_str(json.get())
+            && wanted.contains(&metadata.name)
         {
-            *slot = Some(json);
+            found.insert(metadata.name, present(resource, json));
         }
         true
     };
     let releases = tools::release_tool().layout().record_secret_type;
     api.each(&resource.within(namespace).without_secrets_of_type(releases), keep).await?;
-    Ok((resource, found.into_iter().filter_map(|(name, json)| Some((name, json?))).collect()))
+    Ok(found)
+}
+
+fn present(resource: &Resource, json: Box<RawValue>) -> Presence {
+    Presence::Found { api_version: resource.api_version.to_string(), json }
 }

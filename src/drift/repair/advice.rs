@@ -2,6 +2,8 @@
 
 use std::collections::HashSet;
 
+use itertools::izip;
+
 use crate::api::Stack;
 use crate::drift::assessment::{Assessment, NoticeKind};
 use crate::drift::check::Check;
@@ -56,9 +58,10 @@ pub fn withhold_during_run(Check { ledger, assessment, .. }: &mut Check) {
 
 fn add_fixes(state: &ToolState, advice: &Advice, repair: &str, assessment: &mut Assessment) {
     let import = state.tool().state_import();
-    let repair =
-        repair.to_owned() + &import.map(|_| format!(" --out {REPAIRED}")).unwrap_or_default();
-    let then = import.map(|it| format!(" && {}", it.command(REPAIRED))).unwrap_or_default();
+    let (repair, then) = match import {
+        Some(it) => (format!("{repair} --out {REPAIRED}"), format!(" && {}", it.command(REPAIRED))),
+        None => (repair.to_owned(), String::new()),
+    };
     let release = format!("{repair} --release-fields");
     for notice in assessment.notices.iter_mut().filter(|notice| notice.kind == NoticeKind::Conflict)
     {
@@ -68,7 +71,7 @@ fn add_fixes(state: &ToolState, advice: &Advice, repair: &str, assessment: &mut 
     let conflicted: HashSet<_> =
         assessment.conflicts.iter().map(|conflict| &conflict.object.uid).collect();
     let fixes = advice.fixes.iter().cloned().chain(std::iter::repeat(None));
-    for ((finding, lag), fix) in assessment.findings.iter_mut().zip(&assessment.lags).zip(fixes) {
+    for (finding, lag, fix) in izip!(&mut assessment.findings, &assessment.lags, fixes) {
         // Recording a release hands its fields back too.
         let has_conflict = conflicted.contains(&finding.object.uid) && !state.is_releases();
         finding.fix = Some(match fix {

@@ -6,6 +6,7 @@ use std::os::unix::fs::DirBuilderExt as _;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+use itertools::Itertools as _;
 use jiff::Timestamp;
 
 use crate::api::Deploy;
@@ -61,11 +62,9 @@ impl Backups {
         let others = fs::read_dir(folder)?.flatten().filter(|entry| {
             entry.file_name().to_string_lossy().starts_with(sort) && entry.path() != path
         });
-        let mut others: Vec<_> = others
-            .filter_map(|entry| Some((entry.metadata().ok()?.modified().ok()?, entry.path())))
-            .collect();
-        others.sort();
-        for (_, old) in others.iter().rev().skip(KEPT - 1) {
+        let dated = others
+            .filter_map(|entry| Some((entry.metadata().ok()?.modified().ok()?, entry.path())));
+        for (_, old) in dated.sorted().rev().skip(KEPT - 1) {
             // One too many does no harm.
             drop(fs::remove_file(old));
         }
@@ -80,7 +79,8 @@ pub fn write_privately(path: &Path, content: &[u8]) -> io::Result<()> {
     let mut file = tempfile::Builder::new().prefix(".driftgate-").tempfile_in(folder)?;
     file.write_all(content)?;
     file.as_file().sync_all()?;
-    file.persist(path).map(drop).map_err(|error| error.error)
+    file.persist(path)?;
+    Ok(())
 }
 
 #[cfg(test)]

@@ -20,12 +20,8 @@ pub async fn release_fields<'a>(
     let catalog = catalog.map_err(CheckError::discovery)?;
     let mut released = Vec::new();
     for Conflict { object, patch, .. } in conflicts {
-        let Some(mut resource) = catalog.resources.get(&object.group_kind()).cloned() else {
-            continue;
-        };
-        resource.api_version = object.api_version.clone().into();
-        let path = resource.within(object.namespace.as_deref()).path_of(&object.name);
-        api.patch(&path, patch).await.map_err(|source| {
+        let Some(collection) = catalog.collection_of(object) else { continue };
+        api.patch(&collection.path_of(&object.name), patch).await.map_err(|source| {
             let object = Box::new(object.clone());
             if source.is(StatusCode::UNPROCESSABLE_ENTITY) {
                 RepairError::ObjectMoved(object)

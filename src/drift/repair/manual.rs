@@ -5,6 +5,7 @@ use std::os::unix::fs::MetadataExt as _;
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
+use itertools::izip;
 use serde::Serialize;
 
 use super::backup::write_privately;
@@ -127,13 +128,13 @@ pub async fn repair<'a>(
         corrected = result.corrected;
         notes.extend(result.notes);
         notes.extend(unmarked_secrets(check, &corrected));
-        match &out {
-            Some(out) if corrected.contains(&true) => {
-                commands.insert(0, import.command(out));
+        if corrected.contains(&true) {
+            match &out {
+                Some(out) => commands.insert(0, import.command(out)),
+                None => notes.push(
+                    "Nothing was written. Add --out FILE for the corrected state.".to_owned(),
+                ),
             }
-            None if corrected.contains(&true) => notes
-                .push("Nothing was written. Add --out FILE for the corrected state.".to_owned()),
-            _ => {}
         }
         result.text
     } else {
@@ -195,17 +196,16 @@ fn unmarked_secrets(Check { state, assessment, .. }: &Check, corrected: &[bool])
             .filter_map(|change| change.after.as_ref())
             .any(|after| after.to_string().contains("(redacted"))
     };
-    let all = assessment.findings.iter().zip(&assessment.lags).zip(corrected);
-    let unmarked = all.filter(|((finding, lag), is_corrected)| {
-        **is_corrected && is_unmarked(lag) && hides_a_value(finding)
-    });
-    let note = |((finding, _), _): ((&Finding, _), _)| {
-        format!(
-            "The corrected state takes env values or redacted fields of {} from the cluster. If one is a secret, it is stored unencrypted until the next run.",
-            finding.object
-        )
-    };
-    unmarked.map(note).collect()
+    let mut notes = Vec::new();
+    for (finding, lag, is_corrected) in izip!(&assessment.findings, &assessment.lags, corrected) {
+        if *is_corrected && is_unmarked(lag) && hides_a_value(finding) {
+            notes.push(format!(
+                "The corrected state takes env values or redacted fields of {} from the cluster. If one is a secret, it is stored unencrypted until the next run.",
+                finding.object
+            ));
+        }
+    }
+    notes
 }
 
 fn script(commands: &[String], notes: &[String]) -> String {

@@ -13,9 +13,8 @@ use crate::tools::state::LagKind;
 impl StateRepairer<'_> {
     /// After a rollback, brings the state to what the cluster is now. Returns whether it is in step.
     pub async fn repair_forward(&self, earlier: Option<&StateExport>) -> Result<bool, RepairError> {
-        let (input, locks) = self.lift_dead_locks(self.read().await?, None, true).await?;
-        let mode =
-            if locks == Locks::Held { RepairMode::Locked } else { RepairMode::ExceptBreakGlass };
+        let (input, locks) = self.read_and_unlock(None, true).await?;
+        let mode = RepairMode::after_a_change(true, locks);
         Ok(self.reconcile(input, mode, earlier).await?.0 && locks != Locks::Held)
     }
 
@@ -75,11 +74,9 @@ impl StateRepairer<'_> {
         if check.terminating().is_none() && (is_news || !check.assessment.claims.is_empty()) {
             self.host.ensure_uninterrupted()?;
             if Box::pin(self.are_neighbours_in_step(&check)).await {
-                check
-                    .acknowledge(async |action| {
-                        self.host.submit(action).await.map_err(RepairError::Submit)
-                    })
-                    .await?;
+                let submit =
+                    async |action| self.host.submit(action).await.map_err(RepairError::Submit);
+                check.acknowledge(submit).await?;
             } else {
                 self.reporter.say(&format!(
                     "Another release of stack {0} lags, or could not be checked. It is left alone, \

@@ -1,11 +1,13 @@
 //! Reads, checks and backs up a tool's state while a run holds the stack.
 
 use std::cell::Cell;
+use std::error::Error;
 
 use futures::future::LocalBoxFuture;
 
 use super::backup::Backups;
 use super::error::{RepairError, SubmitError};
+use super::unlock::Locks;
 use crate::api::{Action, Deploy};
 use crate::drift::assessment::Trust;
 use crate::drift::check::{self, Check, CheckError, CheckInput, StateChecker};
@@ -53,6 +55,18 @@ pub enum RepairMode {
     AllOrNothing,
     ExceptBreakGlass,
     RevertBreakGlass,
+}
+
+impl RepairMode {
+    /// The mode after a deploy or a rollback. Break-glass fixes stay, since whoever gave
+    /// `--revert-break-glass` had not seen one that was made in the meantime.
+    pub fn after_a_change(may_repair: bool, locks: Locks) -> Self {
+        match locks {
+            Locks::Held => Self::Locked,
+            Locks::None if may_repair => Self::ExceptBreakGlass,
+            Locks::None => Self::ReportOnly,
+        }
+    }
 }
 
 impl StateRepairer<'_> {
@@ -127,9 +141,10 @@ impl StateRepairer<'_> {
 
     /// Keeps a copy that helps a later `rollback`. A failure here does not stop the deploy.
     pub fn keep_for_rollback(&self, deploy: Deploy, export: &StateExport) {
-        let copy = self.copy_of(export).map_err(|error| error.to_string());
-        let keep = |copy: Vec<u8>| self.backups.keep_before_deploy(deploy, &copy);
-        if let Err(cause) = copy.and_then(|copy| keep(copy).map_err(|error| error.to_string())) {
+        let keep = || -> Result<_, Box<dyn Error>> {
+            Ok(self.backups.keep_before_deploy(deploy, &self.copy_of(export)?)?)
+        };
+        if let Err(cause) = keep() {
             self.reporter.say(&format!("No copy of the state is kept for a rollback: {cause}"));
         }
     }

@@ -152,8 +152,7 @@ impl StateRepairer<'_> {
             // The tool's state has to follow a release inside it, so that waits for the next round.
             done = self.record_releases(ledger, &current.state, &lags).await?;
             if done.is_empty() {
-                let repair = Repair { current, lags: &lags, earlier };
-                done = driver.repair(self.host, &repair)?;
+                done = driver.repair(self.host, &Repair { current, lags: &lags, earlier })?;
             } else if had_unlocked && !current.state.is_releases() {
                 self.has_unlocked.set(true);
             }

@@ -8,22 +8,22 @@ use crate::ledger::DeadRun;
 use crate::tools::Tool;
 use crate::tools::driver::{Holder, Lock};
 
-/// What became of the locks on a state.
-#[derive(PartialEq)]
+/// Whether a state is still locked.
+#[derive(Clone, Copy, PartialEq)]
 pub enum Locks {
     None,
-    Lifted,
     Held,
 }
 
 impl StateRepairer<'_> {
-    /// Lifts the state's locks if `may_lift`, and each is that of a run that expired or of `own`.
-    pub async fn lift_dead_locks(
+    /// Reads the state, and lifts its locks if `may_lift`, and each is that of a run that expired or
+    /// of `own`.
+    pub async fn read_and_unlock(
         &self,
-        input: CheckInput,
         own: Option<DeadRun>,
         may_lift: bool,
     ) -> Result<(CheckInput, Locks), RepairError> {
+        let input = self.read().await?;
         let Some(driver) = &self.tool.driver else { return Ok((input, Locks::None)) };
         let held = driver.locks(self.host, input.state.as_ref())?;
         let dead: Vec<_> = input.ledger.summary.dead.iter().cloned().chain(own).collect();
@@ -70,6 +70,6 @@ impl StateRepairer<'_> {
         driver.unlock(self.host, &held)?;
         self.has_unlocked.set(true);
         self.reporter.say(&format!("Lifted the lock that the dead tool of deploy {deploy} left."));
-        Ok((self.read().await?, Locks::Lifted))
+        Ok((self.read().await?, Locks::None))
     }
 }

@@ -23,9 +23,10 @@ pub struct Evaluation<'a> {
     ownership: Option<Ownership>,
     /// What the ledger says of the object: as settled, and counting intents that have landed.
     recorded: [Option<Ownership>; 2],
-    /// The latest deploy so far, and the one that a deployer's change would belong to. A change
-    /// beside the open run belongs to none.
-    deploys: (Deploy, Option<Deploy>),
+    latest_deploy: Deploy,
+    /// The deploy that a deployer's change would belong to. A change outside the open run belongs
+    /// to none.
+    deploy: Option<Deploy>,
     /// The reason in the writer's grant.
     reason: Option<String>,
     now: Timestamp,
@@ -74,10 +75,10 @@ impl<'a> Evaluation<'a> {
         let settled = state.known(&stored.id.uid).and_then(|known| known.tracking.ownership());
         let recorded =
             [settled.cloned(), state.ownership(&stored.id.uid, ResourceVersion(u64::MAX)).cloned()];
-        let current = (!is_outside_the_run).then(|| state.deploy_at(now, quiet_spell));
-        let deploys = (state.summary.deploy, current);
+        let latest_deploy = state.summary.deploy;
+        let deploy = (!is_outside_the_run).then(|| state.deploy_at(now, quiet_spell));
         let reason = grant.map(|grant| grant.reason.clone());
-        Self { stack, attempt, verdict, ownership, recorded, deploys, reason, now }
+        Self { stack, attempt, verdict, ownership, recorded, latest_deploy, deploy, reason, now }
     }
 
     /// Whether a grant or a run that another replica has just recorded would change the verdict.
@@ -117,7 +118,7 @@ impl<'a> Evaluation<'a> {
         };
         let via =
             self.verdict.via(self.attempt).filter(|_| !stamp::is_undone_by_server(self.attempt));
-        stamp::patch(sent, &stamp::wanted(self.stack, self.attempt, via, self.deploys.1))
+        stamp::patch(sent, &stamp::wanted(self.stack, self.attempt, via, self.deploy))
     }
 
     pub fn refusal<'r>(
@@ -183,7 +184,7 @@ impl<'a> Evaluation<'a> {
         let number = |text: Option<&String>| text?.parse().ok();
         // A quiet spell may end between the two phases, and the entry must agree with the stamp.
         let stamped = stamp.and_then(|stamp| number(stamp.deploy.as_ref())).map(Deploy);
-        let (latest, current) = self.deploys;
+        let (latest, current) = (self.latest_deploy, self.deploy);
         let deploy = stamped.filter(|deploy| {
             via == Via::Deploy && (latest.max(Deploy(1))..=latest.next()).contains(deploy)
         });

@@ -109,7 +109,7 @@ impl Gate {
                 ))
             }
             Mode::Enforce | Mode::Warn if phase == Phase::Validate => {
-                Answer::Allow { patch: Vec::new(), warning: Some(as_warning(&reason)) }
+                Answer::warn(as_warning(&reason))
             }
             _ => Answer::PASS,
         }
@@ -131,10 +131,9 @@ impl Gate {
         else {
             return Ok(Arc::default());
         };
-        let mut stack_caches = self.stack_cache.clone();
-        let stack_cache =
-            stack_caches.wait_for(|stack_cache| stack_cache.is_current(&metadata)).await;
-        Ok(stack_cache.map_err(|_| LedgerError::Busy)?.clone())
+        let mut updates = self.stack_cache.clone();
+        let current = updates.wait_for(|cache| cache.is_current(&metadata)).await;
+        Ok(current.map_err(|_| LedgerError::Busy)?.clone())
     }
 
     async fn judge(
@@ -157,7 +156,7 @@ impl Gate {
 
         ledger.opened().await;
         self.add_context(guarded, &mut attempt).await?;
-        let mut evaluation = self.rule(stack_cache, guarded, &attempt);
+        let mut evaluation = self.evaluate(stack_cache, guarded, &attempt);
         // What another replica recorded a moment ago may not have reached this one.
         if takes_contents(&attempt)
             || evaluation.depends_on_grant_or_run()
@@ -165,7 +164,7 @@ impl Gate {
         {
             ledger.sync().await?;
             self.add_context(guarded, &mut attempt).await?;
-            evaluation = self.rule(stack_cache, guarded, &attempt);
+            evaluation = self.evaluate(stack_cache, guarded, &attempt);
         }
 
         let key = self.key.borrow().clone();
@@ -205,7 +204,7 @@ impl Gate {
             let answer = if is_hidden { Answer::RefuseAloud } else { Answer::Refuse };
             return Ok(answer(refusal.message()));
         }
-        if let Some(intent) = (!is_dry_run).then(|| evaluation.intent(&key)).flatten() {
+        if !is_dry_run && let Some(intent) = evaluation.intent(&key) {
             let is_scale = attempt.route == Route::Scale;
             let source = if is_scale { Source::Parent(resource) } else { Source::Review(body) };
             self.store_snapshot(guarded, &intent, source).await?;
@@ -242,7 +241,7 @@ impl Gate {
         Ok(())
     }
 
-    fn rule<'a>(
+    fn evaluate<'a>(
         &self,
         stack_cache: &StackCache,
         guarded: &'a CachedStack,
@@ -269,12 +268,12 @@ impl Gate {
         source: Source,
     ) -> Result<(), LedgerError> {
         let Some(deploy) = snapshot::due(guarded, intent) else { return Ok(()) };
-        let backend = snapshot::keep(&self.api, guarded, intent, deploy, source);
+        let storing = snapshot::keep(&self.api, guarded, intent, deploy, source);
         if guarded.stack.spec.mode == Mode::Enforce {
-            return backend.await;
+            return storing.await;
         }
         if let Err(error) =
-            timeout(LENIENT_DEADLINE / 2, backend).await.unwrap_or(Err(LedgerError::Busy))
+            timeout(LENIENT_DEADLINE / 2, storing).await.unwrap_or(Err(LedgerError::Busy))
         {
             let (stack, object) = (&guarded.stack.name, &intent.write.object);
             warn!(stack, %object, %error, "failed to store a before-image");
@@ -314,9 +313,7 @@ fn unrecorded(
     match stack.spec.mode {
         Mode::Enforce if matches!(error, LedgerError::OverBudget) => Answer::OverBudget(message),
         Mode::Enforce => Answer::Unavailable(message),
-        Mode::Warn => {
-            Answer::Allow { patch: Vec::new(), warning: Some(format!("driftgate: {cause}")) }
-        }
+        Mode::Warn => Answer::warn(format!("driftgate: {cause}")),
         Mode::Audit => Answer::PASS,
     }
 }

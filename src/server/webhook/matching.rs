@@ -75,9 +75,9 @@ impl Needs {
         if !self.pin || registered.names(name, uid) {
             return Matching::Complete;
         }
-        let reach = match_scope_of(stack_cache, name);
+        let scope = match_scope_of(stack_cache, name);
         let patience = if stack.fails_closed() { LONG_WAIT } else { SHORT_WAIT };
-        if reach.pins.contains(uid) && !registered.until_it_names(name, uid, patience).await {
+        if scope.pins.contains(uid) && !registered.until_it_names(name, uid, patience).await {
             let cause = format!("the webhook rules of stack {name} do not name {object} yet");
             return if stack.fails_closed() {
                 Matching::Overdue(format!(
@@ -88,7 +88,7 @@ impl Needs {
                 Matching::Partial(format!("{cause}, so edits of it are only observed"))
             };
         }
-        let shortfall = reach.shortfall(&ledger.state());
+        let shortfall = scope.shortfall(&ledger.state());
         shortfall.map_or(Matching::Complete, |shortfall| {
             Matching::Partial(format!("stack {name} has no room to guard all it owns. {shortfall}"))
         })
@@ -99,8 +99,8 @@ impl Needs {
         let name = &guarded.stack.name;
         let is_awaited = |release: &&String| {
             !registered.names(name, release) && {
-                let reach = MatchScope::of(&guarded.ledger.state(), 0);
-                reach.lists_releases() && reach.releases.contains(*release)
+                let scope = MatchScope::of(&guarded.ledger.state(), 0);
+                scope.lists_releases() && scope.releases.contains(*release)
             }
         };
         let operation = format!("a {} operation on it", tools::release_tool().title());

@@ -50,11 +50,12 @@ async fn uninstall_behind_hook(
     let hook = &attempt.stored.id;
     let Some(namespace) = &hook.namespace else { return Ok(None) };
     let prefix = format!("{namespace}/");
-    let mut releases: Vec<_> =
+    let releases: Vec<_> =
         ownership::releases(&guarded.ledger.state()).into_iter().map(str::to_owned).collect();
-    releases.retain(|release| release.starts_with(&prefix));
     for release in releases {
-        if is_held(guarded, &release) && tools::release_store::has_hook(api, &release, hook).await?
+        if release.starts_with(&prefix)
+            && is_held(guarded, &release)
+            && tools::release_store::has_hook(api, &release, hook).await?
         {
             return Ok(Some(ReleaseStep::Starts {
                 release,

@@ -41,6 +41,12 @@ struct Envelope<R> {
     request: Option<R>,
 }
 
+impl<R> Envelope<R> {
+    fn is_supported(&self) -> bool {
+        self.api_version == API_VERSION && self.kind == KIND
+    }
+}
+
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Request {
@@ -73,7 +79,7 @@ struct GroupVersionResource {
     resource: String,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Options {
     field_manager: Option<String>,
@@ -90,30 +96,20 @@ pub struct Review {
 
 impl Review {
     pub fn parse(body: &[u8]) -> Result<Self, ReviewError> {
-        let is_known = |api_version: &str, kind: &str| api_version == API_VERSION && kind == KIND;
         let envelope: Envelope<Request> = serde_json::from_slice(body).map_err(|error| {
+            let malformed = |what| ReviewError::Malformed(what, error.line(), error.column());
             // Another version may well have another shape.
             match serde_json::from_slice::<Envelope<serde::de::IgnoredAny>>(body) {
-                Ok(other) if !is_known(&other.api_version, &other.kind) => {
-                    ReviewError::UnknownVersion
-                }
-                _ if error.is_data() => ReviewError::Malformed(
-                    "a value of the wrong type",
-                    error.line(),
-                    error.column(),
-                ),
+                Ok(other) if !other.is_supported() => ReviewError::UnknownVersion,
+                _ if error.is_data() => malformed("a value of the wrong type"),
                 // What is skipped may be nested to any depth.
                 _ => match serde_json::from_slice(body) {
-                    Ok(Envelope { request: Some(heading), .. }) => ReviewError::TooDeep(heading),
-                    _ => ReviewError::Malformed(
-                        "JSON that is invalid or too deep",
-                        error.line(),
-                        error.column(),
-                    ),
+                    Ok(Envelope { request: Some(header), .. }) => ReviewError::TooDeep(header),
+                    _ => malformed("JSON that is invalid or too deep"),
                 },
             }
         })?;
-        if !is_known(&envelope.api_version, &envelope.kind) {
+        if !envelope.is_supported() {
             return Err(ReviewError::UnknownVersion);
         }
         let request = envelope.request.ok_or(ReviewError::Missing("request"))?;
@@ -136,10 +132,9 @@ impl Review {
         };
         let old = request.old_object.map(Object::parse).transpose()?;
         let new = request.object.map(Object::parse).transpose()?;
-        let names_propagation =
-            request.options.as_ref().is_some_and(|options| options.propagation_policy.is_some());
-        let manager =
-            request.options.and_then(|options| options.field_manager).filter(|m| !m.is_empty());
+        let options = request.options.unwrap_or_default();
+        let names_propagation = options.propagation_policy.is_some();
+        let manager = options.field_manager.filter(|name| !name.is_empty());
         let attempt = Attempt::new(request.user_info, manager, route, old, new)
             .ok_or(ReviewError::Mismatched)?;
 
@@ -178,6 +173,10 @@ pub enum Answer {
 
 impl Answer {
     pub const PASS: Self = Self::Allow { patch: Vec::new(), warning: None };
+
+    pub fn warn(warning: String) -> Self {
+        Self::Allow { patch: Vec::new(), warning: Some(warning) }
+    }
 
     /// A word for the log.
     pub fn decision(&self) -> &'static str {

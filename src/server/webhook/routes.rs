@@ -15,7 +15,7 @@ use tracing::{debug, warn};
 
 use super::Gate;
 use super::review::{Answer, Review, ReviewError};
-use crate::object::sha256;
+use crate::object::{ObjectRef, sha256};
 use crate::registration::{Phase, canary_reply};
 
 /// An update's review holds two objects of up to 3 MiB each.
@@ -49,15 +49,15 @@ async fn stack(
     let (body, _permit) = shared.receive(&token, &headers, body).await?;
     let review = match Review::parse(&body) {
         Ok(review) => review,
-        Err(ReviewError::TooDeep(heading)) => {
-            let answer = shared.gate.answer_too_deep(phase, &stack, &heading.user_info);
-            return respond(answer, &heading.uid, heading.dry_run);
+        Err(ReviewError::TooDeep(header)) => {
+            let answer = shared.gate.answer_too_deep(phase, &stack, &header.user_info);
+            return respond(answer, &header.uid, header.dry_run);
         }
         Err(error) => return Err(reject(StatusCode::BAD_REQUEST, error.to_string())),
     };
     let (uid, is_dry_run) = (review.uid.clone(), review.attempt.is_dry_run);
-    let (object, user) =
-        (review.attempt.stored.id.clone(), review.attempt.identity.username.clone());
+    let ObjectRef { kind, namespace, name, .. } = review.attempt.stored.id.clone();
+    let user = review.attempt.identity.username.clone();
     let (gate, started) = (&shared.gate, Instant::now());
     let answer = gate.answer(phase, &stack, revision, review, body).await;
     gate.decisions.count(
@@ -67,7 +67,6 @@ async fn stack(
         answer.decision(),
         started.elapsed(),
     );
-    let (kind, namespace, name) = (object.kind, object.namespace, object.name);
     debug!(%phase, stack, kind, namespace, name, user, decision = answer.decision(), "review");
     respond(answer, &uid, is_dry_run)
 }
@@ -81,10 +80,7 @@ async fn canary(
     let (body, _permit) = shared.receive(&token, &headers, body).await?;
     let review =
         Review::parse(&body).map_err(|error| reject(StatusCode::BAD_REQUEST, error.to_string()))?;
-    let answer = Answer::Allow {
-        patch: Vec::new(),
-        warning: Some(canary_reply(phase, &revision, &shared.gate.server_info())),
-    };
+    let answer = Answer::warn(canary_reply(phase, &revision, &shared.gate.server_info()));
     respond(answer, &review.uid, review.attempt.is_dry_run)
 }
 

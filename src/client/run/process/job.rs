@@ -34,7 +34,7 @@ pub(super) enum Recipients {
 pub(super) struct Job<'a> {
     pub child: Child,
     supervisor: &'a Supervisor,
-    reach: Recipients,
+    recipients: Recipients,
     signals: broadcast::Receiver<Signal>,
     relay: Relay,
     terminal: Option<Terminal>,
@@ -102,14 +102,14 @@ impl<'a> Job<'a> {
     pub async fn start(
         supervisor: &'a Supervisor,
         mut command: Command,
-        reach: Recipients,
+        recipients: Recipients,
         wants_terminal: bool,
     ) -> io::Result<Self> {
         let signals = supervisor.interrupts.subscribe();
         let watchdog = Watchdog::start(supervisor.lease).await.map_err(|error| {
             io::Error::other(format!("its warden process did not start: {error}"))
         })?;
-        if supervisor.interrupts.first().is_some() || supervisor.lost.is_cancelled() {
+        if supervisor.must_stop() {
             return Err(io::ErrorKind::Interrupted.into());
         }
         let ProcessTree { group, mark } = &watchdog.tree;
@@ -119,7 +119,16 @@ impl<'a> Job<'a> {
         }
         let child = command.process_group(group.as_raw()).env(MARK, mark).spawn()?;
         let relay = Relay::default();
-        Ok(Self { child, supervisor, reach, signals, relay, terminal, wants_terminal, watchdog })
+        Ok(Self {
+            child,
+            supervisor,
+            recipients,
+            signals,
+            relay,
+            terminal,
+            wants_terminal,
+            watchdog,
+        })
     }
 
     pub async fn finish(mut self, mut monitor: Option<ToolMonitor<'_>>) -> io::Result<Ending> {
@@ -228,7 +237,7 @@ impl<'a> Job<'a> {
         if self.wants_terminal && self.terminal.as_mut().is_some_and(Terminal::lend) {
             self.watchdog.signal_group(Signal::SIGCONT);
         }
-        let leader = pid(&self.child).filter(|_| self.reach == Recipients::Leader);
+        let leader = pid(&self.child).filter(|_| self.recipients == Recipients::Leader);
         for signal in self.relay.due(Instant::now(), leader.is_none()) {
             if CANCELLING.contains(&signal) {
                 self.watchdog.tell(watchdog::ASKED).await;
@@ -243,6 +252,8 @@ impl<'a> Job<'a> {
     }
 
     fn say(&self, text: &str) {
-        from_the_background(|| (self.supervisor.say)(text));
+        if let Some(reporter) = &self.supervisor.reporter {
+            from_the_background(|| reporter.say(text));
+        }
     }
 }

@@ -86,7 +86,7 @@ pub struct Supervisor {
     /// Cancelled when the Lease is lost.
     pub lost: CancellationToken,
     pub lease: Duration,
-    say: Rc<dyn Fn(&str)>,
+    reporter: Option<Rc<dyn Reporter>>,
     /// Where the tool's processes are noted.
     log: watch::Sender<Vec<ToolProcess>>,
 }
@@ -98,8 +98,13 @@ impl Supervisor {
         lease: Duration,
         reporter: Rc<dyn Reporter>,
     ) -> Self {
-        let say = Rc::new(move |text: &str| reporter.say(text));
-        Self { interrupts, lost: run_lock.lost(), lease, say, log: run_lock.tools().clone() }
+        Self {
+            interrupts,
+            lost: run_lock.lost(),
+            lease,
+            reporter: Some(reporter),
+            log: run_lock.tools().clone(),
+        }
     }
 
     /// For commands that only read, while the stack is not held.
@@ -108,9 +113,14 @@ impl Supervisor {
             interrupts,
             lost: CancellationToken::new(),
             lease,
-            say: Rc::new(|_| ()),
+            reporter: None,
             log: watch::Sender::default(),
         }
+    }
+
+    /// Whether a signal has asked for an end, or the Lease is lost.
+    pub fn must_stop(&self) -> bool {
+        self.interrupts.first().is_some() || self.lost.is_cancelled()
     }
 
     /// Runs `command` with this process's standard streams.
@@ -124,9 +134,9 @@ impl Supervisor {
         driver: Option<&dyn Driver>,
     ) -> io::Result<Ending> {
         let monitor = driver.map(|driver| ToolMonitor::new(driver, &self.log));
-        let reach = if is_wrapper { Recipients::Group } else { Recipients::Leader };
+        let recipients = if is_wrapper { Recipients::Group } else { Recipients::Leader };
         let is_on_terminal = io::IsTerminal::is_terminal(&io::stdout());
-        Job::start(self, prepare(command), reach, is_on_terminal).await?.finish(monitor).await
+        Job::start(self, prepare(command), recipients, is_on_terminal).await?.finish(monitor).await
     }
 
     /// Runs `command` for what it prints. A step of a repair can leave a lock, as the deploy can.

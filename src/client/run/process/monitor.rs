@@ -47,7 +47,7 @@ impl<'a> ToolMonitor<'a> {
             members.filter_map(|(pid, _)| Some((*pid, command_of(*pid)?))).collect();
         let now = Timestamp::now();
 
-        for tool in self.tools.iter_mut().filter(|tool| tool.process.ended.is_none()) {
+        for tool in self.running() {
             if !members.contains_key(&tool.pid) {
                 tool.mark_as_gone(now);
             }
@@ -68,14 +68,15 @@ impl<'a> ToolMonitor<'a> {
             .filter_map(|(pid, command)| Some((*pid, tools::plugin_of(command)?)))
             .collect();
         for tool in self.running() {
-            let is_its = |(pid, _): &&(Pid, Plugin)| {
-                iter::successors(parent_of(*pid), |pid| parent_of(*pid))
+            let descends_from_it = |pid| {
+                iter::successors(parent_of(pid), |pid| parent_of(*pid))
                     .take_while(|ancestor| members.contains_key(ancestor))
                     .any(|ancestor| ancestor == tool.pid)
             };
-            let known = |(pid, _): &&(Pid, Plugin)| tool.providers.contains_key(pid);
-            let its = providers.iter().filter(|it| known(it) || is_its(it)).copied().collect();
-            tool.work_with(its, now);
+            let its = providers
+                .iter()
+                .filter(|(pid, _)| tool.providers.contains_key(pid) || descends_from_it(*pid));
+            tool.note_providers(its.copied().collect(), now);
         }
         self.looked = began;
         self.publish();
@@ -133,7 +134,7 @@ impl Watched {
         Self { pid, process, providers: HashMap::new() }
     }
 
-    fn work_with(&mut self, providers: HashMap<Pid, Plugin>, now: Timestamp) {
+    fn note_providers(&mut self, providers: HashMap<Pid, Plugin>, now: Timestamp) {
         let process = &mut self.process;
         let is_news = providers.iter().any(|(pid, plugin)| {
             if plugin.runs_only_under_lock {

@@ -13,10 +13,10 @@ use nix::sys::signal::Signal;
 const HOLD: Duration = Duration::from_millis(150);
 
 #[derive(Default)]
-pub(super) struct Relay(HashMap<Signal, JobProgress>);
+pub(super) struct Relay(HashMap<Signal, Delivery>);
 
 #[derive(Default)]
-struct JobProgress {
+struct Delivery {
     held_since: Option<Instant>,
     /// When the tool's group last got it from someone else.
     delivered: Option<Instant>,
@@ -32,19 +32,19 @@ impl Relay {
 
     /// It came to the watchdog.
     pub fn reported(&mut self, signal: Signal, now: Instant) {
-        let progress = self.0.entry(signal).or_default();
-        match progress.echoes.checked_sub(1) {
-            Some(echoes) => progress.echoes = echoes,
-            None => progress.delivered = Some(now),
+        let delivery = self.0.entry(signal).or_default();
+        match delivery.echoes.checked_sub(1) {
+            Some(echoes) => delivery.echoes = echoes,
+            None => delivery.delivered = Some(now),
         }
     }
 
     /// Those to forward now. `will_echo` says whether the watchdog will get them too.
     pub fn due(&mut self, now: Instant, will_echo: bool) -> Vec<Signal> {
-        let due = self.0.iter_mut().filter_map(|(signal, progress)| {
-            let since = progress.held_since.take_if(|since| now >= *since + HOLD)?;
-            let is_new = progress.delivered.take().is_none_or(|at| at + HOLD < since);
-            progress.echoes += usize::from(is_new && will_echo);
+        let due = self.0.iter_mut().filter_map(|(signal, delivery)| {
+            let since = delivery.held_since.take_if(|since| now >= *since + HOLD)?;
+            let is_new = delivery.delivered.take().is_none_or(|at| at + HOLD < since);
+            delivery.echoes += usize::from(is_new && will_echo);
             is_new.then_some(*signal)
         });
         due.collect()

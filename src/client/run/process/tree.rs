@@ -33,8 +33,7 @@ impl ProcessTree {
     }
 
     fn members_by_pgrep(&self) -> Vec<Pid> {
-        let mut pgrep = process::Command::new("pgrep");
-        let listed = pgrep.args(["-g", &self.group.to_string()]).output();
+        let listed = process::Command::new("pgrep").args(["-g", &self.group.to_string()]).output();
         let listed = listed.map(|output| output.stdout).unwrap_or_default();
         let listed = String::from_utf8_lossy(&listed);
         listed.lines().flat_map(str::parse).map(Pid::from_raw).collect()
@@ -96,13 +95,13 @@ fn group_of(pid: Pid) -> Option<Pid> {
 }
 
 /// `None` for a zombie, which lasts for ever in a container whose first process reaps nothing.
-fn relative_of(pid: Pid, place: usize) -> Option<Pid> {
+fn relative_of(pid: Pid, index: usize) -> Option<Pid> {
     let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
     let stat = String::from_utf8_lossy(&stat);
     // The name comes in parentheses, and may hold them. Then come state, parent and group.
     let mut fields = stat.rsplit_once(')')?.1.split_whitespace();
     fields.next().filter(|state| *state != "Z")?;
-    fields.nth(place)?.parse().ok().map(Pid::from_raw)
+    fields.nth(index)?.parse().ok().map(Pid::from_raw)
 }
 
 /// Only Linux tells.
