@@ -8,10 +8,11 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use http::request::Builder;
 use http::{Method, Request, Response, header};
 use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use kube::client::Body;
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::config::{Config, KubeConfigOptions, Kubeconfig};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -56,41 +57,34 @@ pub struct Api {
 }
 
 impl Api {
-    pub fn connect(connection: &Connection) -> impl Future<Output = Result<Self, ApiError>> {
-        async fn load(connection: &Connection) -> Result<Api, Box<dyn std::error::Error>> {
-            let options =
-                KubeConfigOptions { context: connection.context.clone(), ..<_>::default() };
-            let mut config = match &connection.kubeconfig {
+    pub async fn connect(
+        Connection { kubeconfig, context }: &Connection,
+    ) -> Result<Self, ApiError> {
+        let load = async || -> Result<Self, Box<dyn std::error::Error>> {
+            let options = KubeConfigOptions { context: context.clone(), ..<_>::default() };
+            let mut config = match kubeconfig {
                 Some(path) => {
-                    kube::Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options)
-                        .await?
+                    Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?
                 }
-                None if options.context.is_some() => {
-                    kube::Config::from_kubeconfig(&options).await?
-                }
-                None => kube::Config::infer().await?,
+                None if context.is_some() => Config::from_kubeconfig(&options).await?,
+                None => Config::infer().await?,
             };
             // Only a caller knows whether a request is safe to send twice.
             config.default_retry = false;
             // The API server takes the field manager from here.
             let agent = concat!("driftgate/", env!("CARGO_PKG_VERSION"));
             config.headers.push((header::USER_AGENT, header::HeaderValue::from_static(agent)));
-            let server = config.cluster_url.to_string();
-            Ok(Api {
-                client: config.try_into()?,
-                server,
-                deadline: Duration::from_secs(30),
-                acts_as: None,
-            })
-        }
-        async { load(connection).await.map_err(|error| ApiError::Config(explain(&*error))) }
+            let (server, deadline) = (config.cluster_url.to_string(), Duration::from_secs(30));
+            Ok(Self { client: config.try_into()?, server, deadline, acts_as: None })
+        };
+        load().await.map_err(|error| ApiError::Config(explain(&*error)))
     }
 
     /// A client for one of kube's watchers. It has no deadline, and impersonates nobody.
     ///
     /// An API server that is shutting down ends each watch at once, and the watcher would reconnect
     /// in a tight loop. So a watch that follows hard on the last one waits a moment.
-    pub fn watch_client(&self) -> kube::Client {
+    pub(super) fn watch_client(&self) -> kube::Client {
         let (client, mut last_watch) = (self.client.clone(), None::<Instant>);
         let send = move |request: Request<Body>| {
             let is_watch = request.uri().query().is_some_and(|query| query.contains("watch=true"));
@@ -143,7 +137,7 @@ impl Api {
         path: &str,
         accept: &str,
     ) -> Result<T, ApiError> {
-        self.call(Method::GET, path, &[(header::ACCEPT, accept)], Vec::new()).await
+        self.call(reading(path, accept), Vec::new()).await
     }
 
     pub async fn create<T: DeserializeOwned>(
@@ -151,8 +145,7 @@ impl Api {
         path: &str,
         body: &impl Serialize,
     ) -> Result<T, ApiError> {
-        self.call(Method::POST, path, &[(header::CONTENT_TYPE, JSON)], serde_json::to_vec(body)?)
-            .await
+        self.write(writing(Method::POST, path, JSON), body).await
     }
 
     pub async fn replace<T: DeserializeOwned>(
@@ -160,8 +153,7 @@ impl Api {
         path: &str,
         body: &impl Serialize,
     ) -> Result<T, ApiError> {
-        self.call(Method::PUT, path, &[(header::CONTENT_TYPE, JSON)], serde_json::to_vec(body)?)
-            .await
+        self.write(writing(Method::PUT, path, JSON), body).await
     }
 
     /// Writes an object, and spares the API server sending it back.
@@ -173,8 +165,7 @@ impl Api {
     ) -> Result<Named, ApiError> {
         let metadata =
             "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
-        let headers = [(header::CONTENT_TYPE, JSON), (header::ACCEPT, metadata)];
-        self.call(method, path, &headers, serde_json::to_vec(body)?).await
+        self.write(writing(method, path, JSON).header(header::ACCEPT, metadata), body).await
     }
 
     /// Creates an object, and returns the `Warning` headers of the answer. Quotas are checked after
@@ -184,25 +175,23 @@ impl Api {
         path: &str,
         body: &impl Serialize,
     ) -> Result<Vec<String>, ApiError> {
-        let (headers, body) = ([(header::CONTENT_TYPE, JSON)], serde_json::to_vec(body)?);
-        let response = self.in_time(self.exchange(Method::POST, path, &headers, body)).await?;
+        let request = self.send(writing(Method::POST, path, JSON), serde_json::to_vec(body)?);
+        let response = self.in_time(request).await?;
         let warnings = response.headers().get_all(header::WARNING).iter();
         let warnings = warnings.filter_map(|text| text.to_str().ok().map(str::to_owned)).collect();
         // Only a connection that was read to the end is used again.
-        match self.in_time(async { self.read(self.accepted(response).await?).await }).await {
+        match self.in_time(self.body_of(response)).await {
             Err(error) if !error.is_over_quota() => Err(error),
             _ => Ok(warnings),
         }
     }
 
     pub async fn merge(&self, path: &str, patch: &impl Serialize) -> Result<Named, ApiError> {
-        let content_type = (header::CONTENT_TYPE, "application/merge-patch+json");
-        self.call(Method::PATCH, path, &[content_type], serde_json::to_vec(patch)?).await
+        self.write(writing(Method::PATCH, path, "application/merge-patch+json"), patch).await
     }
 
     pub async fn patch(&self, path: &str, operations: &impl Serialize) -> Result<Named, ApiError> {
-        let content_type = (header::CONTENT_TYPE, "application/json-patch+json");
-        self.call(Method::PATCH, path, &[content_type], serde_json::to_vec(operations)?).await
+        self.write(writing(Method::PATCH, path, "application/json-patch+json"), operations).await
     }
 
     /// Succeeds too if the object is not there.
@@ -212,9 +201,7 @@ impl Api {
 
     /// The same, with `DeleteOptions`.
     pub async fn delete_with(&self, path: &str, options: &impl Serialize) -> Result<(), ApiError> {
-        let body = serde_json::to_vec(options)?;
-        let deleted = self.call(Method::DELETE, path, &[(header::CONTENT_TYPE, JSON)], body).await;
-        match deleted {
+        match self.write(writing(Method::DELETE, path, JSON), options).await {
             Err(error) if !error.is_not_found() => Err(error),
             Ok(serde::de::IgnoredAny) | Err(_) => Ok(()),
         }
@@ -222,63 +209,52 @@ impl Api {
 
     /// The body of a response that goes on and on.
     pub(super) async fn stream(&self, path: &str) -> Result<Body, ApiError> {
-        let response = self.send(Method::GET, path, &[(header::ACCEPT, JSON)], Vec::new());
-        self.in_time(response).await.map(Response::into_body)
+        self.in_time(async {
+            let response = self.send(reading(path, JSON), Vec::new()).await?;
+            if response.status().is_success() {
+                return Ok(response.into_body());
+            }
+            self.body_of(response).await.map(Body::from)
+        })
+        .await
+    }
+
+    async fn write<T: DeserializeOwned>(
+        &self,
+        request: Builder,
+        body: &impl Serialize,
+    ) -> Result<T, ApiError> {
+        self.call(request, serde_json::to_vec(body)?).await
     }
 
     async fn call<T: DeserializeOwned>(
         &self,
-        method: Method,
-        path: &str,
-        headers: &[(header::HeaderName, &str)],
+        request: Builder,
         body: Vec<u8>,
     ) -> Result<T, ApiError> {
-        let answer = async { self.read(self.send(method, path, headers, body).await?).await };
+        let answer = async { self.body_of(self.send(request, body).await?).await };
         Ok(serde_json::from_slice(&self.in_time(answer).await?)?)
     }
 
-    async fn send(
-        &self,
-        method: Method,
-        path: &str,
-        headers: &[(header::HeaderName, &str)],
-        body: Vec<u8>,
-    ) -> Result<Response<Body>, ApiError> {
-        self.accepted(self.exchange(method, path, headers, body).await?).await
-    }
-
     /// The response, whatever its status.
-    async fn exchange(
-        &self,
-        method: Method,
-        path: &str,
-        headers: &[(header::HeaderName, &str)],
-        body: Vec<u8>,
-    ) -> Result<Response<Body>, ApiError> {
-        let mut request = Request::builder();
-        for (name, value) in headers {
-            request = request.header(name, *value);
-        }
+    async fn send(&self, mut request: Builder, body: Vec<u8>) -> Result<Response<Body>, ApiError> {
         if let Some(user) = &self.acts_as {
             request = request.header("Impersonate-User", user);
         }
-        let request = request
-            .method(method)
-            .uri(path)
-            .body(Body::from(body))
-            .map_err(|error| self.unreachable(&error))?;
+        let request = request.body(body.into()).map_err(|error| self.unreachable(&error))?;
         self.client.send(request).await.map_err(|error| self.unreachable(&error))
     }
 
-    async fn accepted(&self, response: Response<Body>) -> Result<Response<Body>, ApiError> {
-        if response.status().is_success() {
-            return Ok(response);
+    /// Reads a response to its end. Any status but a success is an error.
+    async fn body_of(&self, response: Response<Body>) -> Result<Bytes, ApiError> {
+        let status = response.status();
+        let body =
+            response.into_body().collect_bytes().await.map_err(|it| self.unreachable(&it))?;
+        if status.is_success() {
+            Ok(body)
+        } else {
+            Err(ApiError::from_status(status.as_u16(), &body))
         }
-        Err(ApiError::from_status(response.status().as_u16(), &self.read(response).await?))
-    }
-
-    async fn read(&self, response: Response<Body>) -> Result<Bytes, ApiError> {
-        response.into_body().collect_bytes().await.map_err(|error| self.unreachable(&error))
     }
 
     async fn in_time<T>(
@@ -295,4 +271,12 @@ impl Api {
     pub(super) fn unreachable(&self, error: &dyn std::error::Error) -> ApiError {
         ApiError::Unreachable { server: self.server.clone(), cause: explain(error) }
     }
+}
+
+fn reading(path: &str, accept: &str) -> Builder {
+    Request::get(path).header(header::ACCEPT, accept)
+}
+
+fn writing(method: Method, path: &str, content_type: &str) -> Builder {
+    Request::builder().method(method).uri(path).header(header::CONTENT_TYPE, content_type)
 }

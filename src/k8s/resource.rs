@@ -76,8 +76,8 @@ impl Resource {
 pub struct Collection {
     pub resource: Resource,
     pub namespace: Option<String>,
-    labels: Option<String>,
-    fields: Option<String>,
+    pub(super) labels: Option<String>,
+    pub(super) fields: Option<String>,
 }
 
 impl Collection {

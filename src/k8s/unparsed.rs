@@ -1,62 +1,60 @@
 //! Lets kube's watcher carry objects that may not be readable.
 
 use std::borrow::Cow;
-use std::marker::PhantomData;
 
-use kube::core::ObjectMeta;
+use kube::core::{DynamicResourceScope, ObjectMeta};
 use serde::de::{DeserializeOwned, Error as _};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use super::{Metadata, Named};
+use super::{Metadata, Named, Resource};
 
 /// An object as text, so that one that cannot be parsed does not fail the list that it is in.
 ///
 /// Kube's `DeserializeGuard` is not enough: it parses `managedFields`, which any writer can fill with
 /// a time that is out of range, or nest too deeply.
 #[derive(Clone, Debug)]
-pub struct Unparsed<K> {
+pub struct Unparsed {
     pub metadata: Metadata,
     /// The watcher needs only the version.
     version: ObjectMeta,
     json: Box<RawValue>,
-    kind: PhantomData<K>,
 }
 
-impl<K: DeserializeOwned> Unparsed<K> {
-    pub fn parse(self) -> serde_json::Result<K> {
+impl Unparsed {
+    pub fn parse<K: DeserializeOwned>(self) -> serde_json::Result<K> {
         serde_json::from_str(self.json.get())
     }
 }
 
-impl<'de, K> Deserialize<'de> for Unparsed<K> {
+impl<'de> Deserialize<'de> for Unparsed {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let json = Box::<RawValue>::deserialize(deserializer)?;
         let Named { metadata } = serde_json::from_str(json.get()).map_err(D::Error::custom)?;
         let resource_version = Some(metadata.resource_version.into());
         let version = ObjectMeta { resource_version, ..ObjectMeta::default() };
-        Ok(Self { metadata, version, json, kind: PhantomData })
+        Ok(Self { metadata, version, json })
     }
 }
 
-impl<K: kube::Resource<DynamicType = ()>> kube::Resource for Unparsed<K> {
-    type DynamicType = ();
-    type Scope = K::Scope;
+impl kube::Resource for Unparsed {
+    type DynamicType = Resource;
+    type Scope = DynamicResourceScope;
 
-    fn kind(kind: &()) -> Cow<'_, str> {
-        K::kind(kind)
+    fn kind(resource: &Resource) -> Cow<'_, str> {
+        resource.kind.clone()
     }
 
-    fn group(kind: &()) -> Cow<'_, str> {
-        K::group(kind)
+    fn group(resource: &Resource) -> Cow<'_, str> {
+        resource.group().into()
     }
 
-    fn version(kind: &()) -> Cow<'_, str> {
-        K::version(kind)
+    fn version(resource: &Resource) -> Cow<'_, str> {
+        resource.api_version.rsplit('/').next().unwrap_or_default().into()
     }
 
-    fn plural(kind: &()) -> Cow<'_, str> {
-        K::plural(kind)
+    fn plural(resource: &Resource) -> Cow<'_, str> {
+        resource.plural.clone()
     }
 
     fn meta(&self) -> &ObjectMeta {
@@ -86,14 +84,13 @@ mod tests {
         let deep = format!(r#"{{"fieldsV1":{}{{}}{}}}"#, r#"{"f:a":"#.repeat(200), "}".repeat(200));
         for bad in [object(&deep), object(r#"{"time":"9999-12-31T23:59:59Z"}"#)] {
             let list = format!(r#"{{"items":[{bad},{}],"metadata":{{}}}}"#, object(""));
-            let list: ObjectList<Unparsed<ConfigMap>> = serde_json::from_str(&list).unwrap();
-            let parsed: Vec<_> = list.into_iter().map(|item| item.parse().is_ok()).collect();
+            let list: ObjectList<Unparsed> = serde_json::from_str(&list).unwrap();
+            let parsed: Vec<_> =
+                list.into_iter().map(|item| item.parse::<ConfigMap>().is_ok()).collect();
             assert_eq!(parsed, [false, true]);
 
             let event = serde_json::from_str(&format!(r#"{{"type":"ADDED","object":{bad}}}"#));
-            let Ok(WatchEvent::<Unparsed<ConfigMap>>::Added(added)) = event else {
-                panic!("{event:?}")
-            };
+            let Ok(WatchEvent::<Unparsed>::Added(added)) = event else { panic!("{event:?}") };
             assert_eq!(
                 (added.resource_version().unwrap().as_str(), &*added.metadata.name),
                 ("7", "a")

@@ -1,15 +1,13 @@
 //! Kube's watcher, for the server's own objects, of which only the latest version matters.
 
-use std::fmt::Debug;
 use std::time::Duration;
 
-use futures::stream::{self, BoxStream, StreamExt as _};
+use futures::stream::{BoxStream, StreamExt as _};
 use kube::runtime::watcher::{Config, Error, Event, watcher};
-use serde::de::DeserializeOwned;
 use tokio::time::{Instant, timeout};
 use tracing::warn;
 
-use super::{back_off, explain};
+use super::{Api, Collection, Unparsed, back_off, explain};
 
 /// The watcher takes a connection for dead if it is silent for a little longer than this.
 const WATCH_SECONDS: u32 = 85;
@@ -18,35 +16,31 @@ const LIST_DEADLINE: Duration = Duration::from_secs(30);
 
 /// Starts a new watcher after any error. Left alone, kube's lists again only after a 410, and so
 /// would go on asking for a version that a cluster restored from a backup does not have.
-pub struct Watch<K> {
-    api: kube::Api<K>,
+pub struct Watch {
+    api: kube::Api<Unparsed>,
     config: Config,
-    events: BoxStream<'static, Result<Event<K>, Error>>,
+    events: BoxStream<'static, Result<Event<Unparsed>, Error>>,
     started: Instant,
     failures: u32,
     is_listing: bool,
 }
 
-impl<K: kube::Resource + Clone + Debug + DeserializeOwned + Send + 'static> Watch<K> {
-    /// The events of all of `api`'s objects. The stream never ends.
-    pub fn all(api: kube::Api<K>) -> BoxStream<'static, Event<K>> {
-        Self::start(api, Config::default())
-    }
-
-    /// The same, for one object.
-    pub fn one(api: kube::Api<K>, name: &str) -> BoxStream<'static, Event<K>> {
-        Self::start(api, Config::default().fields(&format!("metadata.name={name}")))
-    }
-
-    fn start(api: kube::Api<K>, config: Config) -> BoxStream<'static, Event<K>> {
+impl Watch {
+    pub fn new(api: &Api, Collection { resource, namespace, labels, fields }: Collection) -> Self {
+        let api = match namespace {
+            Some(namespace) => {
+                kube::Api::namespaced_with(api.watch_client(), &namespace, &resource)
+            }
+            None => kube::Api::all_with(api.watch_client(), &resource),
+        };
+        let config = Config { label_selector: labels, field_selector: fields, ..Config::default() };
         let config = config.timeout(WATCH_SECONDS).page_size(100);
         let events = watcher(api.clone(), config.clone()).boxed();
-        let watch =
-            Self { api, config, events, started: Instant::now(), failures: 0, is_listing: false };
-        stream::unfold(watch, |mut watch| async move { Some((watch.next().await, watch)) }).boxed()
+        Self { api, config, events, started: Instant::now(), failures: 0, is_listing: false }
     }
 
-    async fn next(&mut self) -> Event<K> {
+    /// Waits for the next event, through any number of failures.
+    pub async fn next(&mut self) -> Event<Unparsed> {
         loop {
             let deadline = if self.is_listing { LIST_DEADLINE } else { Duration::MAX };
             let error = match timeout(deadline, self.events.next()).await {

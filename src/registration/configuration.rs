@@ -2,9 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use k8s_openapi::api::admissionregistration::v1::{
-    MutatingWebhook, ValidatingWebhookConfiguration,
-};
+use k8s_openapi::api::admissionregistration::v1::MutatingWebhook;
 use serde::{Deserialize, Serialize};
 
 use super::{CONFIGURATION_NAME, Phase};
@@ -17,9 +15,8 @@ pub const ALL_STACKS: &str = "*";
 /// A webhook of either phase. A validating one only lacks the `reinvocation_policy`.
 pub type Webhook = MutatingWebhook;
 
-/// The configuration of either phase. To kube's watcher, it is the validating one.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, kube::Resource)]
-#[resource(inherit = ValidatingWebhookConfiguration)]
+/// The configuration of either phase.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Configuration {
     metadata: kube::api::ObjectMeta,
     #[serde(default)]

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use prometheus_client::encoding::text::encode;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
-use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
 
 use super::controller::Conditions;
@@ -75,9 +75,7 @@ impl Metrics {
             ),
             ("ledger_write_budget_bytes", "What they may write in ten minutes", server_info.budget),
         ] {
-            let gauge: Gauge = Gauge::default();
-            gauge.set(saturated(value));
-            registry.register(name, help, gauge);
+            registry.register(name, help, ConstGauge::new(saturated(value)));
         }
         let durations = self.gate.decisions.durations.clone();
         registry.register(

@@ -87,7 +87,7 @@ pub async fn serve(api: Api, config: Config) -> Result<(), ServerError> {
     let (draining, resigning) = (CancellationToken::new(), CancellationToken::new());
     let shutdown_delay = config.shutdown_delay;
     let conditions = Conditions::default();
-    let leader = Leader::new(&gate, ledgers, conditions.clone(), config);
+    let leader = Leader { config, gate: gate.clone(), ledgers, conditions: conditions.clone() };
     let mut leader = tokio::spawn(leader.run(resigning.clone()));
     let (credentials, routes) = (gate.credentials.clone(), routes(gate.clone()));
     let mut serving =

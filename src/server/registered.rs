@@ -3,9 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::{StreamExt as _, stream};
-use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
-use kube::core::PartialObjectMeta;
 use kube::runtime::watcher::Event;
 use tokio::sync::watch;
 
@@ -22,22 +19,24 @@ impl Registered {
     pub async fn follow(api: &Api) -> (Self, impl Future<Output = ()> + use<>) {
         let first = Configuration::read(api, Phase::Validate).await.ok().flatten();
         let (published, registered) = watch::channel(Arc::new(first.unwrap_or_default()));
-        let validating = Watch::one(kube::Api::all(api.watch_client()), CONFIGURATION_NAME);
-        let validating = validating.map(|event| match event {
-            Event::InitApply(configuration) | Event::Apply(configuration) => Some(configuration),
-            Event::Init | Event::InitDone | Event::Delete(_) => None,
-        });
-        let mutating =
-            kube::Api::<PartialObjectMeta<MutatingWebhookConfiguration>>::all(api.watch_client());
-        let mutating = Watch::one(mutating, CONFIGURATION_NAME).map(|_| None);
-        let keep = stream::select(validating, mutating).for_each(move |latest| {
-            match latest {
-                Some(configuration) => drop(published.send_replace(Arc::new(configuration))),
-                None => published.send_modify(|_| {}),
+        let [validating, mutating] = Phase::BOTH.map(|phase| {
+            let mut stored = Watch::new(api, phase.collection().named(CONFIGURATION_NAME));
+            let published = published.clone();
+            async move {
+                loop {
+                    match stored.next().await {
+                        Event::InitApply(it) | Event::Apply(it) if phase == Phase::Validate => {
+                            published.send_replace(Arc::new(it.parse().unwrap_or_default()));
+                        }
+                        Event::Init => {}
+                        _ => published.send_modify(|_| {}),
+                    }
+                }
             }
-            std::future::ready(())
         });
-        (Self(registered), keep)
+        (Self(registered), async {
+            tokio::join!(validating, mutating);
+        })
     }
 
     pub fn bundle(&self) -> String {

@@ -3,13 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use futures::StreamExt as _;
 use kube::runtime::watcher::Event;
 use tokio::sync::watch;
 use tracing::{info, warn};
 
-use crate::api::{GuardedStack, Stack};
-use crate::k8s::{Api, Metadata, Unparsed, Watch};
+use crate::api::Stack;
+use crate::k8s::{Api, Metadata, Resource, Unparsed, Watch};
 use crate::ledger::{Ledger, Ledgers};
 use crate::object::{ObjectRef, Uid};
 use crate::policy::ownership::Candidate;
@@ -85,12 +84,7 @@ impl StackCache {
     }
 
     /// Each stack is read on its own, so that a bad one harms no other. Returns whether it changed.
-    fn declare(
-        &mut self,
-        resource: Unparsed<GuardedStack>,
-        ledgers: &Ledgers,
-        namespace: &str,
-    ) -> bool {
+    fn declare(&mut self, resource: Unparsed, ledgers: &Ledgers, namespace: &str) -> bool {
         let metadata = resource.metadata.clone();
         if self.is_current(&metadata) {
             return false;
@@ -155,10 +149,10 @@ pub async fn watch_stacks(
     namespace: &str,
     published: watch::Sender<Arc<StackCache>>,
 ) {
-    let mut events = Watch::all(kube::Api::<Unparsed<GuardedStack>>::all(api.watch_client()));
+    let mut events = Watch::new(api, Resource::STACK.within(None));
     let (mut stack_cache, mut listed) = (StackCache::default(), BTreeSet::new());
-    while let Some(event) = events.next().await {
-        match event {
+    loop {
+        match events.next().await {
             Event::Init => {
                 listed.clear();
                 continue;

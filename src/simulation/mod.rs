@@ -19,7 +19,7 @@ use self::oracle::Tally;
 use self::world::World;
 
 /// As many as take about ten seconds of one core in a debug build.
-const QUICK_SEEDS: u64 = 150;
+const QUICK_SEEDS: Range<u64> = 0..180;
 
 /// What can be taken out, to show that the oracle notices. Each says what happens without it.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -44,32 +44,20 @@ fn run(seed: u64, lacking: Option<Safeguard>) -> Result<Tally, String> {
 
 #[test]
 fn nothing_is_lost_falsely_committed_or_forgotten_whatever_fails() {
-    let Ok(range) = std::env::var("DRIFTGATE_SEEDS") else {
-        return assert_reaches_every_case(&run_all(0..QUICK_SEEDS), 2);
-    };
-    let (first, end) = range.split_once("..").expect("DRIFTGATE_SEEDS is FIRST..END");
-    let seeds = first.parse().unwrap()..end.parse().unwrap();
-    let total = run_all(seeds.clone());
-    if seeds.count() >= 1000 {
-        assert_reaches_every_case(&total, 20);
-    }
+    let seeds = std::env::var("DRIFTGATE_SEEDS").map_or(QUICK_SEEDS, |range| {
+        let (first, end) = range.split_once("..").expect("DRIFTGATE_SEEDS is FIRST..END");
+        first.parse().unwrap()..end.parse().unwrap()
+    });
+    check(&seeds);
 }
 
 #[test]
 #[ignore = "it takes minutes; `cargo xtask test --full` runs it"]
 fn nothing_is_lost_over_many_seeds() {
-    assert_reaches_every_case(&run_all(0..2000), 20);
+    check(&(0..2000));
 }
 
-/// A simulation that never reaches a case proves nothing about it.
-fn assert_reaches_every_case(total: &Tally, times: u64) {
-    for case in Tally::CASES {
-        let count = total.0.get(case).copied().unwrap_or_default();
-        assert!(count >= times, "too few of {case}: {total:?}");
-    }
-}
-
-fn run_all(seeds: Range<u64>) -> Tally {
+fn check(seeds: &Range<u64>) {
     let threads = std::thread::available_parallelism().map_or(1, usize::from);
     let total = std::thread::scope(|scope| {
         let share = |thread| {
@@ -87,7 +75,13 @@ fn run_all(seeds: Range<u64>) -> Tally {
     });
     let total = total.unwrap();
     println!("{total:?}");
-    total
+    // A simulation that never reaches a case proves nothing about it.
+    if *seeds == QUICK_SEEDS || seeds.clone().count() >= 1000 {
+        for case in Tally::CASES {
+            let count = total.0.get(case).copied().unwrap_or_default();
+            assert!(count >= 20, "too few of {case}: {total:?}");
+        }
+    }
 }
 
 #[test]

@@ -57,14 +57,14 @@ pub async fn expire_deleted(
     api: &Api,
     discovery: &Discovery,
     namespace: &str,
-    stack_cache: watch::Receiver<Arc<StackCache>>,
+    stack_cache: &watch::Receiver<Arc<StackCache>>,
     keep_for: Duration,
 ) {
     let is_deleted = |stack: &str| !stack_cache.borrow().has(stack);
     loop {
         sleep((keep_for / 4).clamp(Duration::from_secs(1), Duration::from_mins(10))).await;
         if let Err(error) =
-            expire_snapshots(&Store::new(api, namespace), &stack_cache, keep_for).await
+            expire_snapshots(&Store::new(api, namespace), stack_cache, keep_for).await
         {
             warn!(%error, "failed to delete the before-images of objects that are gone");
         }

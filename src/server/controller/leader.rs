@@ -22,8 +22,6 @@ use super::watcher::{Report, WatcherContext, supervise};
 use crate::k8s::{Election, Term, WATCHER_LEASE};
 use crate::ledger::Ledgers;
 use crate::server::Config;
-use crate::server::certificate::Credentials;
-use crate::server::registered::Registered;
 use crate::server::webhook::Gate;
 use crate::snapshots::Store;
 
@@ -33,42 +31,20 @@ const MIN_STATUS_INTERVAL: Duration = Duration::from_millis(100);
 const MAX_STATUS_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct Leader {
-    config: Config,
-    context: WatcherContext,
-    ledgers: Arc<Ledgers>,
-    credentials: watch::Receiver<Arc<Credentials>>,
-    registered: Registered,
-    conditions: Conditions,
+    pub config: Config,
+    pub gate: Arc<Gate>,
+    pub ledgers: Arc<Ledgers>,
+    pub conditions: Conditions,
 }
 
 impl Leader {
-    pub fn new(gate: &Gate, ledgers: Arc<Ledgers>, conditions: Conditions, config: Config) -> Self {
-        let context = WatcherContext {
-            api: gate.api.clone(),
-            discovery: gate.discovery.clone(),
-            stack_cache: gate.stack_cache.clone(),
-            key: gate.key.clone(),
-            enforcement_gaps: broadcast::Sender::new(1024),
-            queues: RequestQueues::default(),
-            settle_after: config.settle_after,
-        };
-        Self {
-            config,
-            context,
-            ledgers,
-            credentials: gate.credentials.clone(),
-            registered: gate.registered.clone(),
-            conditions,
-        }
-    }
-
     /// Leads whenever it holds the Lease, until `resigning`.
     pub async fn run(self, resigning: CancellationToken) {
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "driftgate".to_owned());
         let identity = format!("{host}_{:08x}", fastrand::u32(..));
         let Config { namespace, lease_duration, .. } = &self.config;
         let mut election = Election::new(
-            &self.context.api,
+            &self.gate.api,
             namespace,
             WATCHER_LEASE,
             identity.clone(),
@@ -93,7 +69,7 @@ impl Leader {
 
     /// An unbroken watch settles an intent more surely than the next leader's list can.
     async fn until_settled(&self) {
-        let stack_cache = self.context.stack_cache.borrow().clone();
+        let stack_cache = self.gate.stack_cache.borrow().clone();
         for guarded in stack_cache.guarded.values() {
             let (mut health, recorded) =
                 (guarded.ledger.health(), guarded.ledger.state().summary.seq);
@@ -104,22 +80,29 @@ impl Leader {
     }
 
     async fn lead(&self, term: Term) {
-        let WatcherContext { api, discovery, stack_cache, enforcement_gaps, queues, .. } =
-            &self.context;
-        let Config { namespace, keep_deleted_ledgers, .. } = &self.config;
+        let Gate { api, discovery, stack_cache, key, credentials, registered, .. } = &*self.gate;
+        let (config, namespace) = (&self.config, &self.config.namespace);
+        let (enforcement_gaps, queues) = (broadcast::Sender::new(1024), RequestQueues::default());
         let changes = Changes { stacks: stack_cache.clone(), ledgers: self.ledgers.changes() };
         let (published, registrations) = watch::channel(Registration::default());
         let (enforced, enforcements) = watch::channel(Enforcement::default());
-        let reconciler = WebhookReconciler {
+        let context = WatcherContext {
             api: api.clone(),
-            endpoint: self.config.endpoint.clone(),
-            system: self.config.system.clone(),
-            credentials: self.credentials.clone(),
+            discovery: discovery.clone(),
             stack_cache: stack_cache.clone(),
-            ledger_changes: self.ledgers.changes(),
-            registered: self.registered.clone(),
-            published,
+            key: key.clone(),
             enforcement_gaps: enforcement_gaps.clone(),
+            queues: queues.clone(),
+            settle_after: config.settle_after,
+        };
+        let reconciler = WebhookReconciler {
+            api,
+            config,
+            changes: changes.clone(),
+            credentials: credentials.clone(),
+            registered: registered.clone(),
+            published,
+            enforcement_gaps: &enforcement_gaps,
         };
         let requests = RequestController {
             api: api.clone(),
@@ -128,23 +111,28 @@ impl Leader {
             enforcement: enforcements.clone(),
             queues: queues.clone(),
         };
-        let rollbacks = RollbackController { api: api.clone(), queues: queues.clone() };
+        let rollbacks = RollbackController { api: api.clone(), queues };
         let conditions = self.conditions.clone();
         let status =
             StatusWriter::new(api.clone(), conditions, registrations.clone(), enforcements);
         tokio::join!(
             reconciler.run(),
-            monitor_enforcement(api.clone(), namespace, registrations, enforced),
+            monitor_enforcement(api, namespace, registrations, enforced),
             requests.run(),
             rollbacks.run(changes.clone()),
             sweep_snapshots(Store::new(api, namespace), changes.clone()),
-            expire_deleted(api, discovery, namespace, stack_cache.clone(), *keep_deleted_ledgers),
-            self.run_watchers(term, status, changes),
+            expire_deleted(api, discovery, namespace, stack_cache, config.keep_deleted_ledgers),
+            Self::run_watchers(context, term, status, changes),
         );
     }
 
     /// Keeps one watcher running for each stack, and each stack's status current.
-    async fn run_watchers(&self, term: Term, mut status: StatusWriter, mut changes: Changes) {
+    async fn run_watchers(
+        context: WatcherContext,
+        term: Term,
+        mut status: StatusWriter,
+        mut changes: Changes,
+    ) {
         let mut watchers = BTreeMap::<_, (AbortOnDropHandle<()>, watch::Receiver<Report>)>::new();
         let mut term = Some(term);
         loop {
@@ -156,7 +144,7 @@ impl Leader {
             for (name, guarded) in &stack_cache.guarded {
                 let start = || {
                     let (reporter, report) = watch::channel(Report::default());
-                    let watcher = supervise(self.context.clone(), name.clone(), term, reporter);
+                    let watcher = supervise(context.clone(), name.clone(), term, reporter);
                     (AbortOnDropHandle::new(tokio::spawn(watcher)), report)
                 };
                 let key = (name.clone(), guarded.stack.uid.clone());

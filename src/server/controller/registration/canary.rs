@@ -23,7 +23,7 @@ pub struct Enforcement {
 
 /// Sends it after each new registration, and now and then, for ever.
 pub async fn monitor_enforcement(
-    api: Api,
+    api: &Api,
     namespace: &str,
     mut registrations: watch::Receiver<Registration>,
     published: watch::Sender<Enforcement>,
@@ -32,7 +32,7 @@ pub async fn monitor_enforcement(
     loop {
         let registration = registrations.borrow_and_update().clone();
         let mut enforcement = published.borrow().clone();
-        let pause = match send_canary(&api, namespace, &registration.revision).await {
+        let pause = match send_canary(api, namespace, &registration.revision).await {
             Ok(_) => {
                 failing_since = None;
                 enforcement = Enforcement { confirmed: registration, error: None };

@@ -10,14 +10,15 @@ use tracing::{info, warn};
 
 use super::injected::split_injected;
 use super::namespaces::Namespaces;
-use crate::api::{Stack, Subject};
+use crate::api::Stack;
 use crate::k8s::{Api, ApiError};
 use crate::object::{Uid, sha256};
 use crate::registration::{ALL_STACKS, Configuration, MatchScope, Phase, Webhook, webhook_name};
+use crate::server::Config;
 use crate::server::certificate::Credentials;
+use crate::server::controller::changes::Changes;
 use crate::server::registered::Registered;
-use crate::server::rules::{Endpoint, Rules};
-use crate::server::stack_cache::StackCache;
+use crate::server::rules::Rules;
 
 /// What the configurations hold.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -53,16 +54,14 @@ pub struct EnforcementGap {
 
 /// It is no kube `Controller`, which reconciles one object at a time: all stacks share the two
 /// configurations, and their ledgers feed into them too.
-pub struct WebhookReconciler {
-    pub api: Api,
-    pub endpoint: Endpoint,
-    pub system: Vec<Subject>,
+pub struct WebhookReconciler<'a> {
+    pub api: &'a Api,
+    pub config: &'a Config,
+    pub changes: Changes,
     pub credentials: watch::Receiver<Arc<Credentials>>,
-    pub stack_cache: watch::Receiver<Arc<StackCache>>,
-    pub ledger_changes: watch::Receiver<()>,
     pub registered: Registered,
     pub published: watch::Sender<Registration>,
-    pub enforcement_gaps: broadcast::Sender<EnforcementGap>,
+    pub enforcement_gaps: &'a broadcast::Sender<EnforcementGap>,
 }
 
 /// What was last written to one configuration, and what the API server made of it.
@@ -74,7 +73,7 @@ struct Written {
 
 type Stacks = Vec<(Arc<Stack>, MatchScope)>;
 
-impl WebhookReconciler {
+impl WebhookReconciler<'_> {
     pub async fn run(mut self) {
         let (mut written, mut interrupted) = <([Written; 2], BTreeSet<String>)>::default();
         let mut namespaces = Namespaces::default();
@@ -82,7 +81,7 @@ impl WebhookReconciler {
             self.registered.0.mark_unchanged();
             let stacks = self.stacks().await;
             let with_patterns = stacks.iter().filter(|(stack, _)| stack.has_patterns());
-            namespaces.refresh(&self.api, with_patterns.count()).await;
+            namespaces.refresh(self.api, with_patterns.count()).await;
             match self.register(&stacks, &namespaces, &mut written, &mut interrupted).await {
                 Ok(registration) => {
                     self.published
@@ -104,7 +103,7 @@ impl WebhookReconciler {
     }
 
     async fn stacks(&mut self) -> Stacks {
-        let stack_cache = self.stack_cache.borrow_and_update().clone();
+        let stack_cache = self.changes.current();
         for guarded in stack_cache.guarded.values() {
             // An unread ledger would look like one with no pins.
             guarded.ledger.opened().await;
@@ -115,13 +114,13 @@ impl WebhookReconciler {
     async fn until_outdated(&mut self, stacks: &Stacks) {
         loop {
             tokio::select! {
-                Ok(()) = self.stack_cache.changed() => return,
+                Ok(()) = self.changes.stacks.changed() => return,
                 Ok(()) = self.credentials.changed() => return,
                 Ok(()) = self.registered.0.changed() => return,
                 () = sleep(Duration::from_mins(1)) => return,
-                Ok(()) = self.ledger_changes.changed() => {}
+                Ok(()) = self.changes.ledgers.changed() => {}
             }
-            let now = self.stack_cache.borrow().match_scopes();
+            let now = self.changes.stacks.borrow().match_scopes();
             if !now.iter().map(|(_, scope)| scope).eq(stacks.iter().map(|(_, scope)| scope)) {
                 return;
             }
@@ -140,7 +139,7 @@ impl WebhookReconciler {
         let mut configurations = Vec::new();
         let mut registration = Registration::default();
         for phase in Phase::BOTH {
-            let Some(configuration) = Configuration::read(&self.api, phase).await? else {
+            let Some(configuration) = Configuration::read(self.api, phase).await? else {
                 for (stack, _) in
                     stacks.iter().filter(|(stack, _)| interrupted.insert(stack.name.clone()))
                 {
@@ -163,10 +162,10 @@ impl WebhookReconciler {
 
         let credentials = self.credentials.borrow().clone();
         let rules = Rules {
-            endpoint: &self.endpoint,
+            endpoint: &self.config.endpoint,
             token: &credentials.token,
             ca_bundle: &credentials.ca_bundle,
-            system: &self.system,
+            system: &self.config.system,
             namespaces: namespaces.names(),
         };
         let mut desired = Phase::BOTH.map(|phase| {
@@ -226,7 +225,7 @@ impl WebhookReconciler {
                 selector.match_expressions.get_or_insert_default().extend_from_slice(extra);
             }
         }
-        let answer = configuration.write(&self.api, phase).await?;
+        let answer = configuration.write(self.api, phase).await?;
         info!(%phase, webhooks = desired.len(), restored = altered.len(), "registered the webhooks");
         *written = Written { desired, stored: split_injected(&answer.webhooks, stacks).0 };
         if !altered.is_empty() {

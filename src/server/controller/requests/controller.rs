@@ -7,7 +7,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use backon::Retryable as _;
-use futures::StreamExt as _;
 use jiff::Timestamp;
 use kube::runtime::watcher::Event;
 use serde_json::json;
@@ -16,11 +15,11 @@ use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::{debug, info, warn};
 
-use super::request::{Malformed, Request, RequestObject};
+use super::request::Request;
 use super::snapshots::hand_over;
 use super::{RequestBody, RequestQueues, Task, on_call};
-use crate::api::{Action, Answer, BreakGlass, Resolution, StackRequest, tally};
-use crate::k8s::{Api, ApiError, Named, Resource, Unparsed, Watch, retry_policy};
+use crate::api::{Action, Answer, Resolution, tally};
+use crate::k8s::{Api, ApiError, Named, RequestKind, Resource, Unparsed, Watch, retry_policy};
 use crate::ledger::Grant;
 use crate::registration::{MAX_PINS, MatchScope};
 use crate::server::controller::registration::{Enforcement, RegisteredStack};
@@ -53,24 +52,23 @@ impl RequestController {
     pub async fn run(self) {
         let deleted = Notify::new();
         tokio::join!(
-            self.serve::<StackRequest>(|| {}),
-            self.serve::<BreakGlass>(|| deleted.notify_one()),
+            self.serve(RequestKind::StackRequest, || {}),
+            self.serve(RequestKind::BreakGlass, || deleted.notify_one()),
             self.revoke_lapsed_grants(&deleted)
         );
     }
 
     /// Keeps one task running for each request. Kube's `Controller` would go on with a request that
     /// has been withdrawn, and would keep every answer in memory, with the snapshots in it.
-    async fn serve<K: RequestObject>(&self, on_delete: impl Fn()) {
-        let api = kube::Api::<Unparsed<K>>::namespaced(self.api.watch_client(), &self.namespace);
-        let mut events = Watch::all(api);
+    async fn serve(&self, kind: RequestKind, on_delete: impl Fn()) {
+        let mut events = Watch::new(&self.api, kind.within(&self.namespace));
         let (mut tasks, mut listed) = (HashMap::new(), HashSet::new());
-        while let Some(event) = events.next().await {
-            match event {
+        loop {
+            match events.next().await {
                 Event::InitApply(object) | Event::Apply(object) => {
                     listed.insert(object.metadata.uid.clone());
                     tasks.entry(object.metadata.uid.clone()).or_insert_with(|| {
-                        AbortOnDropHandle::new(tokio::spawn(self.clone().handle(object)))
+                        AbortOnDropHandle::new(tokio::spawn(self.clone().handle(kind, object)))
                     });
                 }
                 Event::Delete(object) => {
@@ -84,16 +82,14 @@ impl RequestController {
         }
     }
 
-    async fn handle<K: RequestObject>(self, object: Unparsed<K>) {
+    async fn handle(self, kind: RequestKind, object: Unparsed) {
         let metadata = object.metadata.clone();
-        let path = K::KIND.within(&self.namespace).path_of(&metadata.name);
+        let path = kind.within(&self.namespace).path_of(&metadata.name);
         let created = metadata.creation_timestamp.unwrap_or_else(Timestamp::now);
         let age =
             || Duration::try_from(Timestamp::now().duration_since(created)).unwrap_or_default();
-        let (request, answered) = match object.parse() {
-            Ok(object) => object.into_parts(created),
-            Err(error) => (Err(Malformed::Schema(error)), None),
-        };
+        let (request, answered) =
+            Request::read(kind, object, created).unwrap_or_else(|error| (Err(error.into()), None));
         let holder =
             request.as_ref().ok().map(|it| (it.stack.clone(), it.requester.username.clone()));
         let answer = if let Some(answer) = answered {

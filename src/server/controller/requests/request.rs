@@ -1,16 +1,12 @@
 //! What a `StackRequest` or a `BreakGlass` asks for, and who may ask it. Nothing here does I/O.
 
-use std::fmt::Debug;
-
 use jiff::{SignedDuration, Timestamp};
-use kube::core::NamespaceResourceScope;
-use serde::de::DeserializeOwned;
 
 use crate::api::{
     Action, Answer, BreakGlass, BreakGlassSpec, Deploy, Identity, ImagesWanted, Runner, Seq, Stack,
     StackRequest, StackRequestSpec, Target, Verb,
 };
-use crate::k8s::RequestKind;
+use crate::k8s::{RequestKind, Unparsed};
 use crate::object::printable;
 
 /// What a `run` or a `rollback` asks for.
@@ -51,7 +47,7 @@ pub(super) enum Malformed {
     #[error("its duration is not like 1h30m")]
     Duration,
     #[error(transparent)]
-    Schema(serde_json::Error),
+    Schema(#[from] serde_json::Error),
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -66,33 +62,26 @@ pub(super) enum Forbidden {
     NotADeployer { user: String, stack: String },
 }
 
-/// A kind of object that carries a request.
-pub(super) trait RequestObject:
-    kube::Resource<DynamicType = (), Scope = NamespaceResourceScope>
-    + Clone
-    + Debug
-    + DeserializeOwned
-    + Send
-    + 'static
-{
-    const KIND: RequestKind;
-
-    /// What it asks for, and its answer if it has one.
-    fn into_parts(self, created: Timestamp) -> (Result<Request, Malformed>, Option<Answer>);
-}
-
-impl RequestObject for StackRequest {
-    const KIND: RequestKind = RequestKind::StackRequest;
-
-    fn into_parts(self, _: Timestamp) -> (Result<Request, Malformed>, Option<Answer>) {
-        (self.spec.try_into(), self.status)
+impl Request {
+    /// What an object asks for, and its answer if it has one.
+    pub fn read(
+        kind: RequestKind,
+        object: Unparsed,
+        created: Timestamp,
+    ) -> serde_json::Result<(Result<Self, Malformed>, Option<Answer>)> {
+        Ok(match kind {
+            RequestKind::StackRequest => {
+                let StackRequest { spec, status, .. } = object.parse()?;
+                (Self::of_request(spec), status)
+            }
+            RequestKind::BreakGlass => {
+                let BreakGlass { spec, status, .. } = object.parse()?;
+                (Self::of_grant(spec, created), status)
+            }
+        })
     }
-}
 
-impl TryFrom<StackRequestSpec> for Request {
-    type Error = Malformed;
-
-    fn try_from(spec: StackRequestSpec) -> Result<Self, Malformed> {
+    fn of_request(spec: StackRequestSpec) -> Result<Self, Malformed> {
         let objects = spec.objects.into_iter().map(Target::into_parts);
         let run = |step| {
             spec.runner.map(|runner| RequestBody::Run(runner, step)).ok_or(Malformed::NoRunner)
@@ -113,21 +102,14 @@ impl TryFrom<StackRequestSpec> for Request {
         };
         Ok(Self { stack: spec.stack, requester: spec.requester, body })
     }
-}
 
-impl RequestObject for BreakGlass {
-    const KIND: RequestKind = RequestKind::BreakGlass;
-
-    /// A grant runs from the object's creation, so that answering it twice gives no more time.
-    fn into_parts(self, created: Timestamp) -> (Result<Request, Malformed>, Option<Answer>) {
-        let BreakGlassSpec { stack, requester, duration, reason } = self.spec;
-        let lasting = duration.parse().map_err(|_| Malformed::Duration);
-        let body = lasting.map(|lasting| RequestBody::Grant { from: created, lasting, reason });
-        (body.map(|body| Request { stack, requester, body }), self.status)
+    /// It runs from the object's creation, so that answering it twice gives no more time.
+    fn of_grant(spec: BreakGlassSpec, created: Timestamp) -> Result<Self, Malformed> {
+        let lasting = spec.duration.parse().map_err(|_| Malformed::Duration)?;
+        let body = RequestBody::Grant { from: created, lasting, reason: spec.reason };
+        Ok(Self { stack: spec.stack, requester: spec.requester, body })
     }
-}
 
-impl Request {
     pub fn authorize(&self, stack: &Stack) -> Result<(), Forbidden> {
         let (user, name) = (printable(&self.requester.username).to_string(), stack.name.clone());
         Err(match self.body {

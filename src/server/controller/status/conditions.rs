@@ -1,5 +1,6 @@
 //! Whether a stack is enforced, watched, recorded and acknowledged, and if not, why.
 
+use self::ConditionState::{False, True, Unknown};
 use crate::ledger::{LedgerError, Room};
 use crate::object::first_few;
 use crate::registration::MatchScope;
@@ -41,7 +42,7 @@ fn ready(
     enforcement: &Enforcement,
 ) -> ConditionState {
     if registration.is_disabled(&stack.name) {
-        return ConditionState::False(
+        return False(
             "Disabled",
             "The gate is off for this stack. Run `driftgate enable`.".to_owned(),
         );
@@ -49,37 +50,34 @@ fn ready(
     if let Some(cause) = &stack.invalid {
         let message =
             format!("The last valid spec stays in force, since this one is invalid: {cause}");
-        return ConditionState::False("InvalidSpec", message);
+        return False("InvalidSpec", message);
     }
     if let Some(error) = &registration.error {
-        return ConditionState::False("NotRegistered", error.clone());
+        return False("NotRegistered", error.clone());
     }
     if let Some(error) = &enforcement.error {
-        return ConditionState::False(
+        return False(
             "CanaryFailed",
             format!("The API server is not enforcing this stack: {error}"),
         );
     }
     if let Some(error @ LedgerError::Damaged(_)) = &ledger.health().borrow().error {
-        return ConditionState::False(
-            "LedgerUnavailable",
-            format!("Changes cannot be recorded: {error}"),
-        );
+        return False("LedgerUnavailable", format!("Changes cannot be recorded: {error}"));
     }
     let room = ledger.health().borrow().room;
     if room == Room::None {
         let message = format!("Changes cannot be recorded: {}.", LedgerError::Full);
-        return ConditionState::False("LedgerFull", message);
+        return False("LedgerFull", message);
     }
 
     let confirmed = enforcement.confirmed.stacks.get(&stack.name);
     let confirmed = confirmed.filter(|it| it.uid == stack.uid && it.revision == stack.revision);
     let Some(scope) = confirmed.map(|it| &it.scope) else {
-        return ConditionState::Unknown;
+        return Unknown;
     };
     let state = ledger.state();
     if report.compared != Some(stack.scope_id()) || !scope.includes(&MatchScope::of(&state, 0)) {
-        return ConditionState::Unknown;
+        return Unknown;
     }
 
     let message = "The API server sends this stack's writes to the gate.";
@@ -88,15 +86,12 @@ fn ready(
         Room::InTheHead => format!(" Only a few more can be recorded: {}.", LedgerError::Full),
         Room::Enough | Room::None => String::new(),
     };
-    ConditionState::True("Enforced", format!("{message}{warning}{shortfall}"))
+    True("Enforced", format!("{message}{warning}{shortfall}"))
 }
 
 fn watching(report: &Report) -> ConditionState {
     if let Some(error) = &report.error {
-        return ConditionState::False(
-            "Stopped",
-            format!("The watcher is starting afresh: {error}"),
-        );
+        return False("Stopped", format!("The watcher is starting afresh: {error}"));
     }
     if !report.unreadable.is_empty() {
         let kinds = first_few(
@@ -104,16 +99,13 @@ fn watching(report: &Report) -> ConditionState {
             MAX_NAMED,
             "; ",
         );
-        return ConditionState::False(
+        return False(
             "KindsUnreadable",
             format!("Changes that bypass the gate go unseen for {kinds}"),
         );
     }
-    report.compared.as_ref().map_or(ConditionState::Unknown, |_| {
-        ConditionState::True(
-            "AllKinds",
-            "Every kind that holds owned objects is watched.".to_owned(),
-        )
+    report.compared.as_ref().map_or(Unknown, |_| {
+        True("AllKinds", "Every kind that holds owned objects is watched.".to_owned())
     })
 }
 
@@ -125,20 +117,20 @@ fn intact(CachedStack { stack, ledger }: &CachedStack) -> ConditionState {
     }
     if !damage.is_empty() {
         let parts = first_few(damage, MAX_NAMED, "; ");
-        return ConditionState::False(
+        return False(
             "Damaged",
             format!("{parts}. Run `driftgate verify --stack {}`.", stack.name),
         );
     }
-    health.header.map_or(ConditionState::Unknown, |_| {
-        ConditionState::True("Read", "Every part that the server read is whole.".to_owned())
-    })
+    health
+        .header
+        .map_or(Unknown, |_| True("Read", "Every part that the server read is whole.".to_owned()))
 }
 
 /// The messages hold no count, which would have the status written on every change.
 fn current(CachedStack { stack, ledger }: &CachedStack) -> ConditionState {
     if ledger.health().borrow().header.is_none() {
-        return ConditionState::Unknown;
+        return Unknown;
     }
     let state = ledger.state();
     let (reason, problem) =
@@ -147,12 +139,9 @@ fn current(CachedStack { stack, ledger }: &CachedStack) -> ConditionState {
         } else if state.is_in_doubt() {
             ("InDoubt", "The ledger cannot account for all that happened")
         } else {
-            return ConditionState::True(
-                "Acknowledged",
-                "No change awaits acknowledgement.".to_owned(),
-            );
+            return True("Acknowledged", "No change awaits acknowledgement.".to_owned());
         };
     let (since, name) = (state.summary.acknowledged, &stack.name);
     let advice = format!("Run `driftgate status --stack {name}`.");
-    ConditionState::False(reason, format!("{problem} after seq {since}. {advice}"))
+    False(reason, format!("{problem} after seq {since}. {advice}"))
 }

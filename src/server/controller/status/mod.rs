@@ -75,16 +75,12 @@ impl StatusWriter {
     pub async fn update(&mut self, guarded: &CachedStack, report: &Report) {
         let counters = {
             let state = guarded.ledger.state();
-            let (objects, deploy, seq) =
-                (state.owned_count() as u64, state.summary.deploy.0, state.summary.seq.0);
-            let (acknowledged, unacknowledged) =
-                (state.summary.acknowledged.0, state.lagging_count() as u64);
             GuardedStackStatus {
-                objects,
-                deploy,
-                seq,
-                acknowledged,
-                unacknowledged,
+                objects: state.owned_count() as u64,
+                deploy: state.summary.deploy.0,
+                seq: state.summary.seq.0,
+                acknowledged: state.summary.acknowledged.0,
+                unacknowledged: state.lagging_count() as u64,
                 last_valid_spec: Some(guarded.stack.spec_text()),
                 ..<_>::default()
             }

@@ -43,24 +43,12 @@ pub struct Observer {
     pub baseline: Baseline,
     pub latest_gap: Timestamp,
     pub tracker: Tracker,
-    key: Arc<Key>,
+    pub key: Arc<Key>,
     /// When the latest batch of events was stored.
-    last_batch: Instant,
+    pub last_batch: Instant,
 }
 
 impl Observer {
-    pub fn new(
-        context: WatcherContext,
-        stack: Arc<Stack>,
-        ledger: FencedLedger,
-        key: Arc<Key>,
-        baseline: Baseline,
-        latest_gap: Timestamp,
-    ) -> Self {
-        let (tracker, last_batch) = (Tracker::default(), Instant::now());
-        Self { context, stack, ledger, baseline, latest_gap, tracker, key, last_batch }
-    }
-
     /// Records what `events` show, along with any that follow within a moment.
     pub async fn process(
         &mut self,

@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use tokio::sync::{mpsc, watch};
-use tokio::time::{MissedTickBehavior, interval, sleep};
+use tokio::time::{Instant, MissedTickBehavior, interval, sleep};
 use tracing::info;
 
 use super::context::WatcherContext;
+use super::decision::Tracker;
 use super::kinds::Kinds;
 use super::ledger::{FencedLedger, Retention};
 use super::observer::Observer;
@@ -45,7 +46,6 @@ pub struct Interruption {
 }
 
 pub struct Session {
-    context: WatcherContext,
     observer: Observer,
     watches: Watches,
     kinds: Kinds,
@@ -67,7 +67,7 @@ impl Session {
         report.send_modify(|report| report.error = None);
         info!(stack = guarded.stack.name, "watching the stack");
 
-        let mut enforcement_gaps = session.context.enforcement_gaps.subscribe();
+        let mut enforcement_gaps = session.observer.context.enforcement_gaps.subscribe();
         let (mut ledger_changes, mut ticks) = (guarded.ledger.health(), interval(TICK));
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let mut events = Vec::new();
@@ -76,8 +76,7 @@ impl Session {
             session.publish(report).await?;
             // A list that is under way may be older than what a request would read.
             let takes_requests = session.is_compared();
-            let Self { context, observer, watches, kinds, timeouts, runs, retention } =
-                &mut session;
+            let Self { observer, watches, kinds, timeouts, runs, retention } = &mut session;
             tokio::select! {
                 Some(request) = queue.recv(), if takes_requests => {
                     requests::carry_out(request, observer, watches, runs).await?;
@@ -89,8 +88,8 @@ impl Session {
                     sleep(Duration::from_millis(5)).await;
                 }
                 Ok(gap) = enforcement_gaps.recv() => session.record_enforcement_gap(gap).await?,
-                Ok(()) = context.key.changed() => return Ok("the digest key was replaced"),
-                Ok(()) = context.stack_cache.changed() => {
+                Ok(()) = observer.context.key.changed() => return Ok("the digest key was replaced"),
+                Ok(()) = observer.context.stack_cache.changed() => {
                     if let Some(reason) = session.update_spec() {
                         return Ok(reason);
                     }
@@ -139,15 +138,23 @@ impl Session {
             timeouts: Timeouts::default(),
             runs: RunMonitor::new(&context.api, &stack),
             retention: Retention::default(),
-            observer: Observer::new(context.clone(), stack, ledger, key, baseline, now),
-            context,
+            observer: Observer {
+                context,
+                stack,
+                ledger,
+                key,
+                baseline,
+                latest_gap: now,
+                tracker: Tracker::default(),
+                last_batch: Instant::now(),
+            },
         })
     }
 
     /// Takes on the stack's latest spec, or says why what the session has seen rests on the old one.
     fn update_spec(&mut self) -> Option<&'static str> {
         let (stack_cache, own) =
-            (self.context.stack_cache.borrow_and_update(), &self.observer.stack);
+            (self.observer.context.stack_cache.borrow_and_update(), &self.observer.stack);
         let latest = stack_cache.guarded.get(&own.name).map(|guarded| &guarded.stack);
         let Some(latest) = latest.filter(|latest| latest.uid == own.uid) else {
             return Some(REDECLARED);
