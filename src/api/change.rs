@@ -71,11 +71,11 @@ pub enum Via {
 
 impl Via {
     /// Whether the tool made the change, or a rollback made it on the tool's behalf.
-    pub fn is_the_tools(self) -> bool {
+    pub fn is_deploy_or_rollback(self) -> bool {
         matches!(self, Self::Deploy | Self::Rollback)
     }
 
-    pub fn moves_the_stamp(self) -> bool {
+    pub fn updates_stamp(self) -> bool {
         !matches!(self, Self::Allowed | Self::Observed)
     }
 }

@@ -18,7 +18,7 @@ pub use self::change::{Deploy, Generation, Operation, Seq, Via};
 pub use self::grant::{BreakGlass, BreakGlassSpec};
 pub use self::ownership::{Declared, Extent, Ownership};
 pub use self::request::{
-    Answer, ImagesWanted, MAX_TARGETS, Resolution, StackRequest, StackRequestSpec, Target, Verb,
+    Answer, MAX_TARGETS, RequestResult, SnapshotQuery, StackRequest, StackRequestSpec, Target, Verb,
 };
 pub use self::resource::{
     AllowRule, Condition, DryRuns, FailurePolicy, GuardedStack, GuardedStackSpec,
@@ -31,7 +31,7 @@ use crate::object::{FieldPath, Glob, ObjectRef, PathError, Uid, sha256};
 const DEFAULT_RETENTION: u64 = 10_000;
 const DEFAULT_MAX_GRANT: SignedDuration = SignedDuration::from_hours(4);
 /// The namespace of the server and the ledgers, unless `--ledger-namespace` names another.
-pub const USUAL_NAMESPACE: &str = "driftgate-system";
+pub const DEFAULT_NAMESPACE: &str = "driftgate-system";
 
 /// Groups that are never guarded: reviews that are not stored, the leases that keep controllers
 /// alive, events, and what driftgate needs for its own recovery.
@@ -100,14 +100,14 @@ impl KindName {
 
 /// One rule of `spec.allow`.
 #[derive(Clone, Debug)]
-pub struct Allowance {
+pub struct CompiledAllowRule {
     subjects: Vec<Subject>,
     kinds: Vec<KindName>,
     fields: Vec<FieldPath>,
     operations: Vec<Operation>,
 }
 
-impl Allowance {
+impl CompiledAllowRule {
     pub fn applies_to(&self, identity: &Identity, object: &ObjectRef) -> bool {
         identity.is_among(&self.subjects) && self.is_for(object)
     }
@@ -151,7 +151,7 @@ pub struct Stack {
     pub deployers: Vec<Subject>,
     pub break_glass: Vec<Subject>,
     pub max_grant: SignedDuration,
-    pub allow: Vec<Allowance>,
+    pub allow: Vec<CompiledAllowRule>,
     pub field_managers: Vec<Glob>,
     pub redact: Vec<FieldPath>,
     /// This namespace is never in scope, even if a pattern matches it.
@@ -188,7 +188,7 @@ impl Stack {
         };
         let kinds = |names: &[String]| names.iter().map(|name| KindName::parse(name)).collect();
         let allow = spec.allow.iter().map(|rule| {
-            Ok(Allowance {
+            Ok(CompiledAllowRule {
                 subjects: rule.subjects.iter().map(Subject::from).collect(),
                 kinds: kinds(&rule.kinds),
                 fields: paths("allow.fields", &rule.fields)?,

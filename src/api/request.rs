@@ -76,11 +76,11 @@ pub struct StackRequestSpec {
     pub succeeded: Option<bool>,
     /// For `images`: which before-images to return. A before-image is a copy of an object from
     /// before a deploy changed it.
-    pub images: Option<ImagesWanted>,
+    pub images: Option<SnapshotQuery>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct ImagesWanted {
+pub struct SnapshotQuery {
     /// The number of the deploy whose before-images are wanted.
     pub deploy: u64,
     /// The X25519 public key that the server encrypts the before-images to, in base64.
@@ -166,7 +166,7 @@ impl Target {
 pub struct Answer {
     /// `Done`: the request took effect. `Refused`: nothing was changed. `Failed`: it may have taken
     /// effect in part, and is safe to repeat. `Busy`: another run holds the stack.
-    pub result: Resolution,
+    pub result: RequestResult,
     /// What happened, as a sentence for the requester.
     pub message: String,
     /// How many objects were adopted or released.
@@ -191,7 +191,7 @@ pub struct Answer {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum Resolution {
+pub enum RequestResult {
     #[default]
     Done,
     Refused,
@@ -202,11 +202,11 @@ pub enum Resolution {
 impl Answer {
     /// Nothing was done.
     pub fn refused(message: String) -> Self {
-        Self { result: Resolution::Refused, message, ..Self::default() }
+        Self { result: RequestResult::Refused, message, ..Self::default() }
     }
 
     /// The request may have taken effect in part. It is safe to repeat.
     pub fn failed(message: String) -> Self {
-        Self { result: Resolution::Failed, message, ..Self::default() }
+        Self { result: RequestResult::Failed, message, ..Self::default() }
     }
 }

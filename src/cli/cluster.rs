@@ -6,7 +6,7 @@ use anyhow::{Error, Result};
 use clap::Args;
 
 use super::values;
-use crate::api::{Stack, USUAL_NAMESPACE};
+use crate::api::{DEFAULT_NAMESPACE, Stack};
 use crate::client::queries;
 use crate::k8s::{Api, ApiError, Connection};
 use crate::ledger::LedgerError;
@@ -22,7 +22,7 @@ pub struct Cluster {
     #[arg(long, global = true, value_name = "NAME")]
     pub context: Option<String>,
     /// The namespace that holds the driftgate server and its ledgers
-    #[arg(long, global = true, value_name = "NAME", default_value = USUAL_NAMESPACE, value_parser = values::namespace)]
+    #[arg(long, global = true, value_name = "NAME", default_value = DEFAULT_NAMESPACE, value_parser = values::namespace)]
     pub ledger_namespace: String,
 }
 
@@ -39,7 +39,8 @@ impl Cluster {
         stack: &str,
         flags: impl IntoIterator<Item = (&'static str, Option<String>)>,
     ) -> String {
-        let namespace = Some(self.ledger_namespace.clone()).filter(|name| name != USUAL_NAMESPACE);
+        let namespace =
+            Some(self.ledger_namespace.clone()).filter(|name| name != DEFAULT_NAMESPACE);
         let flags = flags.into_iter().chain([
             ("--kubeconfig", self.kubeconfig.as_ref().map(|path| path.display().to_string())),
             ("--context", self.context.clone()),

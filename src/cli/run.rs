@@ -12,7 +12,7 @@ use clap::Args;
 use super::console::Console;
 use super::state_flags::StateFlags;
 use super::{Cluster, values};
-use crate::client::requests::Patience;
+use crate::client::requests::WaitPolicy;
 use crate::client::run::{self, RunOptions};
 use crate::tools::driver::Command;
 
@@ -75,9 +75,9 @@ async fn deploy(
         revert_break_glass: options.revert_break_glass,
         rollback_on_failure: options.rollback_on_failure,
         patience: match options.wait {
-            Some(limit) => Patience::Until(limit),
-            None if options.repair => Patience::ForTheDead,
-            None => Patience::None,
+            Some(limit) => WaitPolicy::Until(limit),
+            None if options.repair => WaitPolicy::ForDeadHolder,
+            None => WaitPolicy::None,
         },
         lease: options.lease_duration,
         state: options.state.options(),

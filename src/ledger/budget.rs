@@ -21,12 +21,12 @@ pub enum Pressure {
     Stop,
 }
 
-pub struct Budget {
+pub struct WriteBudget {
     bytes: u64,
     spent: Mutex<HashMap<String, VecDeque<(Instant, u64)>>>,
 }
 
-impl Budget {
+impl WriteBudget {
     /// Allows all ledgers together to write `bytes` in any ten minutes.
     pub fn new(bytes: u64) -> Self {
         Self { bytes, spent: Mutex::default() }
@@ -78,7 +78,7 @@ mod tests {
 
     #[test]
     fn a_runaway_stack_is_slowed_then_stopped_and_recovers_while_a_quiet_one_goes_on() {
-        let (budget, start) = (Budget::new(1000), Instant::now());
+        let (budget, start) = (WriteBudget::new(1000), Instant::now());
         budget.charge("quiet", 10, start);
         budget.charge("loud", 990, start);
         assert_eq!(budget.pressure("loud", start), Pressure::None);

@@ -28,7 +28,7 @@ const MAX_FAILURES: u32 = 3;
 
 /// How much room the ConfigMap quota leaves a ledger for new intents.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Room {
+pub enum QuotaHeadroom {
     #[default]
     Enough,
     /// No segment can be stored, but the head has room for a few dozen more intents.
@@ -200,11 +200,11 @@ impl<S: Storage> Journal<S> {
         self.was_over_quota = true;
     }
 
-    pub(super) fn room(&self) -> Room {
+    pub(super) fn room(&self) -> QuotaHeadroom {
         match self.was_over_quota {
-            true if self.is_above(FULL_FOR_INTENTS) => Room::None,
-            true if self.is_above(HEAD_SIZE) => Room::InTheHead,
-            _ => Room::Enough,
+            true if self.is_above(FULL_FOR_INTENTS) => QuotaHeadroom::None,
+            true if self.is_above(HEAD_SIZE) => QuotaHeadroom::InTheHead,
+            _ => QuotaHeadroom::Enough,
         }
     }
 

@@ -31,18 +31,18 @@ mod verify;
 mod view;
 mod writer;
 
-pub use self::budget::Budget;
+pub use self::budget::WriteBudget;
 pub use self::config_maps::ConfigMaps;
 pub use self::history::{Entry, EntryOperation, History};
-pub use self::journal::{Journal, Room};
+pub use self::journal::{Journal, QuotaHeadroom};
 pub use self::key::DigestKey;
 #[cfg(test)]
 pub use self::part::Part;
 pub use self::part::{Damage, Head, PartName};
 pub use self::reader::Cursor;
 pub use self::record::{
-    Acknowledgement, Baseline, Evidence, Gap, GapCause, Grant, Intent, Item, Outcome, Record, Run,
-    RunEvent, Settlement, Standing, ToolEnd, ToolProcess, Tracking, Write,
+    Acknowledgement, Baseline, Evidence, Gap, GapCause, Grant, Intent, Item, ObjectRecord,
+    ObjectStatus, Outcome, Record, Run, RunEvent, Settlement, ToolEnd, ToolProcess, Write,
 };
 pub use self::retention::expire;
 #[cfg(test)]

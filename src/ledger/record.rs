@@ -24,7 +24,7 @@ pub enum Record {
     Intent(Box<Intent>),
     Settled(Settlement),
     Observed(Box<Write>),
-    Object(Box<Tracking>),
+    Object(Box<ObjectRecord>),
     Gap(Gap),
     Baseline(Baseline),
     Acknowledged(Acknowledgement),
@@ -226,7 +226,7 @@ pub struct Settlement {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Standing {
+pub enum ObjectStatus {
     Owned(Ownership),
     /// Not guarded until the tool writes it again.
     Released,
@@ -237,9 +237,9 @@ pub enum Standing {
 
 /// The current state of one object. It replaces what the ledger knew about that object.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Tracking {
+pub struct ObjectRecord {
     pub object: ObjectRef,
-    pub standing: Standing,
+    pub standing: ObjectStatus,
     pub version: ResourceVersion,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fingerprint: Option<Fingerprint>,
@@ -249,10 +249,10 @@ pub struct Tracking {
     pub pinned: bool,
 }
 
-impl Tracking {
+impl ObjectRecord {
     pub fn ownership(&self) -> Option<&Ownership> {
         match &self.standing {
-            Standing::Owned(ownership) => Some(ownership),
+            ObjectStatus::Owned(ownership) => Some(ownership),
             _ => None,
         }
     }
@@ -361,7 +361,7 @@ impl ToolProcess {
 
     /// Truncates a list to the size that a record may hold. Processes that may have left a state
     /// lock behind are the last to be dropped.
-    pub fn keep_the_latest(all: &mut Vec<Self>) {
+    pub fn truncate_list(all: &mut Vec<Self>) {
         all.retain(|tool| tool.operation.len() <= Self::MAX_OPERATION);
         all.sort_by_key(|it| {
             (matches!(it.ended, None | Some(ToolEnd::Abrupt)), it.started, it.pid)

@@ -59,7 +59,7 @@ impl RunLease {
         let published = lease["metadata"]["annotations"][TOOLS].as_str().unwrap_or_default();
         let published = serde_json::from_str::<PublishedTools>(published).ok();
         let mut tools = published.filter(|it| it.run == holder).map_or(Vec::new(), |it| it.tools);
-        ToolProcess::keep_the_latest(&mut tools);
+        ToolProcess::truncate_list(&mut tools);
         Ok(LeaseStatus { holder, renewed, tools })
     }
 

@@ -14,8 +14,8 @@ use super::part::Part;
 use super::retention::{compact, sweep};
 use super::writer::{BATCH_WAIT, Command, Health, MAX_RECORDS, MAX_WAITING, Reply, Writer};
 use super::{
-    Budget, ConfigMaps, Edit, Fence, Intent, LedgerError, LedgerView, PartName, Record,
-    Storage as _, Submission,
+    ConfigMaps, Edit, Fence, Intent, LedgerError, LedgerView, PartName, Record, Storage as _,
+    Submission, WriteBudget,
 };
 use crate::k8s::{Api, Event, follow};
 
@@ -30,7 +30,7 @@ const REQUEST_DEADLINE: Duration = Duration::from_secs(4);
 #[derive(Clone)]
 pub struct Ledger {
     storage: ConfigMaps,
-    budget: Arc<Budget>,
+    budget: Arc<WriteBudget>,
     view: Arc<RwLock<LedgerView>>,
     commands: mpsc::Sender<Command>,
     /// The newest head that the watch has delivered. `None` makes the writer read the head itself.
@@ -59,7 +59,7 @@ impl Ledger {
     }
 
     /// Returns once the intent is stored.
-    pub async fn intend(&self, intent: Intent) -> Result<(), LedgerError> {
+    pub async fn record_intent(&self, intent: Intent) -> Result<(), LedgerError> {
         let submission =
             Submission { records: vec![Record::Intent(Box::new(intent))], ..<_>::default() };
         self.submit(submission, Duration::ZERO).await.map(drop)
@@ -129,13 +129,13 @@ impl Ledger {
 pub struct Ledgers {
     api: Api,
     namespace: String,
-    budget: Arc<Budget>,
+    budget: Arc<WriteBudget>,
     open: Mutex<HashMap<String, Ledger>>,
     changes: watch::Sender<()>,
 }
 
 impl Ledgers {
-    pub fn new(api: &Api, namespace: &str, budget: Arc<Budget>) -> Self {
+    pub fn new(api: &Api, namespace: &str, budget: Arc<WriteBudget>) -> Self {
         let (api, namespace) = (api.clone(), namespace.to_owned());
         Self { api, namespace, budget, open: Mutex::default(), changes: watch::Sender::new(()) }
     }

@@ -14,8 +14,8 @@ use super::part::{HeadHeader, Part};
 use super::retention::CheckpointData;
 use super::seal::{SealedSegment, seal};
 use super::{
-    Budget, ConfigMaps, Damage, Fence, Journal, LedgerError, LedgerView, Record, Room,
-    Storage as _, Submission,
+    ConfigMaps, Damage, Fence, Journal, LedgerError, LedgerView, QuotaHeadroom, Record,
+    Storage as _, Submission, WriteBudget,
 };
 
 /// How long a watcher's records wait, so that they can share a write with an intent.
@@ -47,7 +47,7 @@ pub struct Health {
     /// Why the latest read or write failed, if it did.
     pub error: Option<LedgerError>,
     pub damage: Vec<Damage>,
-    pub room: Room,
+    pub room: QuotaHeadroom,
 }
 
 struct Waiting {
@@ -59,7 +59,7 @@ struct Waiting {
 pub(super) struct Writer {
     storage: ConfigMaps,
     journal: Journal<ConfigMaps>,
-    budget: Arc<Budget>,
+    budget: Arc<WriteBudget>,
     report: watch::Sender<Health>,
     changes: watch::Sender<()>,
     queue: Vec<Waiting>,
@@ -74,7 +74,7 @@ impl Writer {
     pub fn new(
         storage: ConfigMaps,
         view: Arc<RwLock<LedgerView>>,
-        budget: Arc<Budget>,
+        budget: Arc<WriteBudget>,
         report: watch::Sender<Health>,
         changes: watch::Sender<()>,
     ) -> Self {
@@ -140,7 +140,7 @@ impl Writer {
     async fn take(&mut self, commands: impl Iterator<Item = Command>) {
         let mut syncs = Vec::new();
         let pressure = self.budget.pressure(self.storage.stack(), Instant::now().into());
-        let is_full = self.journal.room() == Room::None;
+        let is_full = self.journal.room() == QuotaHeadroom::None;
         for command in commands {
             match command {
                 Command::Append { submission, reply, .. }
@@ -221,7 +221,7 @@ impl Writer {
                 self.maintenance_due.get_or_insert(Instant::now() + BATCH_WAIT * 5);
             }
             Err(error @ LedgerError::Full) => {
-                if self.journal.room() == Room::Enough {
+                if self.journal.room() == QuotaHeadroom::Enough {
                     warn!(%error, "failed to seal the head");
                 }
                 self.journal.note_full_quota();
@@ -229,7 +229,7 @@ impl Writer {
             }
             Err(error) => {
                 debug!(%error, "failed to seal the head; the next write will try again");
-                if self.journal.room() != Room::Enough {
+                if self.journal.room() != QuotaHeadroom::Enough {
                     self.maintenance_due.get_or_insert(Instant::now() + QUOTA_RETRY);
                 }
             }
@@ -267,7 +267,7 @@ impl Writer {
             let has_changed =
                 header != health.header.as_ref() || error.is_some() || health.error.is_some();
             let is_full = matches!(error, Some(LedgerError::Full));
-            let room = if is_full { Room::None } else { self.journal.room() };
+            let room = if is_full { QuotaHeadroom::None } else { self.journal.room() };
             let damage = self.journal.damage().to_vec();
             *health = Health { header: header.cloned(), error, damage, room };
             has_changed

@@ -145,7 +145,7 @@ impl Fingerprint {
     }
 
     /// Whether something guarded has certainly changed since `earlier`.
-    pub fn departs_from(self, earlier: Self) -> bool {
+    pub fn differs_from(self, earlier: Self) -> bool {
         self.digest.is_comparable(earlier.digest) && !self.is_unchanged_from(earlier)
     }
 }

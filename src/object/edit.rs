@@ -6,22 +6,22 @@ use super::{FieldPath, Step, is_empty_value};
 
 impl FieldPath {
     /// Copies this field from `source` to `target`. If `source` lacks it, removes it from `target`.
-    pub fn graft(&self, target: &mut Value, source: &Value) {
-        graft(&self.0, target, Some(source));
+    pub fn copy_field(&self, target: &mut Value, source: &Value) {
+        copy_field(&self.0, target, Some(source));
     }
 
     /// Removes the field, and each map or list that this leaves empty.
     pub fn cut(&self, target: &mut Value) {
-        graft(&self.0, target, None);
+        copy_field(&self.0, target, None);
     }
 
     /// Removes the field from a `fieldsV1` tree of `managedFields`.
-    pub fn disown(&self, fields: &mut Value) {
-        disown(&self.0, fields);
+    pub fn remove_managed_field(&self, fields: &mut Value) {
+        remove_managed_field(&self.0, fields);
     }
 }
 
-fn graft(steps: &[Step], target: &mut Value, source: Option<&Value>) {
+fn copy_field(steps: &[Step], target: &mut Value, source: Option<&Value>) {
     let Some((step, rest)) = steps.split_first() else {
         return *target = source.cloned().unwrap_or_default();
     };
@@ -32,7 +32,7 @@ fn graft(steps: &[Step], target: &mut Value, source: Option<&Value>) {
         }
         let Some(map) = target.as_object_mut() else { return };
         let slot = map.entry(name).or_insert(Value::Null);
-        graft(rest, slot, wanted);
+        copy_field(rest, slot, wanted);
         if is_empty_value(slot) && wanted != Some(slot) {
             map.remove(name);
         }
@@ -47,12 +47,12 @@ fn graft(steps: &[Step], target: &mut Value, source: Option<&Value>) {
     let Some(items) = target.as_array_mut() else { return };
     match position(items) {
         Some(index) if wanted.is_none() && rest.is_empty() => drop(items.remove(index)),
-        Some(index) => graft(rest, &mut items[index], wanted),
+        Some(index) => copy_field(rest, &mut items[index], wanted),
         None => items.extend(wanted.cloned()),
     }
 }
 
-fn disown(steps: &[Step], fields: &mut Value) {
+fn remove_managed_field(steps: &[Step], fields: &mut Value) {
     let (Some((step, rest)), Some(map)) = (steps.split_first(), fields.as_object_mut()) else {
         return;
     };
@@ -62,7 +62,7 @@ fn disown(steps: &[Step], fields: &mut Value) {
         }
         // An empty parent would claim its whole value, so it is removed too.
         let was_leaf = is_empty_value(below);
-        disown(rest, below);
+        remove_managed_field(rest, below);
         !rest.is_empty() && (was_leaf || !is_empty_value(below))
     });
 }

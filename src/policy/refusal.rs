@@ -4,7 +4,7 @@ use itertools::Itertools as _;
 use jiff::SignedDuration;
 
 use super::{Attempt, Route};
-use crate::api::{Stack, SubjectSpec, USUAL_NAMESPACE};
+use crate::api::{DEFAULT_NAMESPACE, Stack, SubjectSpec};
 use crate::object::{
     FieldPath, Manager, ObjectRef, Redactor, and_more, first_few, printable, shell_word,
 };
@@ -203,7 +203,7 @@ impl Refusal<'_> {
     fn command(&self, verb: &str) -> String {
         let Stack { name, ledger_namespace, .. } = self.stack;
         match ledger_namespace.as_str() {
-            USUAL_NAMESPACE => format!("driftgate {verb} --stack {name}"),
+            DEFAULT_NAMESPACE => format!("driftgate {verb} --stack {name}"),
             other => format!("driftgate {verb} --stack {name} --ledger-namespace {other}"),
         }
     }

@@ -31,7 +31,7 @@ pub fn applies(stack: &Stack, ownership: &Ownership, attempt: &Attempt) -> bool 
 pub fn wanted(stack: &Stack, attempt: &Attempt, via: Option<Via>, deploy: Option<Deploy>) -> Stamp {
     let stored = Some(&attempt.stored.stamp).filter(|_| attempt.operation != Operation::Create);
     let mut stamp = stored.cloned().unwrap_or_default();
-    if let Some(via) = via.filter(|via| via.moves_the_stamp()) {
+    if let Some(via) = via.filter(|via| via.updates_stamp()) {
         let number = |text: Option<String>| text.and_then(|text| text.parse().ok()).unwrap_or(0);
         let last_deploy = Deploy(number(stamp.deploy));
         stamp = Stamp {

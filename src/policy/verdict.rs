@@ -5,7 +5,7 @@
 use serde_json::Map;
 
 use super::{AccessContext, Attempt, ReleaseStep, Route, Violation, indirect};
-use crate::api::{Allowance, Extent, Mode, Operation, Ownership, Stack, Via};
+use crate::api::{CompiledAllowRule, Extent, Mode, Operation, Ownership, Stack, Via};
 use crate::object::{Change, FieldPath, FieldSet, Object, ObjectRef, Step};
 use crate::tools;
 use crate::tools::releases::ReleaseOperation;
@@ -76,7 +76,7 @@ pub fn verdict_on_release(stack: &Stack, attempt: &Attempt, context: AccessConte
     let Some(ReleaseStep::Starts { release, operation }) = &attempt.release_step else {
         return Verdict::Pass;
     };
-    let allows_it_all = |rule: &Allowance| {
+    let allows_it_all = |rule: &CompiledAllowRule| {
         let removes = *operation == ReleaseOperation::Uninstall;
         rule.is_for_all_kinds()
             && if removes || attempt.operation == Operation::Delete {
@@ -255,7 +255,7 @@ fn sets_ca_bundle(attempt: &Attempt, change: &Change) -> bool {
 fn may_delete(stack: &Stack, attempt: &Attempt, object: &ObjectRef, ownership: &Ownership) -> bool {
     // An operator may well be the real owner of an object that the tool only patches.
     (ownership.extent == Extent::Part && !attempt.is_by_hand())
-        || rules_for(stack, attempt, object).any(Allowance::permits_delete)
+        || rules_for(stack, attempt, object).any(CompiledAllowRule::permits_delete)
 }
 
 /// The stack's `allow` rules that apply to this writer on `object`.
@@ -263,7 +263,7 @@ fn rules_for<'a>(
     stack: &'a Stack,
     attempt: &Attempt,
     object: &ObjectRef,
-) -> impl Iterator<Item = &'a Allowance> {
+) -> impl Iterator<Item = &'a CompiledAllowRule> {
     stack.allow.iter().filter(|rule| rule.applies_to(&attempt.identity, object))
 }
 

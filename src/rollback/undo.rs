@@ -104,7 +104,7 @@ impl Undo {
         };
         let mut content = snapshot.content.clone();
         for change in live.changes_from(snapshot).into_iter().filter(stays) {
-            change.path.graft(&mut content, &live.content);
+            change.path.copy_field(&mut content, &live.content);
         }
         content
     }
@@ -122,7 +122,7 @@ impl Undo {
             let mut entry = entry.clone();
             let fields = entry.get_mut("fieldsV1")?;
             for change in &differences {
-                change.path.disown(fields);
+                change.path.remove_managed_field(fields);
             }
             fields.as_object().is_some_and(|fields| !fields.is_empty()).then_some(entry)
         };

@@ -36,7 +36,7 @@ use self::registered::Registered;
 pub use self::rules::Endpoint;
 use crate::api::Subject;
 use crate::k8s::{Api, Discovery, SecretError, SharedSecret, back_off, keep};
-use crate::ledger::{Budget, DigestKey, Ledgers};
+use crate::ledger::{DigestKey, Ledgers, WriteBudget};
 use crate::server::stack_cache::{StackCache, watch_stacks};
 use crate::server::webhook::{Gate, routes};
 
@@ -134,7 +134,7 @@ async fn start_gate(
     let (refusals, refused) = mpsc::channel(64);
     essential.spawn(refusals::publish_events(api.clone(), refused));
 
-    let budget = Arc::new(Budget::new(config.write_budget));
+    let budget = Arc::new(WriteBudget::new(config.write_budget));
     let ledgers = Arc::new(Ledgers::new(api, namespace, budget.clone()));
     let (published, mut stack_cache) = watch::channel(Arc::<StackCache>::default());
     essential.spawn({

@@ -6,14 +6,14 @@ use std::fmt::Write as _;
 use serde_json::Value;
 
 use super::manifests::{crds, definitions, manifests};
-use crate::api::USUAL_NAMESPACE;
+use crate::api::DEFAULT_NAMESPACE;
 use crate::examples::assert_is_current;
 
 #[test]
 fn the_charts_crds_and_the_plain_manifest_are_current() {
     assert_is_current("deploy/helm/driftgate/files/crds.yaml", &definitions().unwrap());
     let image = concat!("driftgate:", env!("CARGO_PKG_VERSION"));
-    assert_is_current("deploy/driftgate.yaml", &manifests(USUAL_NAMESPACE, image, &[]).unwrap());
+    assert_is_current("deploy/driftgate.yaml", &manifests(DEFAULT_NAMESPACE, image, &[]).unwrap());
 }
 
 #[test]

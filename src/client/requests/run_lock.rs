@@ -26,11 +26,11 @@ pub enum Purpose {
 
 /// What to do if another run holds the stack.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Patience {
+pub enum WaitPolicy {
     None,
     /// Wait only if the holder has stopped renewing its Lease: until the Lease expires and the
     /// server has rolled that run back.
-    ForTheDead,
+    ForDeadHolder,
     /// Wait for any holder, for at most this long. `None` sets no limit.
     Until(Option<Duration>),
 }
@@ -58,7 +58,7 @@ impl RunLock {
         stack: &str,
         purpose: Purpose,
         runner: Runner,
-        wait: Patience,
+        wait: WaitPolicy,
         mut on_wait: impl FnMut(&str),
     ) -> Result<Self, RequestError> {
         let (action, deploy) = match purpose {
@@ -76,7 +76,7 @@ impl RunLock {
             match send_stack_request(api, namespace, StackRequestSpec { deploy, ..spec.clone() })
                 .await
             {
-                Err(RequestError::Busy { message: holder }) if wait != Patience::None => {
+                Err(RequestError::Busy { message: holder }) if wait != WaitPolicy::None => {
                     if holder != last_holder {
                         on_wait(&holder);
                     }
@@ -176,7 +176,7 @@ impl RunLock {
 /// polls, because deployers and on-call may get the Lease but not watch it.
 async fn wait_for_release(
     lease: &RunLease,
-    wait: Patience,
+    wait: WaitPolicy,
     began: Instant,
 ) -> Result<bool, RequestError> {
     let (asked, mut renewals) = (Instant::now(), 0);
@@ -185,7 +185,7 @@ async fn wait_for_release(
         // One renewal may have been in flight when the holder was killed, so only a second one
         // proves that it is alive.
         let is_over = match wait {
-            Patience::Until(limit) => limit.is_some_and(|limit| began.elapsed() >= limit),
+            WaitPolicy::Until(limit) => limit.is_some_and(|limit| began.elapsed() >= limit),
             _ => renewals > 1,
         };
         if is_over {
@@ -199,7 +199,7 @@ async fn wait_for_release(
             continue;
         };
         renewals += u32::from(now.renewed != seen.renewed);
-        let may_be_alive = renewals > 0 && wait == Patience::ForTheDead;
+        let may_be_alive = renewals > 0 && wait == WaitPolicy::ForDeadHolder;
         if now.holder.is_empty()
             || now.holder != seen.holder
             || (asked.elapsed() > RETRY_INTERVAL && !may_be_alive)

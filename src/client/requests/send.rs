@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep};
 
 use super::RequestError;
 use crate::api::{
-    Answer, BreakGlass, BreakGlassSpec, Identity, Resolution, StackRequest, StackRequestSpec,
+    Answer, BreakGlass, BreakGlassSpec, Identity, RequestResult, StackRequest, StackRequestSpec,
 };
 use crate::k8s::{Api, ApiError, Named, RequestKind};
 
@@ -66,9 +66,9 @@ async fn send(
         drop(api.delete(&path).await);
     }
     match answer.result {
-        Resolution::Done => Ok(answer),
-        Resolution::Busy => Err(RequestError::Busy { message: answer.message }),
-        Resolution::Refused | Resolution::Failed => {
+        RequestResult::Done => Ok(answer),
+        RequestResult::Busy => Err(RequestError::Busy { message: answer.message }),
+        RequestResult::Refused | RequestResult::Failed => {
             Err(RequestError::NotDone { message: answer.message })
         }
     }

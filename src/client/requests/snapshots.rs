@@ -5,7 +5,7 @@
 
 use super::RequestError;
 use super::send::{send_stack_request, who_am_i};
-use crate::api::{Deploy, ImagesWanted, StackRequestSpec, Verb};
+use crate::api::{Deploy, SnapshotQuery, StackRequestSpec, Verb};
 use crate::k8s::Api;
 use crate::snapshots::{Page, Pieces, Recipient};
 
@@ -20,7 +20,7 @@ pub async fn images(
     loop {
         let recipient = Recipient::new().map_err(page_error)?;
         let after = pieces.keys().next_back().cloned().unwrap_or_default();
-        let images = Some(ImagesWanted { deploy: deploy.0, key: recipient.key(), after });
+        let images = Some(SnapshotQuery { deploy: deploy.0, key: recipient.key(), after });
         let answer =
             send_stack_request(api, namespace, StackRequestSpec { images, ..spec.clone() }).await?;
         let opened = recipient.open(&answer.sealed.unwrap_or_default()).map_err(page_error)?;

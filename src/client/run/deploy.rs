@@ -13,7 +13,7 @@ use super::process::{Ending, Interrupts, Supervisor, code_of};
 use super::state_options::StateOptions;
 use super::{LAGGING, RunError, RunReporter, target};
 use crate::api::{Runner, Stack};
-use crate::client::requests::{Patience, Purpose, RequestError, RunLock};
+use crate::client::requests::{Purpose, RequestError, RunLock, WaitPolicy};
 use crate::drift::check::CheckInput;
 use crate::drift::repair::{Locks, RepairError, RepairMode, StateRepairer};
 use crate::k8s::Api;
@@ -27,7 +27,7 @@ pub struct RunOptions<'a> {
     pub revert_break_glass: bool,
     pub rollback_on_failure: bool,
     /// What to do if another run holds the stack.
-    pub patience: Patience,
+    pub patience: WaitPolicy,
     /// How long this run may be silent before it is taken for dead.
     pub lease: Duration,
     pub state: StateOptions<'a>,

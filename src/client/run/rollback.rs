@@ -11,7 +11,7 @@ use super::process::{Interrupts, Supervisor};
 use super::state_options::StateOptions;
 use super::{RunError, target};
 use crate::api::{Deploy, Runner, Stack};
-use crate::client::requests::{self, Patience, Purpose, RunLock};
+use crate::client::requests::{self, Purpose, RunLock, WaitPolicy};
 use crate::drift::repair::Reporter;
 use crate::k8s::Api;
 use crate::rollback::{self, DeployTarget, Hazard, Outcome, Plan, RollbackError};
@@ -124,7 +124,7 @@ impl<'a> Rollback<'a> {
             &stack.name,
             purpose,
             runner,
-            Patience::ForTheDead,
+            WaitPolicy::ForDeadHolder,
             waiting,
         );
         let run_lock = opening.await.map_err(RunError::from)?;

@@ -5,7 +5,7 @@ use itertools::Itertools as _;
 use super::evidence::{is, net_changes};
 use super::{Assessment, Evidence, Finding, Notice, NoticeKind};
 use crate::api::Operation;
-use crate::ledger::Standing;
+use crate::ledger::ObjectStatus;
 use crate::tools::state::LagKind;
 
 pub(super) fn find(evidence: &Evidence<'_>, assessment: &mut Assessment) {
@@ -14,7 +14,7 @@ pub(super) fn find(evidence: &Evidence<'_>, assessment: &mut Assessment) {
         let object = &known.tracking.object;
         let mut entries = evidence.of_uid(object);
         entries.retain(|entry| evidence.is_unacknowledged(entry));
-        let kind = if known.tracking.standing == Standing::Gone {
+        let kind = if known.tracking.standing == ObjectStatus::Gone {
             LagKind::Ghost
         } else if !entries.iter().all(|entry| evidence.is_by_tool(entry)) {
             LagKind::Drifted

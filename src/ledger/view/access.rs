@@ -28,7 +28,7 @@ pub struct OpenRun {
 }
 
 impl OpenRun {
-    pub fn is_the_servers(&self) -> bool {
+    pub fn is_server_rollback(&self) -> bool {
         self.runner.is_none()
     }
 

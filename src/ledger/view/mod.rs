@@ -13,7 +13,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 pub use self::access::{DeadRun, OpenRun};
-use super::{Baseline, Grant, Intent, Outcome, Record, Settlement, Standing, Tracking, Write};
+use super::{
+    Baseline, Grant, Intent, ObjectRecord, ObjectStatus, Outcome, Record, Settlement, Write,
+};
 use crate::api::{Deploy, Operation, Seq, Via};
 use crate::object::{GroupKind, ObjectKey, ResourceVersion, Uid};
 
@@ -46,7 +48,7 @@ pub struct Summary {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TrackedObject {
     #[serde(flatten)]
-    pub tracking: Tracking,
+    pub tracking: ObjectRecord,
     /// The object's latest entry whose write was stored, or may have been.
     pub last: Seq,
     /// The object's latest entry that needs acknowledging.
@@ -93,7 +95,7 @@ impl LedgerView {
     pub fn apply(&mut self, record: Record) {
         self.summary.seq = self.summary.seq.max(record.seq().unwrap_or_default());
         match record {
-            Record::Intent(intent) => self.intend(*intent),
+            Record::Intent(intent) => self.record_intent(*intent),
             Record::Settled(settlement) => self.settle(&settlement),
             Record::Observed(write) => self.note_write(&write, true),
             Record::Object(tracking) => self.track(*tracking),
@@ -127,7 +129,7 @@ impl LedgerView {
         self.summary.doubt = self.summary.doubt.max(seq);
     }
 
-    fn intend(&mut self, mut intent: Intent) {
+    fn record_intent(&mut self, mut intent: Intent) {
         let deploy = intent.deploy.filter(|_| intent.via == Via::Deploy);
         if let Some(deploy) = deploy.filter(|deploy| *deploy >= self.summary.deploy) {
             self.summary.deploy = deploy;
@@ -153,7 +155,7 @@ impl LedgerView {
         match settlement.outcome {
             Outcome::Committed => {
                 self.commit(&intent, settlement.version.unwrap_or_default());
-                self.note_write(write, intent.via.is_the_tools());
+                self.note_write(write, intent.via.is_deploy_or_rollback());
                 let deploy = intent.deploy.filter(|_| intent.via == Via::Deploy);
                 if let Some((known, deploy)) = self.objects.get_mut(&write.object.uid).zip(deploy) {
                     known.deploy = known.deploy.max(deploy);
@@ -170,14 +172,14 @@ impl LedgerView {
     fn commit(&mut self, intent: &Intent, version: ResourceVersion) {
         let known = self.known(&intent.write.object.uid).map(|known| &known.tracking);
         let standing = match (&intent.ownership, known) {
-            (Some(ownership), _) if ownership.is_spent() => Standing::Released,
-            (Some(ownership), _) => Standing::Owned(ownership.clone()),
+            (Some(ownership), _) if ownership.is_spent() => ObjectStatus::Released,
+            (Some(ownership), _) => ObjectStatus::Owned(ownership.clone()),
             (None, Some(known)) if known.ownership().is_some() => known.standing.clone(),
             // A Namespace or CRD that is not owned itself, deleted with the owned objects in it.
-            (None, _) if intent.write.operation == Operation::Delete => Standing::Gone,
+            (None, _) if intent.write.operation == Operation::Delete => ObjectStatus::Gone,
             (None, _) => return,
         };
-        self.track(Tracking {
+        self.track(ObjectRecord {
             object: intent.write.object.clone(),
             standing,
             version,
@@ -197,9 +199,9 @@ impl LedgerView {
         if let Some(ownership) =
             ownership.as_ref().filter(|ownership| is_new && !ownership.is_spent())
         {
-            self.track(Tracking {
+            self.track(ObjectRecord {
                 object: write.object.clone(),
-                standing: Standing::Owned(ownership.clone()),
+                standing: ObjectStatus::Owned(ownership.clone()),
                 version: evidence.base,
                 fingerprint: evidence.from,
                 deleting: evidence.deleting,
@@ -227,10 +229,10 @@ impl LedgerView {
         self.insert(known);
     }
 
-    fn track(&mut self, tracking: Tracking) {
+    fn track(&mut self, tracking: ObjectRecord) {
         let earlier = self.remove(&tracking.object.uid);
         let (last, lag, deploy) = earlier.map(|k| (k.last, k.lag, k.deploy)).unwrap_or_default();
-        if tracking.standing != Standing::Forgotten {
+        if tracking.standing != ObjectStatus::Forgotten {
             self.insert(Box::new(TrackedObject { tracking, last, lag, deploy }));
         }
         while self.index.gone.len() > MAX_GONE {
@@ -243,7 +245,7 @@ impl LedgerView {
     fn insert(&mut self, known: Box<TrackedObject>) {
         let (index, tracking) = (&mut self.index, &known.tracking);
         let uid = &tracking.object.uid;
-        if tracking.standing == Standing::Gone {
+        if tracking.standing == ObjectStatus::Gone {
             index.gone.insert((known.last, uid.clone()));
             index.names.entry(hash(tracking.object.key())).or_insert_with(|| uid.clone());
         } else {
@@ -266,7 +268,7 @@ impl LedgerView {
         if index.names.get(&name) == Some(uid) {
             index.names.remove(&name);
         }
-        if tracking.standing == Standing::Gone {
+        if tracking.standing == ObjectStatus::Gone {
             index.gone.remove(&(known.last, uid.clone()));
         } else if let Some(count) = index.kinds.get_mut(&tracking.object.group_kind()) {
             *count -= 1;
@@ -300,7 +302,7 @@ impl LedgerView {
 
     /// Copies what `other` knows about one object, so that records can be applied to the copy as a
     /// trial.
-    pub fn borrow_object(&mut self, other: &Self, uid: &Uid) {
+    pub fn copy_object_from(&mut self, other: &Self, uid: &Uid) {
         if let Some(known) = other.objects.get(uid) {
             self.restore(CheckpointLine::Object(known.clone()));
         }

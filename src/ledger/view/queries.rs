@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use super::{LedgerView, TrackedObject, hash};
 use crate::api::{Deploy, Operation, Ownership, Seq};
-use crate::ledger::{Intent, Standing};
+use crate::ledger::{Intent, ObjectStatus};
 use crate::object::{GroupKind, ObjectKey, ObjectRef, ResourceVersion, Uid};
 
 impl LedgerView {
@@ -44,7 +44,7 @@ impl LedgerView {
     }
 
     pub fn is_released(&self, uid: &Uid) -> bool {
-        self.known(uid).is_some_and(|known| known.tracking.standing == Standing::Released)
+        self.known(uid).is_some_and(|known| known.tracking.standing == ObjectStatus::Released)
     }
 
     /// The latest object to have held a name.

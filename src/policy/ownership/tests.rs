@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 use super::*;
 use crate::api::{Extent, Ownership};
 use crate::examples::{DEPLOYER, applied, attempt, created, deployment, edited, key, path, update};
-use crate::ledger::{LedgerView, Record, Standing, Tracking};
+use crate::ledger::{LedgerView, ObjectRecord, ObjectStatus, Record};
 use crate::policy::Attempt;
 
 fn alone(tool: &str, object: &Object, attempt: Option<&Attempt>) -> Option<Ownership> {
@@ -11,17 +11,23 @@ fn alone(tool: &str, object: &Object, attempt: Option<&Attempt>) -> Option<Owner
     attribute(Candidate::new(&stack, &LedgerView::default()), &[], object, attempt)
 }
 
-fn knowing(object: &Object, standing: Standing) -> LedgerView {
+fn knowing(object: &Object, standing: ObjectStatus) -> LedgerView {
     let (object, version) = (object.id.clone(), object.version);
-    let tracking =
-        Tracking { object, standing, version, fingerprint: None, deleting: false, pinned: false };
+    let tracking = ObjectRecord {
+        object,
+        standing,
+        version,
+        fingerprint: None,
+        deleting: false,
+        pinned: false,
+    };
     let mut state = LedgerView::default();
     state.apply(Record::Object(Box::new(tracking)));
     state
 }
 
-fn deployed(object: &Object) -> Standing {
-    Standing::Owned(Ownership { presumed: false, ..alone("helm", object, None).unwrap() })
+fn deployed(object: &Object) -> ObjectStatus {
+    ObjectStatus::Owned(Ownership { presumed: false, ..alone("helm", object, None).unwrap() })
 }
 
 fn release(name: &str) -> Value {
@@ -59,7 +65,7 @@ fn stored_managers_make_an_object_owned_and_copied_marks_do_not() {
 #[test]
 fn a_released_object_stays_released_until_the_tool_writes_it() {
     let (stack, object) = (Stack::example("shop", &json!({})), deployment("helm"));
-    let state = knowing(&object, Standing::Released);
+    let state = knowing(&object, ObjectStatus::Released);
     let deploy = update(DEPLOYER, "helm", &object, &json!({"spec": {"replicas": 2}}));
     assert_eq!(attribute(Candidate::new(&stack, &state), &[], &object, None), None);
     assert!(attribute(Candidate::new(&stack, &state), &[], &object, Some(&deploy)).is_some());
@@ -73,7 +79,7 @@ fn two_stacks_are_told_apart_by_name_annotation_and_mark_or_both_record() {
     let mut earlier = plain.clone();
     earlier.id.uid = "replaced".into();
     assert_eq!(
-        contest(&knowing(&earlier, Standing::Gone), &json!({}), &plain),
+        contest(&knowing(&earlier, ObjectStatus::Gone), &json!({}), &plain),
         [Some(false), None]
     );
 
@@ -155,7 +161,7 @@ fn a_fingerprint_moves_for_hand_edits_and_not_for_controllers_or_autoscalers() {
     let (stack, object) = (Stack::example("shop", &json!({})), deployment("helm"));
     let ownership = alone("helm", &object, None).unwrap();
     let departs = |new: &Object| {
-        fingerprint(&stack, &key(), &ownership, new).departs_from(fingerprint(
+        fingerprint(&stack, &key(), &ownership, new).differs_from(fingerprint(
             &stack,
             &key(),
             &ownership,

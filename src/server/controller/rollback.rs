@@ -57,7 +57,7 @@ impl RollbackController {
             let stack_cache = changes.current();
             let open = stack_cache.guarded.values().filter_map(|guarded| {
                 let run = guarded.ledger.state().summary.run.clone();
-                let deploy = run.filter(OpenRun::is_the_servers)?.deploy;
+                let deploy = run.filter(OpenRun::is_server_rollback)?.deploy;
                 Some(((guarded.stack.uid.clone(), deploy), &guarded.stack))
             });
             let open: HashMap<_, _> = open.collect();

@@ -169,7 +169,8 @@ impl<'a> Evaluation<'a> {
         let write = Write {
             manager: attempt.manager.clone(),
             ambiguous: before.is_some_and(|ownership| ownership.ambiguous),
-            exempt: via == Via::Allowed || (via.is_the_tools() && !tools::of(stack).keeps_state()),
+            exempt: via == Via::Allowed
+                || (via.is_deploy_or_rollback() && !tools::of(stack).keeps_state()),
             ..Write::new(
                 self.now,
                 attempt.stored.id.clone(),
@@ -178,9 +179,8 @@ impl<'a> Evaluation<'a> {
             )
         };
 
-        let stamp = result
-            .map(|result| &result.stamp)
-            .filter(|_| self.is_stamped() && via.moves_the_stamp());
+        let stamp =
+            result.map(|result| &result.stamp).filter(|_| self.is_stamped() && via.updates_stamp());
         let number = |text: Option<&String>| text?.parse().ok();
         // A quiet spell may end between the two phases, and the entry must agree with the stamp.
         let stamped = stamp.and_then(|stamp| number(stamp.deploy.as_ref())).map(Deploy);
@@ -192,7 +192,9 @@ impl<'a> Evaluation<'a> {
             write,
             user: attempt.identity.username.clone(),
             via,
-            deploy: current.filter(|_| via.is_the_tools()).map(|current| deploy.unwrap_or(current)),
+            deploy: current
+                .filter(|_| via.is_deploy_or_rollback())
+                .map(|current| deploy.unwrap_or(current)),
             generation: stamp.and_then(|stamp| number(stamp.generation.as_ref())).map(Generation),
             reason: self.reason.clone().filter(|_| via == Via::BreakGlass),
             evidence,

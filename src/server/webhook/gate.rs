@@ -18,7 +18,7 @@ use super::snapshot::{self, Source};
 use super::{releases, scale};
 use crate::api::{DryRuns, Identity, Mode, Operation, Stack};
 use crate::k8s::{Api, Discovery, Named, Resource};
-use crate::ledger::{Budget, Intent, LedgerError};
+use crate::ledger::{Intent, LedgerError, WriteBudget};
 use crate::object::{Key, ObjectRef, Redactor, Uid, printable};
 use crate::policy::ownership::needs_pin;
 use crate::policy::{Attempt, Route, Verdict, Violation, as_warning};
@@ -42,7 +42,7 @@ pub struct Gate {
     pub registered: Registered,
     /// A deployer's change after this long with none starts a new deploy.
     pub quiet_spell: Duration,
-    pub budget: Arc<Budget>,
+    pub budget: Arc<WriteBudget>,
     pub decisions: DecisionCounts,
     /// A refusal that finds it full is only logged.
     pub refusals: mpsc::Sender<Refused>,
@@ -209,7 +209,7 @@ impl Gate {
             let source = if is_scale { Source::Parent(resource) } else { Source::Review(body) };
             self.store_snapshot(guarded, &intent, source).await?;
             let needs = matching::Needs::of(&intent);
-            ledger.intend(intent).await?;
+            ledger.record_intent(intent).await?;
             match needs.until_met(&self.registered, stack_cache, guarded).await {
                 Matching::Complete => {}
                 Matching::Overdue(reason) => return Ok(Answer::Unavailable(reason)),

@@ -19,7 +19,7 @@ pub fn amend(id: &ObjectRef, mut object: Value, changes: &[Change], live: &Value
         let first = change.path.find(live).and_then(|list| list.get(0));
         // Items with names are put in order below, which takes in nobody else's.
         if !change.is_reordering() || first.is_none_or(|item| item.get("name").is_none()) {
-            change.path.graft(&mut object, live);
+            change.path.copy_field(&mut object, live);
         }
     }
     conform("", &mut object, live);

@@ -114,7 +114,7 @@ impl<'a> ToolMonitor<'a> {
             let mut next = log.clone();
             next.retain(|noted| !self.tools.iter().any(|tool| is_same(noted, &tool.process)));
             next.extend(self.tools.iter().map(|tool| tool.process.clone()));
-            ToolProcess::keep_the_latest(&mut next);
+            ToolProcess::truncate_list(&mut next);
             std::mem::replace(log, next) != *log
         });
     }

@@ -18,7 +18,7 @@ use tracing::{debug, info, warn};
 use super::request::Request;
 use super::snapshots::hand_over;
 use super::{RequestBody, RequestQueues, Task, on_call};
-use crate::api::{Action, Answer, Resolution, tally};
+use crate::api::{Action, Answer, RequestResult, tally};
 use crate::k8s::{Api, ApiError, Named, RequestKind, Resource, Unparsed, Watch, retry_policy};
 use crate::ledger::Grant;
 use crate::registration::{MAX_PINS, MatchScope};
@@ -193,7 +193,7 @@ impl RequestController {
         let mut answer = answer.ok_or_else(|| {
             Answer::failed(format!("the watcher of stack {name} was interrupted. Try again"))
         })?;
-        if answer.result != Resolution::Done {
+        if answer.result != RequestResult::Done {
             return Err(answer);
         }
         if answer.message.is_empty() {

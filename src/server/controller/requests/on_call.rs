@@ -13,7 +13,7 @@ use k8s_openapi::api::authorization::v1::{
 use super::request::Request;
 use super::snapshots::hand_over;
 use super::{RequestBody, RunStep};
-use crate::api::{Answer, Deploy, Identity, ImagesWanted, Stack};
+use crate::api::{Answer, Deploy, Identity, SnapshotQuery, Stack};
 use crate::k8s::{Api, ApiError, Catalog, Discovery};
 use crate::object::{ObjectRef, printable};
 use crate::server::stack_cache::CachedStack;
@@ -54,7 +54,7 @@ pub(super) async fn authorize(
 async fn hand_over_readable(
     api: &Api,
     Stack { name: stack, ledger_namespace: namespace, .. }: &Stack,
-    wanted: &ImagesWanted,
+    wanted: &SnapshotQuery,
     requester: &Identity,
 ) -> Result<Answer, Answer> {
     let failed = |error: ApiError| {

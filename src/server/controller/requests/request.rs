@@ -3,8 +3,8 @@
 use jiff::{SignedDuration, Timestamp};
 
 use crate::api::{
-    Action, Answer, BreakGlass, BreakGlassSpec, Deploy, Identity, ImagesWanted, Runner, Seq, Stack,
-    StackRequest, StackRequestSpec, Target, Verb,
+    Action, Answer, BreakGlass, BreakGlassSpec, Deploy, Identity, Runner, Seq, SnapshotQuery,
+    Stack, StackRequest, StackRequestSpec, Target, Verb,
 };
 use crate::k8s::{RequestKind, Unparsed};
 use crate::object::printable;
@@ -22,7 +22,7 @@ pub enum RequestBody {
     Record(Action),
     Run(Runner, RunStep),
     /// The request controller answers it, since it records nothing.
-    Snapshots(ImagesWanted),
+    Snapshots(SnapshotQuery),
     /// One that lasts no time ends the requester's grant.
     Grant {
         from: Timestamp,

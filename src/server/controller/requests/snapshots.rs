@@ -1,13 +1,13 @@
 //! Hands a stack's before-images to one of its deployers, sealed to the key in the request.
 
-use crate::api::{Answer, Deploy, ImagesWanted};
+use crate::api::{Answer, Deploy, SnapshotQuery};
 use crate::snapshots::{Page, Store, seal};
 
 /// The caller has checked that the requester may see them.
 pub(super) async fn hand_over(
     store: &Store,
     stack: &str,
-    ImagesWanted { deploy, key, after }: &ImagesWanted,
+    SnapshotQuery { deploy, key, after }: &SnapshotQuery,
 ) -> Result<Answer, Answer> {
     let failed = |error: &dyn std::error::Error| {
         Answer::failed(format!("failed to hand the before-images over: {error}"))

@@ -1,7 +1,7 @@
 //! Whether a stack is enforced, watched, recorded and acknowledged, and if not, why.
 
 use self::ConditionState::{False, True, Unknown};
-use crate::ledger::{LedgerError, Room};
+use crate::ledger::{LedgerError, QuotaHeadroom};
 use crate::object::first_few;
 use crate::registration::MatchScope;
 use crate::server::controller::registration::{Enforcement, Registration};
@@ -65,7 +65,7 @@ fn ready(
         return False("LedgerUnavailable", format!("Changes cannot be recorded: {error}"));
     }
     let room = ledger.health().borrow().room;
-    if room == Room::None {
+    if room == QuotaHeadroom::None {
         let message = format!("Changes cannot be recorded: {}.", LedgerError::Full);
         return False("LedgerFull", message);
     }
@@ -83,8 +83,10 @@ fn ready(
     let message = "The API server sends this stack's writes to the gate.";
     let shortfall = scope.shortfall(&state).map(|text| format!(" {text}")).unwrap_or_default();
     let warning = match room {
-        Room::InTheHead => format!(" Only a few more can be recorded: {}.", LedgerError::Full),
-        Room::Enough | Room::None => String::new(),
+        QuotaHeadroom::InTheHead => {
+            format!(" Only a few more can be recorded: {}.", LedgerError::Full)
+        }
+        QuotaHeadroom::Enough | QuotaHeadroom::None => String::new(),
     };
     True("Enforced", format!("{message}{warning}{shortfall}"))
 }

@@ -14,7 +14,7 @@ use super::run_monitor::RunMonitor;
 use super::watches::Watches;
 use crate::api::{Action, Answer, Extent};
 use crate::k8s::{Api, ApiError, Resource};
-use crate::ledger::{Grant, LedgerError, Tracking};
+use crate::ledger::{Grant, LedgerError, ObjectRecord};
 use crate::object::{Object, ObjectError, ObjectRef};
 use crate::server::controller::requests::{QueuedRequest, RequestBody, Task};
 
@@ -60,7 +60,7 @@ pub async fn carry_out(
         Task::YieldToRivals => yield_to_rivals(observer),
         Task::FinishRollback { succeeded } => {
             let state = ledger.state();
-            let run = state.summary.run.as_ref().filter(|run| run.is_the_servers());
+            let run = state.summary.run.as_ref().filter(|run| run.is_server_rollback());
             access::close(run, succeeded, now)
         }
         Task::Request { user, body: RequestBody::Record(action) } => match action {
@@ -91,7 +91,7 @@ pub async fn carry_out(
 
 fn yield_to_rivals(Observer { context, stack, ledger, .. }: &Observer) -> Decision {
     let (stack_cache, state) = (context.stack_cache.borrow().clone(), ledger.state());
-    let record = |tracking: &Tracking| {
+    let record = |tracking: &ObjectRecord| {
         stack_cache
             .with_rivals(stack, &tracking.object, |it| requests::yield_to_rivals(tracking, it))
     };

@@ -18,7 +18,9 @@ use super::run_monitor::RunMonitor;
 use super::timeouts::Timeouts;
 use super::watches::Watches;
 use crate::api::Stack;
-use crate::ledger::{Baseline, Gap, GapCause, LedgerError, LedgerView, Record, Standing, Tracking};
+use crate::ledger::{
+    Baseline, Gap, GapCause, LedgerError, LedgerView, ObjectRecord, ObjectStatus, Record,
+};
 use crate::server::controller::registration::EnforcementGap;
 use crate::server::controller::requests::QueuedRequest;
 use crate::server::stack_cache::CachedStack;
@@ -206,7 +208,8 @@ impl Session {
 
 fn forget_out_of_scope(stack: &Stack, state: &LedgerView) -> Vec<Record> {
     let known = state.objects().map(|known| &known.tracking);
-    let outside = known.filter(|t| t.standing != Standing::Gone && !stack.covers(&t.object));
-    let forgotten = outside.map(|t| Tracking { standing: Standing::Forgotten, ..t.clone() });
+    let outside = known.filter(|t| t.standing != ObjectStatus::Gone && !stack.covers(&t.object));
+    let forgotten =
+        outside.map(|t| ObjectRecord { standing: ObjectStatus::Forgotten, ..t.clone() });
     forgotten.map(|tracking| Record::Object(Box::new(tracking))).collect()
 }

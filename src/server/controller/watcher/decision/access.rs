@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::requests::Decision;
-use crate::api::{Answer, Deploy, Resolution, Runner, Stack};
+use crate::api::{Answer, Deploy, RequestResult, Runner, Stack};
 use crate::ledger::{Grant, LeaseStatus, OpenRun, Record, Run, RunEvent, Summary};
 use crate::object::printable;
 use crate::server::controller::requests::RunStep;
@@ -134,7 +134,7 @@ fn busy(stack: &str, run: &OpenRun) -> Answer {
     } else {
         format!("stack {stack} is {doing} deploy {}, run by {}", run.deploy, printable(&by))
     };
-    Answer { result: Resolution::Busy, message, deploy: Some(run.deploy.0), ..Answer::default() }
+    Answer { result: RequestResult::Busy, message, deploy: Some(run.deploy.0), ..Answer::default() }
 }
 
 fn end(run: &OpenRun, succeeded: bool) -> RunEvent {
@@ -242,7 +242,7 @@ mod tests {
         assert_eq!(fixture.ask(("ci", &first), RunStep::Run).deploy, Some(1));
         assert_eq!(fixture.ask(("ci", &first), RunStep::Run).deploy, Some(1), "asked twice");
         for rival in [("ci", &second), ("eve", &first)] {
-            assert_eq!(fixture.ask(rival, RunStep::Run).result, Resolution::Busy);
+            assert_eq!(fixture.ask(rival, RunStep::Run).result, RequestResult::Busy);
             fixture.ask(rival, RunStep::Finish { succeeded: true });
             assert!(fixture.state.summary.run.is_some());
         }
@@ -277,9 +277,12 @@ mod tests {
         for fixture in [&mut plain, &mut fixture] {
             fixture.ask(caller, RunStep::Run);
         }
-        assert_eq!(plain.ask(caller, RunStep::RollBack(Deploy(1))).result, Resolution::Refused);
-        assert_eq!(fixture.ask(caller, RunStep::RollBack(Deploy(2))).result, Resolution::Refused);
-        assert_eq!(fixture.ask(caller, RunStep::RollBack(Deploy(1))).result, Resolution::Done);
+        assert_eq!(plain.ask(caller, RunStep::RollBack(Deploy(1))).result, RequestResult::Refused);
+        assert_eq!(
+            fixture.ask(caller, RunStep::RollBack(Deploy(2))).result,
+            RequestResult::Refused
+        );
+        assert_eq!(fixture.ask(caller, RunStep::RollBack(Deploy(1))).result, RequestResult::Done);
         assert!(fixture.state.summary.run.as_ref().unwrap().rolling_back);
     }
 
@@ -296,11 +299,11 @@ mod tests {
             }
             fixture.expire();
             let summary = &fixture.state.summary;
-            assert_eq!(summary.run.as_ref().is_some_and(OpenRun::is_the_servers), is_taken);
+            assert_eq!(summary.run.as_ref().is_some_and(OpenRun::is_server_rollback), is_taken);
             assert_eq!(summary.dead[0].until, runner.started + runner.lease());
             assert_eq!(
                 fixture.ask(("ci", &runner), RunStep::Finish { succeeded: true }).result,
-                Resolution::Refused
+                RequestResult::Refused
             );
         }
     }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::staged::StagedRecords;
 use crate::api::{Operation, Ownership, Stack};
-use crate::ledger::{LedgerView, Record, Standing, Tracking, Write};
+use crate::ledger::{LedgerView, ObjectRecord, ObjectStatus, Record, Write};
 use crate::object::{Change, Digest, Key, Manager, Object, Redactor, ResourceVersion, diff};
 use crate::policy::ownership::{self, Candidate};
 use crate::tools;
@@ -86,7 +86,7 @@ impl Observation<'_> {
         let ownership = ownership::attribute(own, self.inputs.rivals, object, None);
         let Some(ownership) = ownership.or_else(|| self.restored(staged)) else {
             if let Some(known) = known {
-                staged.track(Tracking { standing: Standing::Forgotten, ..known });
+                staged.track(ObjectRecord { standing: ObjectStatus::Forgotten, ..known });
             }
             return false;
         };
@@ -116,7 +116,7 @@ impl Observation<'_> {
             Some(_) if object.deleting => Some(self.write(Operation::Delete, Vec::new())),
             Some(known) => {
                 let departs =
-                    known.fingerprint.is_some_and(|earlier| fingerprint.departs_from(earlier));
+                    known.fingerprint.is_some_and(|earlier| fingerprint.differs_from(earlier));
                 let is_direct_change = departs && !is_same_content && !self.settled.any_committed;
                 self.settled
                     .is_unexplained
@@ -131,9 +131,13 @@ impl Observation<'_> {
             fingerprint = ownership::fingerprint(stack, key, &ownership, object);
         }
         let (ambiguous, is_spent) = (ownership.ambiguous, ownership.is_spent());
-        staged.track(Tracking {
+        staged.track(ObjectRecord {
             object: object.id.clone(),
-            standing: if is_spent { Standing::Released } else { Standing::Owned(ownership) },
+            standing: if is_spent {
+                ObjectStatus::Released
+            } else {
+                ObjectStatus::Owned(ownership)
+            },
             version: object.version,
             fingerprint: Some(fingerprint),
             deleting: object.deleting,

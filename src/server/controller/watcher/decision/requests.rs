@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use crate::api::{Answer, Seq};
-use crate::ledger::{Acknowledgement, LedgerView, Record, Standing, Tracking};
+use crate::ledger::{Acknowledgement, LedgerView, ObjectRecord, ObjectStatus, Record};
 use crate::object::ObjectRef;
 use crate::policy::ownership::Candidate;
 
@@ -36,9 +36,9 @@ pub fn release(state: &LedgerView, objects: &[ObjectRef]) -> Decision {
         match known.map(|known| &known.tracking) {
             Some(tracking) if tracking.ownership().is_some() => {
                 answer.changed += 1;
-                records.push(stop_owning(tracking, Standing::Released));
+                records.push(stop_owning(tracking, ObjectStatus::Released));
             }
-            Some(Tracking { standing: Standing::Released, .. }) => answer.unchanged += 1,
+            Some(ObjectRecord { standing: ObjectStatus::Released, .. }) => answer.unchanged += 1,
             _ => answer.skipped.push(format!("{id}: the stack does not own it")),
         }
     }
@@ -47,18 +47,19 @@ pub fn release(state: &LedgerView, objects: &[ObjectRef]) -> Decision {
 
 pub fn release_all(state: &LedgerView) -> Decision {
     let owned = state.objects().map(|known| &known.tracking).filter(|t| t.ownership().is_some());
-    let records: Vec<_> = owned.map(|tracking| stop_owning(tracking, Standing::Released)).collect();
+    let records: Vec<_> =
+        owned.map(|tracking| stop_owning(tracking, ObjectStatus::Released)).collect();
     (Answer { changed: records.len() as u64, ..Answer::default() }, records)
 }
 
 /// Forgets an object that is not the stack's for certain, if it is a rival's for certain.
-pub fn yield_to_rivals(tracking: &Tracking, rivals: &[Candidate<'_>]) -> Option<Record> {
+pub fn yield_to_rivals(tracking: &ObjectRecord, rivals: &[Candidate<'_>]) -> Option<Record> {
     let holds_it = |rival: &Candidate<'_>| rival.state.is_certain_of(&tracking.object.uid);
     (!tracking.ownership()?.is_certain() && rivals.iter().any(holds_it))
-        .then(|| stop_owning(tracking, Standing::Forgotten))
+        .then(|| stop_owning(tracking, ObjectStatus::Forgotten))
 }
 
-fn stop_owning(tracking: &Tracking, standing: Standing) -> Record {
-    let tracking = Tracking { standing, fingerprint: None, pinned: false, ..tracking.clone() };
+fn stop_owning(tracking: &ObjectRecord, standing: ObjectStatus) -> Record {
+    let tracking = ObjectRecord { standing, fingerprint: None, pinned: false, ..tracking.clone() };
     Record::Object(Box::new(tracking))
 }

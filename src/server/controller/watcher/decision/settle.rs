@@ -67,7 +67,7 @@ impl ObjectVersion {
         let evidence = &intent.evidence;
         let fingerprints = evidence.from.zip(evidence.to).zip(self.fingerprint);
         self.api_version() == Some(&intent.write.object.api_version)
-            && fingerprints.is_some_and(|((from, to), now)| to.departs_from(from) && now == to)
+            && fingerprints.is_some_and(|((from, to), now)| to.differs_from(from) && now == to)
     }
 }
 
@@ -128,7 +128,7 @@ pub fn by_net_effect(
     let departs = |point: &ObjectVersion, expected: Option<(&str, Fingerprint)>| {
         let fingerprints =
             expected.filter(|(v, _)| Some(*v) == point.api_version()).zip(point.fingerprint);
-        fingerprints.is_some_and(|((_, expected), found)| found.departs_from(expected))
+        fingerprints.is_some_and(|((_, expected), found)| found.differs_from(expected))
     };
 
     let (mut settlements, mut expected, mut is_unexplained) = (Vec::new(), known, false);

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use crate::ledger::{LedgerView, Record, Settlement, Tracking};
+use crate::ledger::{LedgerView, ObjectRecord, Record, Settlement};
 use crate::object::Uid;
 
 /// Records that are not stored yet, and the state that they will make.
@@ -18,7 +18,7 @@ impl StagedRecords {
     /// Starts the group of one object.
     pub(super) fn open(&mut self, ledger: &LedgerView, uid: &Uid) {
         if self.borrowed.insert(uid.clone()) {
-            self.state.borrow_object(ledger, uid);
+            self.state.copy_object_from(ledger, uid);
         }
         if self.groups.last().is_none_or(|group| !group.is_empty()) {
             self.groups.push(Vec::new());
@@ -36,15 +36,16 @@ impl StagedRecords {
         settlements.into_iter().for_each(|settlement| self.push(Record::Settled(settlement)));
     }
 
-    pub(super) fn tracking(&self, uid: &Uid) -> Option<&Tracking> {
+    pub(super) fn tracking(&self, uid: &Uid) -> Option<&ObjectRecord> {
         self.state.known(uid).map(|known| &known.tracking)
     }
 
-    pub(super) fn track(&mut self, tracking: Tracking) {
+    pub(super) fn track(&mut self, tracking: ObjectRecord) {
         // A new version alone is not worth a record: status changes all the time.
         let known = self.tracking(&tracking.object.uid);
-        let is_same = known
-            .is_some_and(|known| *known == Tracking { version: known.version, ..tracking.clone() });
+        let is_same = known.is_some_and(|known| {
+            *known == ObjectRecord { version: known.version, ..tracking.clone() }
+        });
         if !is_same {
             self.push(Record::Object(Box::new(tracking)));
         }

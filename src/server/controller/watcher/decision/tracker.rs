@@ -8,7 +8,7 @@ use super::observation::{Inputs, Observation, Seen, SeenAs, Settled};
 use super::settle::{self, ObjectVersion};
 use super::staged::StagedRecords;
 use crate::api::{Extent, Operation};
-use crate::ledger::{Intent, LedgerView, Outcome, Record, Standing, Tracking, Write};
+use crate::ledger::{Intent, LedgerView, ObjectRecord, ObjectStatus, Outcome, Record, Write};
 use crate::object::{Key, Object, ObjectRef, Redactor, ResourceVersion, Uid};
 use crate::policy::ownership::{self, Candidate};
 
@@ -42,7 +42,8 @@ impl Tracker {
             return;
         }
         staged.open(inputs.state, uid);
-        let was_gone = staged.tracking(uid).is_some_and(|known| known.standing == Standing::Gone);
+        let was_gone =
+            staged.tracking(uid).is_some_and(|known| known.standing == ObjectStatus::Gone);
         if was_gone && (seen_as != SeenAs::Listed || object.deleting) {
             return;
         }
@@ -101,14 +102,14 @@ impl Tracker {
         let own = Candidate { stack, state: &staged.state, precedents: inputs.state };
         let ownership = ownership::adopt(own, inputs.rivals, object, extent)
             .map_err(|error| error.to_string())?;
-        if staged.tracking(uid).and_then(Tracking::ownership) == Some(&ownership) {
+        if staged.tracking(uid).and_then(ObjectRecord::ownership) == Some(&ownership) {
             return Ok(false);
         }
-        staged.track(Tracking {
+        staged.track(ObjectRecord {
             object: object.id.clone(),
             version: object.version,
             fingerprint: Some(ownership::fingerprint(stack, inputs.key, &ownership, object)),
-            standing: Standing::Owned(ownership),
+            standing: ObjectStatus::Owned(ownership),
             deleting: false,
             pinned: ownership::needs_pin(stack, object),
         });
@@ -129,7 +130,7 @@ impl Tracker {
     ) {
         staged.open(inputs.state, uid);
         let seen = self.seen.remove(uid);
-        if staged.tracking(uid).is_some_and(|known| known.standing == Standing::Gone) {
+        if staged.tracking(uid).is_some_and(|known| known.standing == ObjectStatus::Gone) {
             return;
         }
         let point = ObjectVersion { version, gone: true, ..ObjectVersion::default() };
@@ -140,8 +141,8 @@ impl Tracker {
             ambiguous: ownership.ambiguous,
             ..Write::new(inputs.now, known.object.clone(), Operation::Delete, Vec::new())
         });
-        staged.track(Tracking {
-            standing: Standing::Gone,
+        staged.track(ObjectRecord {
+            standing: ObjectStatus::Gone,
             version,
             fingerprint: None,
             pinned: false,
@@ -179,7 +180,7 @@ pub fn vanished(
     is_lacking: impl Fn(&ObjectRef) -> bool,
 ) -> Vec<Uid> {
     let known =
-        state.objects().map(|known| &known.tracking).filter(|t| t.standing != Standing::Gone);
+        state.objects().map(|known| &known.tracking).filter(|t| t.standing != ObjectStatus::Gone);
     let known = known.map(|tracking| &tracking.object);
     // A create may still be on its way, but any other intent has seen its object.
     let intended = state.pending().filter(|intent| intent.write.operation != Operation::Create);
@@ -196,7 +197,7 @@ pub fn vanished(
 /// Every intent that rests on a version below this, and could have landed, is settled already.
 fn floor(staged: &StagedRecords, uid: &Uid, seen: Option<&Seen>) -> ResourceVersion {
     let recorded = staged.tracking(uid).map(|known| match known.standing {
-        Standing::Gone => ResourceVersion(u64::MAX),
+        ObjectStatus::Gone => ResourceVersion(u64::MAX),
         _ => known.version,
     });
     recorded.max(seen.map(|seen| seen.version)).unwrap_or_default()
