@@ -123,12 +123,12 @@ fn without_floats(value: Value) -> Value {
 
 /// The answers that come from the state's index agree with a walk of the state.
 fn assert_indexed(state: &LedgerView) {
-    let owned = || state.objects().map(|known| &known.tracking).filter(|t| t.ownership().is_some());
+    let owned = || state.objects().map(|known| &known.record).filter(|t| t.ownership().is_some());
     assert_eq!(state.owned_count(), owned().count());
     let (kinds, pinned) = (state.kinds(), state.pinned());
-    for tracking in owned() {
-        assert!(kinds.contains(&tracking.object.group_kind()));
-        assert!(!tracking.pinned || pinned.contains(&tracking.object.uid));
+    for record in owned() {
+        assert!(kinds.contains(&record.object.group_kind()));
+        assert!(!record.pinned || pinned.contains(&record.object.uid));
     }
     for intent in state.pending() {
         assert!(state.pending_for(&intent.write.object.uid).any(|found| found == intent));

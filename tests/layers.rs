@@ -22,18 +22,8 @@ const ORDER: [&str; 13] = [
 ];
 const PURE: [&str; 4] = ["object", "api", "policy", "drift::assessment"];
 const IO: [&str; 5] = ["k8s::", "tokio::", "axum::", "std::fs", "std::process"];
-const TOOLS: [&str; 6] = ["helm", "pulumi", "terraform", "tofu", "flux", "argo"];
-/// Where code may name a tool: the values of `spec.tool`, the list of tools, and their own folders.
-const MAY_NAME_TOOLS: [&str; 8] = [
-    "api::resource",
-    "tools::registry",
-    "tools::argocd",
-    "tools::custom",
-    "tools::flux",
-    "tools::helm",
-    "tools::pulumi",
-    "tools::terraform",
-];
+/// What code may call a tool, apart from the name of its folder.
+const ALIASES: [&str; 2] = ["tofu", "argo"];
 
 type ModulePath = Vec<String>;
 
@@ -188,17 +178,30 @@ fn the_pure_modules_do_no_io() {
 
 #[test]
 fn only_its_own_folder_and_the_registry_name_a_tool() {
+    let modules = modules();
+    let listed = modules[&path_of("tools::registry")].lines().map(str::trim);
+    let folders: Vec<_> =
+        listed.filter_map(|line| Some(line.strip_prefix('&')?.split_once("::")?.0)).collect();
+    assert!(folders.contains(&"pulumi"), "the registry was misread: {folders:?}");
+    // `api::resource` has the values of `spec.tool`.
+    let may_name_tools = folders
+        .iter()
+        .map(|folder| format!("tools::{folder}"))
+        .chain(["api::resource", "tools::registry"].map(str::to_owned));
+    let may_name_tools: Vec<_> = may_name_tools.map(|module| path_of(&module)).collect();
+    let tools: Vec<_> = folders.into_iter().filter(|it| *it != "custom").chain(ALIASES).collect();
+
     let mut faults = BTreeSet::new();
-    for (module, code) in modules() {
-        if MAY_NAME_TOOLS.iter().any(|allowed| module.starts_with(&path_of(allowed))) {
+    for (module, code) in &modules {
+        if may_name_tools.iter().any(|allowed| module.starts_with(allowed)) {
             continue;
         }
         // A folder has to be declared, which is no use of it.
         let is_declaration = |line: &&str| line.trim_start_matches("pub ").starts_with("mod ");
-        let lines = code.lines().filter(|line| module != ["tools"] || !is_declaration(line));
+        let lines = code.lines().filter(|line| *module != ["tools"] || !is_declaration(line));
         let code = lines.collect::<Vec<_>>().join("\n");
         let code = without_strings(&code).to_lowercase().replace("cargo", "");
-        for tool in TOOLS.iter().filter(|tool| code.contains(**tool)) {
+        for tool in tools.iter().filter(|tool| code.contains(**tool)) {
             faults.insert(format!("{} names {tool}", module.join("::")));
         }
     }

@@ -2,6 +2,8 @@
 
 use jiff::Timestamp;
 use kube::CustomResource;
+use std::fmt::Display;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
@@ -201,8 +203,8 @@ pub enum RequestResult {
 
 impl Answer {
     /// Nothing was done.
-    pub fn refused(message: String) -> Self {
-        Self { result: RequestResult::Refused, message, ..Self::default() }
+    pub fn refused(message: impl Display) -> Self {
+        Self { result: RequestResult::Refused, message: message.to_string(), ..Self::default() }
     }
 
     /// The request may have taken effect in part. It is safe to repeat.

@@ -1,7 +1,5 @@
 //! The `GuardedStack` custom resource. Its doc comments are what `kubectl explain` prints.
 
-use std::fmt;
-
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -119,7 +117,10 @@ pub struct GuardedStackSpec {
     pub rollback: Option<RollbackPolicy>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, derive_more::Display, Serialize, Deserialize, JsonSchema,
+)]
+#[display(rename_all = "lowercase")]
 #[serde(rename_all = "lowercase")]
 pub enum ToolName {
     Pulumi,
@@ -128,12 +129,6 @@ pub enum ToolName {
     Flux,
     ArgoCd,
     Custom,
-}
-
-impl fmt::Display for ToolName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -61,7 +61,7 @@ pub async fn request(
             output::note(&format!("{count} of {total} objects"));
         }
     };
-    let answer = requests::ask(api, &stack.ledger_namespace, &stack.name, action, progress).await?;
+    let answer = requests::ask(api, stack, action, progress).await?;
     match format {
         Format::Json => output::print_json(&answer)?,
         Format::Text => {

@@ -8,7 +8,7 @@ use clap::Args;
 use super::values;
 use crate::api::{DEFAULT_NAMESPACE, Stack};
 use crate::client::queries;
-use crate::k8s::{Api, ApiError, Connection};
+use crate::k8s::{Api, ApiError};
 use crate::ledger::LedgerError;
 use crate::object::shell_word;
 
@@ -52,11 +52,7 @@ impl Cluster {
     }
 
     pub async fn connect(&self) -> Result<Api, ApiError> {
-        Api::connect(&Connection {
-            kubeconfig: self.kubeconfig.clone(),
-            context: self.context.clone(),
-        })
-        .await
+        Api::connect(self.kubeconfig.as_deref(), self.context.as_deref()).await
     }
 
     /// Connects, and reads the stack of this name.

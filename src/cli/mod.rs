@@ -2,15 +2,13 @@
 //! command has its own file. Errors are only printed here, so commands return `anyhow::Error`.
 
 mod adopt;
+mod break_glass;
 mod check;
 mod cluster;
 mod completions;
 mod console;
-mod disable;
 mod doctor;
-mod enable;
 mod init;
-mod lock;
 mod log;
 mod manifests;
 mod output;
@@ -26,8 +24,8 @@ mod serve;
 mod state_flags;
 mod status;
 mod suggest;
+mod switch;
 mod uninstall;
-mod unlock;
 mod values;
 mod verify;
 mod yaml;
@@ -70,9 +68,9 @@ enum Command {
     /// Run a tool as one deploy, and check its state before and after
     Run(run::Options),
     /// Get a break-glass grant, which lets you edit a stack's objects by hand for a limited time
-    Unlock(unlock::Options),
+    Unlock(break_glass::Unlock),
     /// End your break-glass grant now
-    Lock(lock::Options),
+    Lock(break_glass::Lock),
     /// Undo a deploy in the cluster. Exits 0 when done, 2 if something was skipped, 1 on error
     Rollback(rollback::Options),
     /// Make a stack the owner of objects that already exist
@@ -87,15 +85,16 @@ enum Command {
     /// on a problem
     Doctor(doctor::Options),
     /// Turn the gate off immediately. This works even when every replica is down
-    Disable(disable::Options),
+    Disable(switch::Disable),
     /// Turn the gate back on
-    Enable(enable::Options),
+    Enable(switch::Enable),
     /// Remove driftgate from the cluster, webhooks first. The ledgers and their key are kept
     Uninstall(uninstall::Options),
     /// Print a shell completion script
     Completions(completions::Options),
     /// Internal: the watchdog process that `run` starts beside each command
-    #[command(hide = true, name = "warden")]
+    // A run that outlasts an upgrade of the binary starts it by the alias.
+    #[command(hide = true, alias = "warden")]
     Watchdog(run::Watchdog),
 }
 
@@ -162,14 +161,14 @@ fn run(Cli { command, cluster }: Cli) -> Result<ExitCode> {
             Command::Adopt(options) => adopt::run(&cluster, &options).await,
             Command::Release(options) => release::run(&cluster, &options).await,
             Command::Suggest(options) => suggest::run(&cluster, &options).await,
-            Command::Unlock(options) => unlock::run(&cluster, &options).await,
-            Command::Lock(options) => lock::run(&cluster, &options).await,
+            Command::Unlock(options) => break_glass::unlock(&cluster, &options).await,
+            Command::Lock(options) => break_glass::lock(&cluster, &options).await,
             Command::Doctor(options) => return Box::pin(doctor::run(&cluster, &options)).await,
             Command::Uninstall(options) => uninstall::run(&cluster, &options).await,
             Command::Completions(options) => completions::run(&options),
             Command::Verify(options) => verify::run(&cluster, &options).await,
-            Command::Disable(options) => disable::run(&cluster, &options).await,
-            Command::Enable(options) => enable::run(&cluster, &options).await,
+            Command::Disable(options) => switch::disable(&cluster, &options).await,
+            Command::Enable(options) => switch::enable(&cluster, &options).await,
         };
         done.map(|()| ExitCode::SUCCESS)
     })

@@ -71,7 +71,7 @@ async fn record(
         }
         repaired => repaired?,
     };
-    let (name, address, tool) = (&stack.name, release.address(), tools::release_tool().title());
+    let (name, address, tool) = (&stack.name, release.address(), tools::release_tool::TITLE);
     let mut text = String::new();
     for object in &repaired.released {
         let _ = writeln!(text, "The fields of {object} are {tool}'s again.");

@@ -74,7 +74,7 @@ async fn deploy(
         repair: options.repair || options.revert_break_glass,
         revert_break_glass: options.revert_break_glass,
         rollback_on_failure: options.rollback_on_failure,
-        patience: match options.wait {
+        wait: match options.wait {
             Some(limit) => WaitPolicy::Until(limit),
             None if options.repair => WaitPolicy::ForDeadHolder,
             None => WaitPolicy::None,

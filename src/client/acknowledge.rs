@@ -30,12 +30,9 @@ pub async fn acknowledge(
         return Ok(false);
     }
     let lacks_state = check.state.is_none() && !unchecked;
-    if let Some(command) = tools::of(stack).state_command().filter(|_| lacks_state) {
+    if let Some(command) = tools::of(stack).state_command.filter(|_| lacks_state) {
         return Err(AcknowledgeError::NoState { stack: stack.name.clone(), command });
     }
-    let submit = async |action| {
-        requests::submit(api, &stack.ledger_namespace, &stack.name, action).await?;
-        Ok(())
-    };
+    let submit = async |action| Ok(requests::submit(api, stack, action).await.map(drop)?);
     check.acknowledge(submit).await.map(|()| true)
 }

@@ -10,9 +10,9 @@ use crate::api::{Extent, Stack};
 use crate::drift::state_file::{self, StateFileError};
 use crate::k8s::{Api, ApiError};
 use crate::object::{ObjectRef, printable};
-use crate::tools;
 use crate::tools::releases::ReleaseError;
 use crate::tools::state::{Recorded, Role, ToolState};
+use crate::tools::{self, release_store};
 
 type Objects = Vec<(ObjectRef, Extent)>;
 
@@ -66,7 +66,7 @@ pub async fn objects(
             let named = objects.iter().map(|text| kinds.object(text).map(|id| (id, extent)));
             named.collect::<Result<_, _>>()?
         }
-        Source::Releases if tools::of(stack).state_is_releases() => {
+        Source::Releases if tools::of(stack).state_is_releases => {
             in_scope(stack, &kinds, &of_releases(api, stack).await?, warn)
         }
         Source::Releases => return Err(AdoptError::NoSource),
@@ -107,7 +107,7 @@ async fn of_state(
     }
 
     // Once it was owned, the tool's own next apply would be refused as a hand edit.
-    let remedy = tools::of(stack).unknown_manager_remedy();
+    let remedy = tools::of(stack).unknown_manager_remedy;
     let has_other_manager = |resource: &mut Recorded| {
         let manager = resource.manager.as_deref().filter(|_| remedy.is_some());
         manager.is_some_and(|manager| !tools::is_tool(stack, manager))
@@ -122,13 +122,10 @@ async fn of_state(
     }
 
     let releases = resources.iter().filter(|r| matches!(r.role, Role::Release { .. }));
-    let releases = releases.map(|Recorded { id, .. }| {
-        (id.namespace.clone().unwrap_or_else(|| "default".to_owned()), id.name.clone())
-    });
+    let releases = releases.map(|it| (it.id.namespace_or_default().to_owned(), it.id.name.clone()));
     for (namespace, name) in releases.collect::<BTreeSet<_>>() {
         let is_it = |_: &str, release: &str| release == name;
-        resources
-            .extend(tools::release_store::deployed_objects(api, Some(&namespace), is_it).await?);
+        resources.extend(release_store::deployed_objects(api, Some(&namespace), is_it).await?);
     }
     Ok(resources)
 }
@@ -139,15 +136,12 @@ async fn of_releases(api: &Api, stack: &Stack) -> Result<Vec<Recorded>, ReleaseE
         stack.covers_namespace(namespace)
             && stack.mark().is_none_or(|own| tools::mark_names(&format!("{namespace}/{name}"), own))
     };
-    let mut resources = Vec::new();
     if stack.has_patterns() {
-        resources = tools::release_store::deployed_objects(api, None, is_own).await?;
-    } else {
-        for namespace in &stack.spec.namespaces {
-            resources.extend(
-                tools::release_store::deployed_objects(api, Some(namespace), is_own).await?,
-            );
-        }
+        return release_store::deployed_objects(api, None, is_own).await;
+    }
+    let mut resources = Vec::new();
+    for namespace in &stack.spec.namespaces {
+        resources.extend(release_store::deployed_objects(api, Some(namespace), is_own).await?);
     }
     Ok(resources)
 }

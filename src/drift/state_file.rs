@@ -43,7 +43,7 @@ pub fn read(path: &Path, plan: Option<&Path>) -> Result<StateExport, StateFileEr
     let export = text(path)?;
     let mut state = tools::read_state(&export).map_err(about(path))?;
     if let Some(plan) = plan {
-        let add_plan = state.tool().plan_reader().ok_or(StateFileError::UnexpectedPlan)?;
+        let add_plan = state.tool().plan_reader.ok_or(StateFileError::UnexpectedPlan)?;
         add_plan(&mut state, &text(plan)?).map_err(about(plan))?;
     }
     Ok(StateExport { text: export, state })

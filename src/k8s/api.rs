@@ -4,13 +4,16 @@
 //! because most callers need only a few fields of an object, or its raw text. `kube::Api` has no
 //! deadline either, and a webhook must answer before the API server gives up on it.
 
-use std::path::PathBuf;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use http::request::Builder;
 use http::{Method, Request, Response, header};
 use k8s_openapi::api::authentication::v1::SelfSubjectReview;
+use k8s_openapi::api::authorization::v1::{
+    ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec,
+};
 use kube::client::Body;
 use kube::config::{Config, KubeConfigOptions, Kubeconfig};
 use serde::de::DeserializeOwned;
@@ -40,13 +43,6 @@ pub struct Named {
     pub metadata: Metadata,
 }
 
-/// Which cluster to talk to. With neither field set, it is found as kubectl finds it.
-#[derive(Clone, Debug, Default)]
-pub struct Connection {
-    pub kubeconfig: Option<PathBuf>,
-    pub context: Option<String>,
-}
-
 #[derive(Clone)]
 pub struct Api {
     client: kube::Client,
@@ -57,11 +53,14 @@ pub struct Api {
 }
 
 impl Api {
+    /// With neither argument, the cluster is found as kubectl finds it.
     pub async fn connect(
-        Connection { kubeconfig, context }: &Connection,
+        kubeconfig: Option<&Path>,
+        context: Option<&str>,
     ) -> Result<Self, ApiError> {
         let load = async || -> Result<Self, Box<dyn std::error::Error>> {
-            let options = KubeConfigOptions { context: context.clone(), ..<_>::default() };
+            let options =
+                KubeConfigOptions { context: context.map(str::to_owned), ..<_>::default() };
             let mut config = match kubeconfig {
                 Some(path) => {
                     Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?
@@ -123,6 +122,21 @@ impl Api {
             username: user.username.unwrap_or_default(),
             groups: user.groups.unwrap_or_default(),
         })
+    }
+
+    /// Whether RBAC lets `who` do this.
+    pub async fn may(&self, who: Identity, right: ResourceAttributes) -> Result<bool, ApiError> {
+        let (user, groups) = (Some(who.username), Some(who.groups));
+        let spec = SubjectAccessReviewSpec {
+            user,
+            groups,
+            resource_attributes: Some(right),
+            ..<_>::default()
+        };
+        let review = SubjectAccessReview { spec, ..<_>::default() };
+        let path = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
+        let review: SubjectAccessReview = self.create(path, &review).await?;
+        Ok(review.status.is_some_and(|status| status.allowed))
     }
 
     pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>, ApiError> {

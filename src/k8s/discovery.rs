@@ -87,13 +87,9 @@ impl Discovery {
         if !wanted.group.contains('.') || catalog.stale_groups.contains(&wanted.group) {
             return Ok(false);
         }
-        let mut found = false;
-        let look = |Crd { spec }| {
-            found = spec.group == wanted.group && spec.names.kind == wanted.kind;
-            !found
-        };
-        self.api.each(&Resource::CRD.within(None), look).await?;
-        Ok(!found)
+        let defines_it =
+            |Crd { spec }| spec.group == wanted.group && spec.names.kind == wanted.kind;
+        Ok(!self.api.any(&Resource::CRD.within(None), defines_it).await?)
     }
 }
 
@@ -124,13 +120,10 @@ impl Catalog {
             let api_version = if group.is_empty() { version } else { format!("{group}/{version}") };
             for listed in served.resources {
                 if ["list", "watch"].iter().all(|verb| listed.verbs.iter().any(|v| v == verb)) {
+                    let kind = listed.response_kind.and_then(|it| it.kind);
                     let resource = Resource {
                         api_version: api_version.clone().into(),
-                        kind: listed
-                            .response_kind
-                            .and_then(|it| it.kind)
-                            .unwrap_or_default()
-                            .into(),
+                        kind: kind.unwrap_or_default().into(),
                         plural: listed.resource.unwrap_or_default().into(),
                         namespaced: listed.scope.as_deref() == Some("Namespaced"),
                     };

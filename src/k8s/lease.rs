@@ -26,7 +26,6 @@ pub struct Term {
 pub struct Election {
     api: Api,
     leases: Collection,
-    name: String,
     identity: String,
     duration: Duration,
     /// The Lease as last read, and since when it has been so by this machine's clock.
@@ -34,21 +33,9 @@ pub struct Election {
 }
 
 impl Election {
-    pub fn new(
-        api: &Api,
-        namespace: &str,
-        name: &str,
-        identity: String,
-        duration: Duration,
-    ) -> Self {
-        Self {
-            api: api.within(duration / 3),
-            leases: Resource::LEASE.within(Some(namespace)),
-            name: name.to_owned(),
-            identity,
-            duration,
-            seen: None,
-        }
+    pub fn new(api: &Api, namespace: &str, identity: String, duration: Duration) -> Self {
+        let leases = Resource::LEASE.within(Some(namespace));
+        Self { api: api.within(duration / 3), leases, identity, duration, seen: None }
     }
 
     /// Returns once this replica holds the Lease.
@@ -79,7 +66,7 @@ impl Election {
 
     /// Gives the Lease up, if it is held, so that another replica need not wait it out.
     pub async fn resign(&mut self) -> Result<(), ApiError> {
-        let path = self.leases.path_of(&self.name);
+        let path = self.leases.path_of(WATCHER_LEASE);
         let is_own = |lease: &Lease| {
             lease.spec.as_ref().and_then(|it| it.holder_identity.as_ref()) == Some(&self.identity)
         };
@@ -90,7 +77,7 @@ impl Election {
     }
 
     async fn claim(&mut self) -> Result<Option<Term>, ApiError> {
-        let path = self.leases.path_of(&self.name);
+        let path = self.leases.path_of(WATCHER_LEASE);
         let mut vacant_since = None;
         let written: Result<Lease, _> = if let Some(Lease { metadata, spec }) =
             self.api.get(&path).await?
@@ -102,7 +89,7 @@ impl Election {
             vacant_since = spec.renew_time.map(|MicroTime(time)| time);
             self.api.replace(&path, &self.renewed(metadata, &self.identity)).await
         } else {
-            let metadata = ObjectMeta { name: Some(self.name.clone()), ..ObjectMeta::default() };
+            let metadata = ObjectMeta { name: Some(WATCHER_LEASE.into()), ..ObjectMeta::default() };
             self.api.create(&self.leases.path(), &self.renewed(metadata, &self.identity)).await
         };
         match written {

@@ -6,8 +6,10 @@ use serde::de::DeserializeOwned;
 use super::api::JSON;
 use super::{Api, ApiError, Collection, Metadata};
 
-const METADATA_ONLY: &str =
-    "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+/// What to accept, and how many objects make a page.
+const WHOLE: (&str, &str) = (JSON, "100");
+const METADATA_ONLY: (&str, &str) =
+    ("application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json", "250");
 
 #[derive(Deserialize)]
 pub struct Page<T> {
@@ -33,38 +35,58 @@ impl Api {
         self.get_as(path, JSON).await
     }
 
-    /// Shows `visit` each object of a collection, until it returns false.
-    pub async fn each<T: DeserializeOwned>(
+    /// What `pick` makes of the objects of a collection. Only one page is in memory at a time.
+    pub async fn list<T: DeserializeOwned, U>(
         &self,
         collection: &Collection,
-        visit: impl FnMut(T) -> bool,
-    ) -> Result<(), ApiError> {
-        self.walk(collection, JSON, "100", visit).await
+        pick: impl FnMut(T) -> Option<U>,
+    ) -> Result<Vec<U>, ApiError> {
+        self.walk(collection, WHOLE, usize::MAX, pick).await
     }
 
     /// The same, asking for each object's metadata only.
-    pub async fn each_metadata<T: DeserializeOwned>(
+    pub async fn list_metadata<T: DeserializeOwned, U>(
         &self,
         collection: &Collection,
-        visit: impl FnMut(T) -> bool,
-    ) -> Result<(), ApiError> {
-        self.walk(collection, METADATA_ONLY, "250", visit).await
+        pick: impl FnMut(T) -> Option<U>,
+    ) -> Result<Vec<U>, ApiError> {
+        self.walk(collection, METADATA_ONLY, usize::MAX, pick).await
     }
 
-    async fn walk<T: DeserializeOwned>(
+    /// Whether some object of a collection `fits`. No later object is looked at.
+    pub async fn any<T: DeserializeOwned>(
         &self,
         collection: &Collection,
-        accept: &str,
-        limit: &str,
-        mut visit: impl FnMut(T) -> bool,
-    ) -> Result<(), ApiError> {
-        let mut token = String::new();
+        mut fits: impl FnMut(T) -> bool,
+    ) -> Result<bool, ApiError> {
+        Ok(self.walk(collection, WHOLE, 1, |it| fits(it).then_some(())).await?.len() == 1)
+    }
+
+    /// The same, asking for each object's metadata only.
+    pub async fn any_metadata<T: DeserializeOwned>(
+        &self,
+        collection: &Collection,
+        mut fits: impl FnMut(T) -> bool,
+    ) -> Result<bool, ApiError> {
+        Ok(self.walk(collection, METADATA_ONLY, 1, |it| fits(it).then_some(())).await?.len() == 1)
+    }
+
+    async fn walk<T: DeserializeOwned, U>(
+        &self,
+        collection: &Collection,
+        (accept, limit): (&str, &str),
+        wanted: usize,
+        mut pick: impl FnMut(T) -> Option<U>,
+    ) -> Result<Vec<U>, ApiError> {
+        let (mut picked, mut token) = (Vec::new(), String::new());
         loop {
             let path = collection.query(&[("limit", limit), ("continue", &token)]);
             let page: Page<T> = self.get_as(&path, accept).await?;
+            let items = page.items.into_iter().flatten();
+            picked.extend(items.filter_map(&mut pick).take(wanted - picked.len()));
             token = page.metadata.next_page;
-            if !page.items.into_iter().flatten().all(&mut visit) || token.is_empty() {
-                return Ok(());
+            if picked.len() == wanted || token.is_empty() {
+                return Ok(picked);
             }
         }
     }

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use itertools::Itertools as _;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::object::GroupKind;
@@ -72,6 +73,23 @@ impl Resource {
     }
 }
 
+/// The two kinds of object that carry a request to the server.
+#[derive(Clone, Copy, Debug, PartialEq, derive_more::Display)]
+pub enum RequestKind {
+    StackRequest,
+    BreakGlass,
+}
+
+impl RequestKind {
+    pub fn within(self, namespace: &str) -> Collection {
+        let (kind, plural) = match self {
+            Self::StackRequest => ("StackRequest", "stackrequests"),
+            Self::BreakGlass => ("BreakGlass", "breakglasses"),
+        };
+        Resource::fixed("driftgate.dev/v1alpha1", kind, plural, true).within(Some(namespace))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Collection {
     pub resource: Resource,
@@ -107,7 +125,7 @@ impl Collection {
     pub fn path(&self) -> String {
         let Resource { api_version, plural, .. } = &self.resource;
         let root = if api_version.contains('/') { "apis" } else { "api" };
-        let (version, plural) = (escape_each(api_version), escape(plural));
+        let (version, plural) = (api_version.split('/').map(escape).join("/"), escape(plural));
         match &self.namespace {
             Some(namespace) => {
                 format!("/{root}/{version}/namespaces/{}/{plural}", escape(namespace))
@@ -125,18 +143,13 @@ impl Collection {
         let selectors = [("labelSelector", &self.labels), ("fieldSelector", &self.fields)];
         let selectors =
             selectors.into_iter().filter_map(|(key, text)| Some((key, text.as_deref()?)));
+        let parameters = parameters.iter().filter(|(_, value)| !value.is_empty());
         let mut query = form_urlencoded::Serializer::new(String::new());
-        query
-            .extend_pairs(selectors)
-            .extend_pairs(parameters.iter().filter(|(_, v)| !v.is_empty()));
+        query.extend_pairs(selectors).extend_pairs(parameters);
         format!("{}?{}", self.path(), query.finish())
     }
 }
 
 fn escape(segment: &str) -> String {
     utf8_percent_encode(segment, ESCAPED).to_string()
-}
-
-fn escape_each(segments: &str) -> String {
-    segments.split('/').map(escape).collect::<Vec<_>>().join("/")
 }

@@ -60,12 +60,10 @@ pub async fn keep<S: SharedSecret>(
     let mut keeper = Keeper { api: api.clone(), secrets, secret, data: fresh };
     let (values, receiver) = watch::channel(Arc::new(keeper.load_or_store().await?));
 
-    let metadata =
-        kube::Api::<PartialObjectMeta<Secret>>::namespaced(api.watch_client(), namespace);
-    let mut events = Watch::one(metadata, S::NAME);
+    let mut events = Watch::new(api, keeper.secrets.clone().named(S::NAME));
     tokio::spawn(async move {
-        while let Some(event) = events.next().await.filter(|_| !values.is_closed()) {
-            if matches!(event, Event::Init | Event::InitApply(_)) {
+        while !values.is_closed() {
+            if matches!(events.next().await, Event::Init | Event::InitApply(_)) {
                 continue;
             }
             let before = keeper.data.clone();

@@ -51,13 +51,8 @@ impl ConfigMaps {
 
     /// The stacks that have a ledger.
     pub async fn stacks(api: &Api, namespace: &str) -> Result<Vec<String>, ApiError> {
-        let mut stacks = Vec::new();
-        let note = |Named { metadata }| {
-            stacks.extend(PartName::parse(&metadata.name).map(|(stack, _)| stack.to_owned()));
-            true
-        };
-        api.each_metadata(&Self::heads(namespace), note).await?;
-        Ok(stacks)
+        let stack = |Named { metadata }| Some(PartName::parse(&metadata.name)?.0.to_owned());
+        api.list_metadata(&Self::heads(namespace), stack).await
     }
 
     fn path(&self, name: PartName) -> String {
@@ -101,14 +96,12 @@ impl Storage for ConfigMaps {
     }
 
     async fn names(&self) -> Result<Vec<PartName>, ApiError> {
-        let mut names = Vec::new();
-        let note = |Named { metadata }| {
+        let name = |Named { metadata }| {
             let part = PartName::parse(&metadata.name).filter(|(stack, _)| **stack == *self.stack);
-            names.extend(part.map(|(_, name)| name));
-            true
+            part.map(|(_, name)| name)
         };
         let parts = (*self.collection).clone().labelled(format!("{LEDGER_LABEL}={}", self.stack));
-        self.api.each_metadata(&parts, note).await?;
+        let mut names = self.api.list_metadata(&parts, name).await?;
         names.sort();
         Ok(names)
     }

@@ -102,8 +102,8 @@ impl History {
                 version: ResourceVersion(intent.evidence.base.0.saturating_add(1)),
                 ..self.of_write(intent.write)
             },
-            Item::Record(Record::Object(tracking)) => {
-                return self.last_object_version = tracking.version;
+            Item::Record(Record::Object(record)) => {
+                return self.last_object_version = record.version;
             }
             Item::Record(Record::Observed(write)) => {
                 Entry { version: self.last_object_version, ..self.of_write(*write) }

@@ -1,6 +1,6 @@
 //! The parts that a ledger is stored in. Each has a JSON header, lines of records, and a hash.
 
-use std::fmt;
+use derive_more::Display;
 
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
@@ -79,7 +79,8 @@ pub(super) enum PartError {
 }
 
 /// A part that is missing or cannot be trusted, and why.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Display, Serialize)]
+#[display("ConfigMap {part} {problem}")]
 pub struct Damage {
     /// The name of the ConfigMap.
     pub part: String,
@@ -89,12 +90,6 @@ pub struct Damage {
 impl Damage {
     pub(super) fn new(stack: &str, part: PartName, problem: &PartError) -> Self {
         Self { part: part.of(stack), problem: problem.to_string() }
-    }
-}
-
-impl fmt::Display for Damage {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "ConfigMap {} {}", self.part, self.problem)
     }
 }
 

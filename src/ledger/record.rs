@@ -239,7 +239,8 @@ pub enum ObjectStatus {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ObjectRecord {
     pub object: ObjectRef,
-    pub standing: ObjectStatus,
+    #[serde(rename = "standing")]
+    pub status: ObjectStatus,
     pub version: ResourceVersion,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fingerprint: Option<Fingerprint>,
@@ -251,7 +252,7 @@ pub struct ObjectRecord {
 
 impl ObjectRecord {
     pub fn ownership(&self) -> Option<&Ownership> {
-        match &self.standing {
+        match &self.status {
             ObjectStatus::Owned(ownership) => Some(ownership),
             _ => None,
         }

@@ -1,7 +1,7 @@
 //! Keyed digests. A plain hash of a short secret can be guessed offline. A keyed one cannot,
 //! because readers of the ledger do not have the key.
 
-use std::{fmt, io};
+use std::io;
 
 use ring::hmac;
 use serde::{Deserialize, Serialize};
@@ -82,7 +82,8 @@ impl io::Write for Signer {
 }
 
 /// 64 bits of HMAC-SHA-256, with the id of its key: `KEY.VALUE`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, derive_more::Display, Serialize, Deserialize)]
+#[display("{key:08x}.{value:016x}")]
 #[serde(try_from = "String", into = "String")]
 pub struct Digest {
     key: u32,
@@ -93,12 +94,6 @@ impl Digest {
     /// Whether the same key made both digests. If not, comparing them is meaningless.
     pub fn is_comparable(self, other: Self) -> bool {
         self.key == other.key
-    }
-}
-
-impl fmt::Display for Digest {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:08x}.{:016x}", self.key, self.value)
     }
 }
 

@@ -28,10 +28,9 @@ impl ReleaseStep {
     /// The operation that a write to a release's record starts, if any. The write that ends one is no
     /// start, so an operation that was let in can always finish. Nor is repairing a record with kubectl.
     pub fn of_record(attempt: &Attempt) -> Option<Self> {
-        let tool = tools::release_tool();
-        let release = tool.release_in_record(&attempt.stored.id)?;
+        let release = tools::release_tool::release_in_record(&attempt.stored.id)?;
         let operation = match attempt.result() {
-            Some(record) => tool.operation_begun(attempt.operation, record)?,
+            Some(record) => tools::release_tool::operation_begun(attempt.operation, record)?,
             // Old revisions are pruned before a new one is recorded, with no propagation policy.
             None if !attempt.names_propagation => ReleaseOperation::PruneHistory,
             None => return None,

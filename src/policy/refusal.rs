@@ -62,7 +62,7 @@ pub fn as_warning(text: &str) -> String {
 
 impl Refusal<'_> {
     pub fn message(&self) -> String {
-        let (stack, tool) = (&self.stack.name, tools::of(self.stack).title());
+        let (stack, tool) = (&self.stack.name, tools::of(self.stack).title);
         let mut lines = vec![
             format!("{} by stack {stack}, which {tool} deploys.", self.subject()),
             format!("Refused: {}", self.action()),
@@ -102,7 +102,7 @@ impl Refusal<'_> {
 
     fn cause(&self) -> String {
         let writer = printable(&self.attempt.identity.username);
-        let tool = tools::of(self.stack).title();
+        let tool = tools::of(self.stack).title;
         if !self.is_by_deployer() {
             let more = match self.violation {
                 Violation::Disposal(_) => ", and this would let the object be deleted",
@@ -213,11 +213,7 @@ impl Refusal<'_> {
         match self.violation {
             Violation::DeleteContents { .. } => format!("{object} holds objects owned"),
             Violation::Release { release, .. } => {
-                format!(
-                    "{} release {} is guarded",
-                    tools::release_tool().title(),
-                    printable(release)
-                )
+                format!("{} release {} is guarded", tools::release_tool::TITLE, printable(release))
             }
             _ => format!("{object} is owned"),
         }

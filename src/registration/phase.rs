@@ -1,6 +1,6 @@
 //! The two phases of admission, each with a webhook configuration of its own.
 
-use std::fmt;
+use derive_more::Display;
 
 use serde::Deserialize;
 
@@ -9,17 +9,12 @@ use crate::k8s::{Collection, Resource};
 /// The name of both webhook configurations.
 pub const CONFIGURATION_NAME: &str = "driftgate";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, Deserialize)]
+#[display("{}", self.name())]
 #[serde(rename_all = "lowercase")]
 pub enum Phase {
     Mutate,
     Validate,
-}
-
-impl fmt::Display for Phase {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
-    }
 }
 
 impl Phase {

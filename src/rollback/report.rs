@@ -22,7 +22,8 @@ pub struct Plan {
     pub unchanged: usize,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, derive_more::Display, Serialize)]
+#[display(rename_all = "lowercase")]
 #[serde(rename_all = "lowercase")]
 pub enum Action {
     /// Update it in place.
@@ -32,12 +33,6 @@ pub enum Action {
     /// Delete what holds its name, and create it again.
     Replace,
     Remove,
-}
-
-impl std::fmt::Display for Action {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.serialize(f)
-    }
 }
 
 #[derive(Serialize)]

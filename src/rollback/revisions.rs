@@ -45,7 +45,7 @@ pub fn concurrent_writer(
                 maker.is_some() || !runner.wrapped || !fits_a_process(record)
             }
             _ if is_later(record) => {
-                index + 1 == revisions.len() && tools::release_tool().is_stuck(&record.status)
+                index + 1 == revisions.len() && tools::release_tool::is_stuck(&record.status)
             }
             // An upgrade inherits the labels of the revision before it. Helm's own rollback does not.
             Some(before) if revision > before => record.inherits_run_label,

@@ -114,9 +114,9 @@ impl<'a> Scope<'a> {
     /// Why the name is left alone, unless it is known to be the deploy's own.
     pub fn reason_to_skip(&self, case: &Case<'_>) -> Option<(Reason, String)> {
         // Whoever holds it now comes first.
-        let mark = case.copies().find_map(|object| tools::release_tool().mark(object));
+        let mark = case.copies().find_map(tools::release_tool::mark);
         let (id, is_new) = (case.timeline.first.object, case.timeline.is_new());
-        let is_hook = |object: &Object| tools::release_tool().is_part_of_a_release(object);
+        let is_hook = |object: &Object| tools::release_tool::is_part_of_a_release(object);
         let (reason, message) = match (self, mark.as_deref()) {
             (Self::Everything, _) => return None,
             (Self::Release(own), Some(mark)) if tools::mark_names(mark, own) => return None,
@@ -153,14 +153,14 @@ fn may_have_siblings(stack: &Stack) -> bool {
 /// Whether it is a Helm stack of more than one release.
 fn has_releases(stack: &Stack, ledger: &LedgerView, cases: &[Case<'_>]) -> bool {
     let copies = cases.iter().flat_map(Case::copies);
-    let mut marks: HashSet<_> = copies.filter_map(|it| tools::release_tool().mark(it)).collect();
+    let mut marks: HashSet<_> = copies.filter_map(tools::release_tool::mark).collect();
     marks.extend(ledger.owned().filter_map(|(_, ownership)| ownership.mark.clone()));
-    tools::of(stack).state_is_releases() && marks.len() > 1
+    tools::of(stack).state_is_releases && marks.len() > 1
 }
 
 /// Whether a run's tool can have written anything, going by the processes that the run saw.
 pub fn may_have_written(stack: &Stack, runner: &Runner, seen: &[ToolProcess]) -> bool {
-    let needs_no_plugin = tools::of(stack).works_without_plugins();
+    let needs_no_plugin = tools::of(stack).works_without_plugins;
     let worked = |tool: &ToolProcess| needs_no_plugin || tool.working.is_some();
     seen.iter().any(worked) || (seen.is_empty() && !runner.wrapped)
 }

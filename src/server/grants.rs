@@ -40,13 +40,10 @@ pub async fn end_lapsed_grant(
 
 /// A grant is recorded before its `BreakGlass` is answered, so one without an answer counts.
 async fn is_asked_for(api: &Api, stack: &Stack, grant: &Grant) -> Result<bool, LedgerError> {
-    let mut is_found = false;
-    let look = |BreakGlass { metadata, spec, status }| {
-        is_found |= (spec.stack == stack.name && spec.requester.username == grant.user)
+    let asks = |BreakGlass { metadata, spec, status }| {
+        (spec.stack == stack.name && spec.requester.username == grant.user)
             && metadata.deletion_timestamp.is_none()
-            && status.is_none_or(|answer| answer.until == Some(grant.until));
-        !is_found
+            && status.is_none_or(|answer| answer.until == Some(grant.until))
     };
-    api.each(&RequestKind::BreakGlass.within(&stack.ledger_namespace), look).await?;
-    Ok(is_found)
+    Ok(api.any(&RequestKind::BreakGlass.within(&stack.ledger_namespace), asks).await?)
 }

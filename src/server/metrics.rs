@@ -12,6 +12,7 @@ use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
 
 use super::controller::Conditions;
+use super::stack_cache::CachedStack;
 use crate::ledger::LedgerView;
 use crate::server::webhook::Gate;
 
@@ -57,60 +58,46 @@ impl Metrics {
         let version = vec![("version", server_info.version)];
         gauges(registry, "build_info", "The version of this replica", [(version, 1)]);
         let expiry = server_info.certificate_expires.as_second().unsigned_abs();
-        for (name, help, value) in [
-            (
-                "leader",
-                "Whether this replica is the one that watches",
-                self.conditions.lock().is_some().into(),
-            ),
-            (
-                "certificate_expiry_timestamp_seconds",
-                "When this replica's certificate ends",
-                expiry,
-            ),
-            (
-                "ledger_recent_write_bytes",
-                "What all ledgers wrote to etcd in ten minutes",
-                server_info.written,
-            ),
-            ("ledger_write_budget_bytes", "What they may write in ten minutes", server_info.budget),
-        ] {
-            registry.register(name, help, ConstGauge::new(saturated(value)));
-        }
-        let durations = self.gate.decisions.durations.clone();
-        registry.register(
-            "review_duration_seconds",
-            "How long this replica took to answer",
-            durations,
+        let mut gauge =
+            |name, help, value| registry.register(name, help, ConstGauge::new(saturated(value)));
+        let (is_leader, written) = (self.conditions.lock().is_some(), server_info.written);
+        gauge("leader", "Whether this replica is the one that watches", is_leader.into());
+        gauge(
+            "certificate_expiry_timestamp_seconds",
+            "When this replica's certificate ends",
+            expiry,
         );
+        gauge(
+            "ledger_recent_write_bytes",
+            "What all ledgers wrote to etcd in ten minutes",
+            written,
+        );
+        gauge(
+            "ledger_write_budget_bytes",
+            "What they may write in ten minutes",
+            server_info.budget,
+        );
+        let help = "How long this replica took to answer";
+        registry.register("review_duration_seconds", help, self.gate.decisions.durations.clone());
     }
 
     fn add_stacks(&self, registry: &mut Registry) {
         let stack_cache = self.gate.stack_cache.borrow().clone();
         let labels = |stack: &String| vec![("stack", stack.clone())];
         for (name, help, read) in OF_EACH_STACK {
-            let values = stack_cache
-                .guarded
-                .iter()
-                .map(|(stack, it)| (labels(stack), read(&it.ledger.state())));
-            gauges(registry, name, help, values);
+            let value = |(stack, it): (_, &CachedStack)| (labels(stack), read(&it.ledger.state()));
+            gauges(registry, name, help, stack_cache.guarded.iter().map(value));
         }
 
         let conditions = self.conditions.lock().clone().unwrap_or_default();
         let conditions = conditions.iter().flat_map(|(stack, known)| {
             known.iter().map(|(name, holds)| {
-                (
-                    [labels(stack), vec![("condition", (*name).to_owned())]].concat(),
-                    u64::from(*holds),
-                )
+                let condition = vec![("condition", (*name).to_owned())];
+                ([labels(stack), condition].concat(), u64::from(*holds))
             })
         });
-        gauges(
-            registry,
-            "stack_condition",
-            "Whether a condition is true. Only the leader says",
-            conditions,
-        );
+        let help = "Whether a condition is true. Only the leader says";
+        gauges(registry, "stack_condition", help, conditions);
 
         let reviews = Family::<Labels, Counter>::default();
         for stack in stack_cache.guarded.keys() {

@@ -248,7 +248,7 @@ fn no_lag_is_forgotten(log: &Log, reopened: &LedgerView, facts: &mut Facts) -> R
     let objects = |state: &LedgerView| {
         state
             .objects()
-            .map(|k| (k.tracking.object.uid.clone(), k.clone()))
+            .map(|k| (k.record.object.uid.clone(), k.clone()))
             .collect::<BTreeMap<_, _>>()
     };
     ensure!(
@@ -266,7 +266,7 @@ fn no_lag_is_forgotten(log: &Log, reopened: &LedgerView, facts: &mut Facts) -> R
     let checked =
         log.acknowledged.as_ref().map(|user| facts.checked[user].clone()).unwrap_or_default();
     let lagging: BTreeSet<&Uid> =
-        reopened.lagging().map(|known| &known.tracking.object.uid).collect();
+        reopened.lagging().map(|known| &known.record.object.uid).collect();
     ensure!(reopened.lagging_count() == lagging.len(), "the count of lagging objects is wrong");
     for uid in live.keys().chain(checked.keys()).filter(|uid| live.get(uid) != checked.get(uid)) {
         ensure!(

@@ -57,13 +57,7 @@ impl Store {
 
     /// All the pieces of a deploy.
     pub async fn all(&self, stack: &str, deploy: Deploy) -> Result<Pieces, ApiError> {
-        let mut pieces = Pieces::new();
-        let add = |secret| {
-            pieces.extend(piece_of(secret));
-            true
-        };
-        self.api.each(&self.of(stack, deploy), add).await?;
-        Ok(pieces)
+        self.api.list(&self.of(stack, deploy), piece_of).await.map(Pieces::from_iter)
     }
 
     /// As many of a deploy's pieces as one answer holds, from the first whose name sorts after
@@ -74,12 +68,9 @@ impl Store {
         deploy: Deploy,
         after: &str,
     ) -> Result<(Pieces, bool), ApiError> {
-        let mut names = BTreeSet::new();
-        let note = |Named { metadata }| {
-            names.extend(Some(metadata.name).filter(|name| name.as_str() > after));
-            true
-        };
-        self.api.each_metadata(&self.of(stack, deploy), note).await?;
+        let later = |Named { metadata }| Some(metadata.name).filter(|name| name.as_str() > after);
+        let names =
+            BTreeSet::from_iter(self.api.list_metadata(&self.of(stack, deploy), later).await?);
 
         let read = |name: String| async move { self.api.find(self.of(stack, deploy), &name).await };
         let mut secrets = stream::iter(names).map(read).buffered(READ_AHEAD);
@@ -130,15 +121,14 @@ impl Store {
     /// The pieces, by stack and deploy.
     async fn list(&self) -> Result<BTreeMap<String, BTreeMap<u64, Vec<StoredPiece>>>, ApiError> {
         let mut stacks = BTreeMap::<String, BTreeMap<u64, Vec<StoredPiece>>>::new();
-        let note = |piece: StoredPiece| {
+        let labelled = self.secrets.clone().labelled(STACK_LABEL);
+        for piece in self.api.list_metadata(&labelled, Some::<StoredPiece>).await? {
             let label = |key| piece.labels().get(key).cloned().unwrap_or_default();
             if let Ok(deploy) = label(DEPLOY_LABEL).parse() {
                 let deploys = stacks.entry(label(STACK_LABEL)).or_default();
                 deploys.entry(deploy).or_default().push(piece);
             }
-            true
-        };
-        self.api.each_metadata(&self.secrets.clone().labelled(STACK_LABEL), note).await?;
+        }
         Ok(stacks)
     }
 

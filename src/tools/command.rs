@@ -25,7 +25,7 @@ pub enum CommandError {
 }
 
 fn known_programs() -> String {
-    one_of(TOOLS.iter().flat_map(|tool| tool.programs()))
+    one_of(TOOLS.iter().flat_map(|tool| tool.programs))
 }
 
 /// What is known of the command that `run` or `rollback` was given.
@@ -46,7 +46,7 @@ impl ToolCommand {
         state_command: Option<&str>,
         wrapped: Option<&Command>,
     ) -> Result<Self, CommandError> {
-        let declared = Some(of(stack)).filter(|tool| !tool.programs().is_empty());
+        let declared = Some(of(stack)).filter(|tool| !tool.programs.is_empty());
         let own = declared.map(|_| find_driver(command)).transpose()?.flatten();
         let is_wrapper = own.is_none();
         let program = wrapped.unwrap_or(command).program.display().to_string();
@@ -55,8 +55,8 @@ impl ToolCommand {
             Some(found) => found.unzip(),
             None => own.unzip(),
         };
-        let (title, usual) = (of(stack).title(), of(stack).state_command());
-        if declared.zip(tool).is_some_and(|(declared, tool)| declared.name() != tool.name()) {
+        let (title, usual) = (of(stack).title, of(stack).state_command);
+        if declared.zip(tool).is_some_and(|(declared, tool)| declared.name != tool.name) {
             return Err(CommandError::OtherTool { stack: stack.name.clone(), title, program });
         }
         if let Some(usual) = usual.filter(|_| driver.is_none() && state_command.is_none()) {
@@ -93,7 +93,7 @@ impl ToolCommand {
 
     /// Whether the state is the records of releases, and no command was given to print it.
     pub fn state_is_in_the_cluster(&self) -> bool {
-        self.tool.is_some_and(Tool::state_is_releases) && self.state_command.is_none()
+        self.tool.is_some_and(|tool| tool.state_is_releases) && self.state_command.is_none()
     }
 
     /// The state that a command prints. `None` for a stack that has none.
@@ -104,7 +104,7 @@ impl ToolCommand {
             (None, None) => return Ok(None),
         };
         let text = state::decode(bytes.as_slice(), None)?;
-        Ok(Some(read_export(text, self.tool.map_or(ToolName::Custom, Tool::name))?))
+        Ok(Some(read_export(text, self.tool.map_or(ToolName::Custom, |tool| tool.name))?))
     }
 }
 
@@ -123,5 +123,5 @@ fn find_driver(command: &Command) -> Result<Option<Found>, DriverError> {
 /// The kind of plugin that a process is, of whichever tool. One tool may run another's.
 pub fn plugin_of(process: &Command) -> Option<Plugin> {
     let name = process.program_name()?;
-    TOOLS.iter().filter_map(|tool| tool.plugin()).find(|plugin| name.starts_with(plugin.prefix))
+    TOOLS.iter().filter_map(|tool| tool.plugin).find(|plugin| name.starts_with(plugin.prefix))
 }

@@ -21,7 +21,7 @@ fn signatures() -> impl Iterator<Item = (&'static StateFormat, &'static Signatur
 }
 
 fn formats() -> impl Iterator<Item = &'static StateFormat> {
-    TOOLS.iter().filter_map(|tool| tool.state_format())
+    TOOLS.iter().filter_map(|tool| tool.state_format)
 }
 
 /// Those keys of a JSON object that are a tool's signature. Its values are skipped.
@@ -109,7 +109,7 @@ impl ToolState {
     /// Refuses a state that is plainly another stack's.
     pub fn check(&self, stack: &Stack) -> Result<(), StateError> {
         if stack.spec.tool != self.tool && stack.spec.tool != ToolName::Custom {
-            let [own, wanted] = [self.tool, stack.spec.tool].map(|tool| named(tool).title());
+            let [own, wanted] = [self.tool, stack.spec.tool].map(|tool| named(tool).title);
             return Err(StateError::OtherTool { stack: stack.name.clone(), own, wanted });
         }
         let (own, wanted) = (self.identity.clone(), stack.spec.state.clone().unwrap_or_default());

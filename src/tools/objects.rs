@@ -10,7 +10,7 @@ use crate::object::{FieldPath, FieldSet, Glob, Manager, Object};
 /// Each tool's field managers, compiled once.
 static MANAGERS: LazyLock<Vec<(ToolName, Vec<Glob>)>> = LazyLock::new(|| {
     let globs = |names: &[&str]| names.iter().copied().map(Glob::new).collect();
-    TOOLS.iter().map(|tool| (tool.name(), globs(tool.field_managers()))).collect()
+    TOOLS.iter().map(|tool| (tool.name, globs(tool.field_managers))).collect()
 });
 
 /// The field managers that stand for the stack's tool.
@@ -54,7 +54,7 @@ pub fn listed_fields(stack: &Stack, object: &Object, writer: Option<&str>) -> Fi
 
 /// Whether the tool applies this object's live labels and annotations back, whoever set them.
 pub fn echoes(stack: &Stack, object: &Object) -> bool {
-    object.managed.iter().any(|entry| Some(entry.name.as_str()) == of(stack).echoing_manager())
+    object.managed.iter().any(|entry| Some(entry.name.as_str()) == of(stack).echoing_manager)
 }
 
 /// Those of the tool's listed fields that exist.
@@ -63,13 +63,13 @@ pub fn held_fields(stack: &Stack, object: &Object) -> FieldSet {
 }
 
 pub fn stamps(stack: &Stack) -> bool {
-    stack.spec.stamp.unwrap_or(of(stack).stamps_by_default())
+    stack.spec.stamp.unwrap_or(of(stack).stamps_by_default)
 }
 
 /// Whether a stamp on this object would do the tool no harm.
 pub fn may_stamp(stack: &Stack, object: &Object, writer: Option<&str>) -> bool {
     let mut names = object.managed.iter().map(|entry| entry.name.as_str()).chain(writer);
-    stamps(stack) && !names.any(|name| of(stack).is_broken_by_stamps(name))
+    stamps(stack) && !names.any(|name| of(stack).echoing_manager == Some(name))
 }
 
 /// Whether `mark` is the release or application `name`, which may leave out the namespace.
@@ -81,30 +81,30 @@ pub fn mark_names(mark: &str, name: &str) -> bool {
 fn is_written_by_release(stack: &Stack, object: &Object) -> bool {
     let names = object.managed.iter().map(|entry| entry.name.as_str());
     let mut names = names.filter(|name| is_tool(stack, name)).peekable();
-    names.peek().is_some() && names.all(|name| release_tool().wrote(object, name))
+    names.peek().is_some() && names.all(|name| release_tool::wrote(object, name))
 }
 
 /// Whether a release created the object and will never update it, as with a hook or a CRD.
 pub fn is_never_updated(stack: &Stack, object: &Object) -> bool {
-    (object.id.is_crd() || release_tool().is_hook(object))
-        && release_tool().mark(object).is_none()
+    (object.id.is_crd() || release_tool::is_hook(object))
+        && release_tool::mark(object).is_none()
         && is_written_by_release(stack, object)
 }
 
 /// Whether a cluster-scoped object belongs to a release outside the stack's namespaces. Every
 /// release in the cluster is written under the same field manager, so only its mark can tell.
 pub fn is_from_elsewhere(stack: &Stack, object: &Object) -> bool {
-    let [namespace, _] = release_tool().layout().mark_annotations;
+    let [namespace, _] = release_tool::MARK_ANNOTATIONS;
     object.id.namespace.is_none()
         && !object.id.is_namespace()
         && object.annotation(namespace).is_some_and(|name| !stack.covers_namespace(name))
-        && (of(stack).state_is_releases() || is_written_by_release(stack, object))
+        && (of(stack).state_is_releases || is_written_by_release(stack, object))
 }
 
 /// The release or application that the object's marks name, or that a hook's labels do.
 pub fn origin(stack: &Stack, object: &Object) -> Option<String> {
     let tool = of(stack);
-    let of_hook = || release_tool().release_of_hook(object).filter(|_| tool.state_is_releases());
+    let of_hook = || release_tool::release_of_hook(object).filter(|_| tool.state_is_releases);
     tool.mark(object).or_else(of_hook)
 }
 
@@ -117,16 +117,15 @@ pub fn is_untraceable(stack: &Stack, object: &Object, is_contested: bool) -> boo
         (None, name) => name.is_some() || is_contested,
     };
     is_never_updated(stack, object)
-        && (object.id.namespace.is_none()
-            || (of(stack).state_is_releases() && is_unlike_the_stack()))
+        && (object.id.namespace.is_none() || (of(stack).state_is_releases && is_unlike_the_stack()))
 }
 
 /// Whether the object looks like any tool's own record, or a part of driftgate itself. A writer can
 /// add a label, so this only keeps an object from becoming owned, and never ends ownership.
 pub fn is_bookkeeping(object: &Object) -> bool {
-    let (id, layout) = (&object.id, release_tool().layout());
-    let is_release_record = id.name.starts_with(layout.record_prefix)
-        && layout.record_kinds.iter().any(|kind| id.is("", kind));
+    let id = &object.id;
+    let is_release_record = id.name.starts_with(release_tool::RECORD_PREFIX)
+        && release_tool::RECORD_KINDS.iter().any(|kind| id.is("", kind));
     let is_state = |StateSecrets { name_prefix, label }| {
         id.is("", "Secret")
             && id.name.starts_with(name_prefix)
@@ -141,21 +140,21 @@ pub fn is_bookkeeping(object: &Object) -> bool {
 
 /// The Secrets in which any tool keeps its states.
 pub fn state_secrets() -> impl Iterator<Item = StateSecrets> {
-    TOOLS.iter().filter_map(|tool| tool.state_secrets())
+    TOOLS.iter().filter_map(|tool| tool.state_secrets)
 }
 
 /// The annotations that make an object a hook of any tool.
 pub fn hook_annotations() -> impl Iterator<Item = &'static str> {
-    TOOLS.iter().filter_map(|tool| tool.hook_annotation())
+    TOOLS.iter().filter_map(|tool| tool.hook_annotation)
 }
 
 /// Whether the object is a hook that runs once, or a part of a test. Its tool makes it afresh each time.
 pub fn is_disposable(object: &Object) -> bool {
     (object.id.runs_once() && hook_annotations().any(|name| object.annotation(name).is_some()))
-        || release_tool().is_test(object)
+        || release_tool::is_test(object)
 }
 
 /// Whether even a deployer may start an operation on a release only inside a run.
 pub fn releases_require_run(stack: &Stack) -> bool {
-    stack.spec.require_run && of(stack).state_is_releases()
+    stack.spec.require_run && of(stack).state_is_releases
 }

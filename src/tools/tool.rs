@@ -1,46 +1,19 @@
 //! The one interface between driftgate and an infrastructure-as-code tool.
 
+use std::ops::Deref;
+
 use super::driver::{Command, Driver, DriverError};
 use super::state::{Advice, Corrected, Lag, StateError, ToolState};
 use crate::api::ToolName;
 use crate::object::{Manager, Object};
 
-/// Everything that is peculiar to one tool. The first three methods are enough to guard its
-/// objects. The others add checking its state, and repairing it under `run`.
+/// Everything that is peculiar to one tool. A [`Profile`] is enough to guard its objects. The other
+/// methods add checking its state, and repairing it under `run`.
 pub trait Tool: Sync {
-    /// The value of `spec.tool` that selects it.
-    fn name(&self) -> ToolName;
-
-    /// Its name as people write it.
-    fn title(&self) -> &'static str;
-
-    /// The field managers that it writes as. A name may hold `*`.
-    fn field_managers(&self) -> &'static [&'static str];
-
-    // How it writes objects.
+    fn profile(&self) -> &'static Profile;
 
     /// Whether a deployer's write under some other field manager is the tool's all the same.
     fn borrows_manager(&self, _manager: &str, _object: &Object) -> bool {
-        false
-    }
-
-    /// Whether it can hold a part of someone else's object.
-    fn patches(&self) -> bool {
-        false
-    }
-
-    /// A field manager that applies the live labels and annotations back, whoever set them.
-    fn echoing_manager(&self) -> Option<&'static str> {
-        None
-    }
-
-    /// Whether a stamp is harmless to it with no set-up.
-    fn stamps_by_default(&self) -> bool {
-        true
-    }
-
-    /// Whether any stamp would break the objects that it writes as this field manager.
-    fn is_broken_by_stamps(&self, _manager: &str) -> bool {
         false
     }
 
@@ -49,45 +22,8 @@ pub trait Tool: Sync {
         None
     }
 
-    /// The annotation that makes an object one of its hooks.
-    fn hook_annotation(&self) -> Option<&'static str> {
-        None
-    }
-
     /// The command that deploys the source, given an object's mark. Refusals suggest it.
     fn deploy_command(&self, _mark: Option<&str>) -> Option<String> {
-        None
-    }
-
-    // Its state.
-
-    /// Whether it has a state that can lag. If not, its own writes acknowledge themselves.
-    fn keeps_state(&self) -> bool {
-        true
-    }
-
-    /// Whether its state is the records of releases, which are read from the cluster.
-    fn state_is_releases(&self) -> bool {
-        false
-    }
-
-    /// Whether its state can hold whole releases as resources.
-    fn embeds_releases(&self) -> bool {
-        false
-    }
-
-    /// The command that prints its state, unless that is read from the cluster.
-    fn state_command(&self) -> Option<&'static str> {
-        None
-    }
-
-    /// How to recognise and read its state.
-    fn state_format(&self) -> Option<&'static StateFormat> {
-        None
-    }
-
-    /// The Secrets in which it may keep its state. They never become owned.
-    fn state_secrets(&self) -> Option<StateSecrets> {
         None
     }
 
@@ -101,30 +37,9 @@ pub trait Tool: Sync {
         false
     }
 
-    /// What else to do about a resource that it applies under a field manager which the stack does
-    /// not name. `None` if the gate recognises such an apply anyway.
-    fn unknown_manager_remedy(&self) -> Option<&'static str> {
-        None
-    }
-
     /// Its own commands for what lags. `program` is what the user calls it, if they have said.
     fn advise(&self, _state: &ToolState, _lags: &[Lag], _program: Option<&str>) -> Advice {
         Advice::default()
-    }
-
-    fn state_import(&self) -> Option<&dyn StateImport> {
-        None
-    }
-
-    fn plan_reader(&self) -> Option<PlanReader> {
-        None
-    }
-
-    // Under `run`.
-
-    /// The usual names of its program. It has a [`Driver`] only if there are any.
-    fn programs(&self) -> &'static [&'static str] {
-        &[]
     }
 
     /// Its driver for one command. `None` if the command runs another program.
@@ -136,26 +51,100 @@ pub trait Tool: Sync {
     fn run_variable(&self, _run: &str) -> Option<(&'static str, String)> {
         None
     }
+}
 
-    /// The plugins through which it changes things.
-    fn plugin(&self) -> Option<Plugin> {
-        None
-    }
+/// A tool's profile reads as its own fields, as in `tools::of(stack).title`.
+impl Deref for dyn Tool + '_ {
+    type Target = Profile;
 
-    /// Whether its own process locks and writes, so that merely running shows it to be at work.
-    fn works_without_plugins(&self) -> bool {
-        false
+    fn deref(&self) -> &Profile {
+        self.profile()
     }
 }
 
-/// The capability of a tool that takes a corrected copy of its state.
-pub trait StateImport {
-    /// Corrects `lags` in `text`, from which `state` was read.
-    fn correct(&self, text: &str, state: &ToolState, lags: &[Lag])
-    -> Result<Corrected, StateError>;
+/// The fixed facts about a tool. Each tool sets those in which it differs from [`Self::DEFAULT`].
+#[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
+pub struct Profile {
+    /// The value of `spec.tool` that selects it.
+    pub name: ToolName,
+    /// Its name as people write it.
+    pub title: &'static str,
+    /// The field managers that it writes as. A name may hold `*`.
+    pub field_managers: &'static [&'static str],
+    /// Whether it can hold a part of someone else's object.
+    pub patches: bool,
+    /// A field manager that applies the live labels and annotations back, whoever set them. Any
+    /// stamp would break the objects that it writes.
+    pub echoing_manager: Option<&'static str>,
+    /// Whether a stamp is harmless to it with no set-up.
+    pub stamps_by_default: bool,
+    /// The annotation that makes an object one of its hooks.
+    pub hook_annotation: Option<&'static str>,
 
-    /// The command that imports this file.
-    fn command(&self, file: &str) -> String;
+    /// Whether it has a state that can lag. If not, its own writes acknowledge themselves.
+    pub keeps_state: bool,
+    /// Whether its state is the records of releases, which are read from the cluster.
+    pub state_is_releases: bool,
+    /// Whether its state can hold whole releases as resources.
+    pub embeds_releases: bool,
+    /// The command that prints its state, unless that is read from the cluster.
+    pub state_command: Option<&'static str>,
+    /// How to recognise and read its state.
+    pub state_format: Option<&'static StateFormat>,
+    /// The Secrets in which it may keep its state. They never become owned.
+    pub state_secrets: Option<StateSecrets>,
+    /// What else to do about a resource that it applies under a field manager which the stack does
+    /// not name. `None` if the gate recognises such an apply anyway.
+    pub unknown_manager_remedy: Option<&'static str>,
+    pub state_import: Option<StateImport>,
+    pub plan_reader: Option<PlanReader>,
+
+    /// The usual names of its program. It has a [`Driver`] only if there are any.
+    pub programs: &'static [&'static str],
+    /// The plugins through which it changes things.
+    pub plugin: Option<Plugin>,
+    /// Whether its own process locks and writes, so that merely running shows it to be at work.
+    pub works_without_plugins: bool,
+}
+
+impl Profile {
+    /// The profile of a tool of which nothing is known.
+    pub const DEFAULT: Self = Self {
+        name: ToolName::Custom,
+        title: "its deploy tool",
+        field_managers: &[],
+        patches: false,
+        echoing_manager: None,
+        stamps_by_default: true,
+        hook_annotation: None,
+        keeps_state: true,
+        state_is_releases: false,
+        embeds_releases: false,
+        state_command: None,
+        state_format: None,
+        state_secrets: None,
+        unknown_manager_remedy: None,
+        state_import: None,
+        plan_reader: None,
+        programs: &[],
+        plugin: None,
+        works_without_plugins: false,
+    };
+}
+
+/// For a tool that takes a corrected copy of its state.
+#[derive(Clone, Copy)]
+pub struct StateImport {
+    /// Corrects the lags in a state's text, given the state that was read from it.
+    pub correct: fn(&str, &ToolState, &[Lag]) -> Result<Corrected, StateError>,
+    /// The command that imports a file, without the file's name.
+    pub command: &'static str,
+}
+
+impl StateImport {
+    pub fn command(self, file: &str) -> String {
+        format!("{} {}", self.command, crate::object::shell_word(file))
+    }
 }
 
 /// Adds to a state what a saved plan calls the objects that it lacks. It is for a tool whose state

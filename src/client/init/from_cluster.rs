@@ -10,7 +10,7 @@ use super::InitError;
 use super::draft::StackDraft;
 use crate::api::{Stack, ToolName};
 use crate::client::kinds::Kinds;
-use crate::k8s::{Api, ApiError, Collection};
+use crate::k8s::{Api, ApiError, Collection, Resource};
 use crate::object::{Object, ObjectRef};
 use crate::tools;
 
@@ -72,7 +72,7 @@ pub async fn draft(
 
 /// The tools that can be told by the field managers of their objects.
 pub fn recognisable_tools() -> impl Iterator<Item = ToolName> {
-    tools::TOOLS.iter().filter(|tool| !tool.field_managers().is_empty()).map(|tool| tool.name())
+    tools::TOOLS.iter().filter(|tool| !tool.field_managers.is_empty()).map(|tool| tool.name)
 }
 
 /// The widest stack of a tool, which would own all that is looked for.
@@ -90,25 +90,24 @@ fn probe(
 }
 
 async fn look(api: &Api, from: &Collection, probes: &[Stack]) -> Result<Vec<Found>, ApiError> {
-    let (resource, mut found) = (&from.resource, Vec::new());
-    let visit = |item: Value| {
-        let object = Object::parse_as(&resource.api_version, &resource.kind, item).ok();
-        if let Some(object) = object.filter(|object| !tools::is_bookkeeping(object)) {
-            let owns = |probe: &&Stack| {
-                probe.covers(&object.id)
-                    && tools::manages(probe, &object)
-                    && !tools::is_from_elsewhere(probe, &object)
-                    && !tools::is_untraceable(probe, &object, false)
-            };
-            found.extend(probes.iter().filter(owns).map(|probe| Found {
-                tool: probe.spec.tool,
-                id: object.id.clone(),
-                mark: tools::of(probe).mark(&object),
-            }));
-        }
-        true
+    let Resource { api_version, kind, .. } = &from.resource;
+    let owners = |item: Value| {
+        let object = Object::parse_as(api_version, kind, item).ok();
+        let object = object.filter(|object| !tools::is_bookkeeping(object))?;
+        let owns = |probe: &&Stack| {
+            probe.covers(&object.id)
+                && tools::manages(probe, &object)
+                && !tools::is_from_elsewhere(probe, &object)
+                && !tools::is_untraceable(probe, &object, false)
+        };
+        let found = |probe: &Stack| Found {
+            tool: probe.spec.tool,
+            id: object.id.clone(),
+            mark: tools::of(probe).mark(&object),
+        };
+        Some(probes.iter().filter(owns).map(found).collect_vec())
     };
-    api.each_metadata(from, visit).await.map(|()| found)
+    Ok(api.list_metadata(from, owners).await?.into_iter().flatten().collect())
 }
 
 /// A cluster-scoped object says nothing of who deploys to the namespaces that were asked for.
@@ -120,11 +119,8 @@ fn tools_of(found: &[Found], namespaces: &[String]) -> Vec<ToolName> {
 
 fn draft_of(tool: ToolName, found: &[Found]) -> StackDraft {
     let mut draft = StackDraft::new(tool);
-    let marks = found
-        .iter()
-        .filter(|found| found.is_in_a_namespace())
-        .filter_map(|found| found.mark.as_deref());
-    let marks: BTreeSet<_> = marks.collect();
+    let namespaced = found.iter().filter(|found| found.is_in_a_namespace());
+    let marks: BTreeSet<_> = namespaced.filter_map(|found| found.mark.as_deref()).collect();
     for found in found {
         if found.mark.as_deref().is_none_or(|mark| marks.is_empty() || marks.contains(mark)) {
             draft.cover(&found.id);

@@ -70,9 +70,8 @@ pub async fn draft(
         }
     };
     if draft.namespaces.remove(ledger_namespace) {
-        draft
-            .remarks
-            .push(format!("Namespace {ledger_namespace} holds the ledger, and is left out."));
+        let remark = format!("Namespace {ledger_namespace} holds the ledger, and is left out.");
+        draft.remarks.push(remark);
     }
     if draft.namespaces.is_empty() {
         if !draft.cluster_scoped {

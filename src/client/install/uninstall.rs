@@ -86,12 +86,8 @@ impl Uninstall {
         if let Some(installed) = installed_namespace(api).await?.filter(|it| it != namespace) {
             return Err(UninstallError::WrongNamespace { installed });
         }
-        let mut plan = Self {
-            api: api.clone(),
-            namespace: namespace.to_owned(),
-            objects: Vec::new(),
-            release: None,
-        };
+        let (api, objects) = (api.clone(), Vec::new());
+        let mut plan = Self { api, namespace: namespace.to_owned(), objects, release: None };
         let labelled = |resource: &Resource| {
             let within = Some(namespace).filter(|_| resource.api_version != RBAC);
             resource.within(within).labelled(format!("{OWN_LABEL}={OWN_NAME}"))
@@ -116,7 +112,12 @@ impl Uninstall {
     ) -> Result<(), ApiError> {
         let resource = &collection.resource;
         let is_crd = *resource == Resource::CRD;
-        let visit = |object: PartialObjectMeta| {
+        let objects: Vec<PartialObjectMeta> = match self.api.list_metadata(&collection, Some).await
+        {
+            Err(error) if error.is_not_found() => return Ok(()),
+            listed => listed?,
+        };
+        for object in objects {
             let (name, namespace) = (object.name_any(), object.metadata.namespace.as_deref());
             if is_ours(&name) {
                 let prefix = namespace.map(|namespace| format!("{namespace}/")).unwrap_or_default();
@@ -128,12 +129,8 @@ impl Uninstall {
                     self.release = object.annotations().get("meta.helm.sh/release-name").cloned();
                 }
             }
-            true
-        };
-        match self.api.each_metadata(&collection, visit).await {
-            Err(error) if error.is_not_found() => Ok(()),
-            listed => listed,
         }
+        Ok(())
     }
 
     /// Removes the objects in order, and calls `on_removed` for each. Returns whether any stack
@@ -172,17 +169,15 @@ impl Uninstall {
 
     async fn save_stacks(&self) -> Result<bool, ApiError> {
         // The specs stay untyped, so that an invalid one or a newer version's is saved unchanged.
-        let mut items = Vec::new();
-        let keep = |DynamicObject { types, metadata, data }| {
+        let declared = |DynamicObject { types, metadata, data }| {
             let metadata = ObjectMeta { name: metadata.name, ..ObjectMeta::default() };
-            items.push(DynamicObject { types, metadata, data: json!({"spec": data["spec"]}) });
-            true
+            Some(DynamicObject { types, metadata, data: json!({"spec": data["spec"]}) })
         };
-        match self.api.each(&Resource::STACK.within(None), keep).await {
+        let items = match self.api.list(&Resource::STACK.within(None), declared).await {
             Err(error) if !error.is_not_found() => return Err(error),
-            _ if items.is_empty() => return Ok(false),
-            _ => {}
-        }
+            Ok(items) if !items.is_empty() => items,
+            _ => return Ok(false),
+        };
         let list = json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string();
         let saved = ConfigMap {
             metadata: ObjectMeta { name: Some(SAVED_STACKS.to_owned()), ..ObjectMeta::default() },

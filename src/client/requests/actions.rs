@@ -2,17 +2,14 @@
 
 use super::RequestError;
 use super::send::{send_stack_request, who_am_i};
-use crate::api::{Action, Answer, Extent, MAX_TARGETS, StackRequestSpec, Target, Verb, tally};
+use crate::api::{
+    Action, Answer, Extent, MAX_TARGETS, Stack, StackRequestSpec, Target, Verb, tally,
+};
 use crate::k8s::Api;
 
 /// Returns the server's message once the action is in effect. Fails if any object was skipped.
-pub async fn submit(
-    api: &Api,
-    namespace: &str,
-    stack: &str,
-    action: Action,
-) -> Result<String, RequestError> {
-    let Answer { message, skipped, .. } = ask(api, namespace, stack, action, |_| ()).await?;
+pub async fn submit(api: &Api, stack: &Stack, action: Action) -> Result<String, RequestError> {
+    let Answer { message, skipped, .. } = ask(api, stack, action, |_| ()).await?;
     match skipped.into_iter().next() {
         None => Ok(message),
         Some(first) => Err(RequestError::SkippedObjects { summary: message, first }),
@@ -23,8 +20,7 @@ pub async fn submit(
 /// answers. `progress` is called with the number of objects handled so far.
 pub async fn ask(
     api: &Api,
-    namespace: &str,
-    stack: &str,
+    Stack { name: stack, ledger_namespace: namespace, .. }: &Stack,
     action: Action,
     mut progress: impl FnMut(usize),
 ) -> Result<Answer, RequestError> {

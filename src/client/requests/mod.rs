@@ -13,6 +13,6 @@ mod snapshots;
 pub use self::actions::{ask, submit};
 pub use self::error::RequestError;
 pub use self::grants::{lock, unlock};
-pub use self::run_lock::{Purpose, RunLock, WaitPolicy};
+pub use self::run_lock::{RunLock, WaitPolicy};
 pub use self::send::who_am_i;
-pub use self::snapshots::images;
+pub use self::snapshots::snapshots;

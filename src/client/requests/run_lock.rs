@@ -9,7 +9,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::RequestError;
 use super::send::{send_stack_request, who_am_i};
-use crate::api::{Answer, Deploy, Runner, StackRequestSpec, Verb};
+use crate::api::{Answer, Deploy, Runner, Stack, StackRequestSpec, Verb};
 use crate::k8s::{Api, ApiError};
 use crate::ledger::{RunLease, ToolProcess};
 
@@ -17,12 +17,6 @@ const POLL_INTERVAL: Duration = Duration::from_millis(300);
 /// The ledger decides who holds the stack, so the request is repeated this often even if the Lease
 /// still looks held.
 const RETRY_INTERVAL: Duration = Duration::from_secs(30);
-
-#[derive(Clone, Copy)]
-pub enum Purpose {
-    Deploy,
-    Rollback(Deploy),
-}
 
 /// What to do if another run holds the stack.
 #[derive(Clone, Copy, PartialEq)]
@@ -51,20 +45,17 @@ pub struct RunLock {
 }
 
 impl RunLock {
-    /// `on_wait` is called with the server's message each time that the holder changes.
+    /// Opens the next deploy, or the rollback that `undoes` one. `on_wait` is called with the server's
+    /// message each time that the holder changes.
     pub async fn open(
         api: &Api,
-        namespace: &str,
-        stack: &str,
-        purpose: Purpose,
+        Stack { name: stack, ledger_namespace: namespace, .. }: &Stack,
+        undoes: Option<Deploy>,
         runner: Runner,
         wait: WaitPolicy,
         mut on_wait: impl FnMut(&str),
     ) -> Result<Self, RequestError> {
-        let (action, deploy) = match purpose {
-            Purpose::Deploy => (Verb::Run, None),
-            Purpose::Rollback(deploy) => (Verb::Rollback, Some(deploy.0)),
-        };
+        let (action, deploy) = undoes.map_or((Verb::Run, None), |it| (Verb::Rollback, Some(it.0)));
         let mut spec = StackRequestSpec::new(stack, who_am_i(api).await?, action);
         let (lease, began) = (RunLease::new(api, namespace, stack), Instant::now());
         let mut last_holder = String::new();
@@ -73,9 +64,8 @@ impl RunLock {
             // the wait is not attributed to this run.
             let runner = Runner { started: jiff::Timestamp::now(), ..runner.clone() };
             spec.runner = Some(runner.clone());
-            match send_stack_request(api, namespace, StackRequestSpec { deploy, ..spec.clone() })
-                .await
-            {
+            let request = StackRequestSpec { deploy, ..spec.clone() };
+            match send_stack_request(api, namespace, request).await {
                 Err(RequestError::Busy { message: holder }) if wait != WaitPolicy::None => {
                     if holder != last_holder {
                         on_wait(&holder);

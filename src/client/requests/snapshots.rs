@@ -5,17 +5,13 @@
 
 use super::RequestError;
 use super::send::{send_stack_request, who_am_i};
-use crate::api::{Deploy, SnapshotQuery, StackRequestSpec, Verb};
+use crate::api::{Deploy, SnapshotQuery, Stack, StackRequestSpec, Verb};
 use crate::k8s::Api;
 use crate::snapshots::{Page, Pieces, Recipient};
 
-pub async fn images(
-    api: &Api,
-    namespace: &str,
-    stack: &str,
-    deploy: Deploy,
-) -> Result<Pieces, RequestError> {
-    let spec = StackRequestSpec::new(stack, who_am_i(api).await?, Verb::Images);
+pub async fn snapshots(api: &Api, stack: &Stack, deploy: Deploy) -> Result<Pieces, RequestError> {
+    let namespace = &stack.ledger_namespace;
+    let spec = StackRequestSpec::new(&stack.name, who_am_i(api).await?, Verb::Images);
     let mut pieces = Pieces::new();
     loop {
         let recipient = Recipient::new().map_err(page_error)?;

@@ -13,12 +13,12 @@ use super::process::{Ending, Interrupts, Supervisor, code_of};
 use super::state_options::StateOptions;
 use super::{LAGGING, RunError, RunReporter, target};
 use crate::api::{Runner, Stack};
-use crate::client::requests::{Purpose, RequestError, RunLock, WaitPolicy};
+use crate::client::requests::{RequestError, RunLock, WaitPolicy};
 use crate::drift::check::CheckInput;
 use crate::drift::repair::{Locks, RepairError, RepairMode, StateRepairer};
 use crate::k8s::Api;
 use crate::ledger::{DeadRun, ToolProcess};
-use crate::rollback::{self, DeployTarget, RollbackError};
+use crate::rollback::{self, DeployTarget, Outcome, RollbackError};
 use crate::tools;
 use crate::tools::driver::{Command, DriverError, ReleaseCommand, StateExport};
 
@@ -27,7 +27,7 @@ pub struct RunOptions<'a> {
     pub revert_break_glass: bool,
     pub rollback_on_failure: bool,
     /// What to do if another run holds the stack.
-    pub patience: WaitPolicy,
+    pub wait: WaitPolicy,
     /// How long this run may be silent before it is taken for dead.
     pub lease: Duration,
     pub state: StateOptions<'a>,
@@ -47,25 +47,12 @@ pub async fn deploy(
     }
     let tool = &options.state.tool(stack, command)?;
     let Origin { commit, link } = Origin::of(|name| std::env::var(name).ok());
-    let runner = Runner {
-        commit,
-        link,
-        checking: true,
-        release: tool.release(),
-        ..Runner::here(options.lease)
-    };
+    let release = tool.release();
+    let runner = Runner { commit, link, checking: true, release, ..Runner::here(options.lease) };
     let interrupts = Interrupts::listen().map_err(RunError::Signals)?;
-    let (namespace, stop) = (&stack.ledger_namespace, interrupts.stop());
+    let stop = interrupts.stop();
     let waiting = |holder: &str| reporter.say(&format!("Waiting: {holder}"));
-    let opening = RunLock::open(
-        api,
-        namespace,
-        &stack.name,
-        Purpose::Deploy,
-        runner,
-        options.patience,
-        waiting,
-    );
+    let opening = RunLock::open(api, stack, None, runner, options.wait, waiting);
     let Some(run_lock) = stop.run_until_cancelled(opening).await.transpose()? else {
         reporter.say("The run was cancelled before it began.");
         return Ok((interrupts.first().map_or(1, code_of), None));
@@ -74,15 +61,9 @@ pub async fn deploy(
     let supervisor = Supervisor::new(interrupts, &run_lock, options.lease, reporter.clone());
     let (host, reporter) = (&RunHost { api, stack, tool, supervisor }, &*reporter);
     let repairer = host.repairer(&options.state, reporter);
-    let deployment = Deployment {
-        host,
-        repairer,
-        reporter,
-        run_lock,
-        options,
-        ending: None,
-        must_expire: false,
-    };
+    let (ending, must_expire) = (None, false);
+    let deployment =
+        Deployment { host, repairer, reporter, run_lock, options, ending, must_expire };
     Ok(deployment.carry_out(command).await)
 }
 
@@ -188,7 +169,7 @@ impl Deployment<'_> {
             let deploys = repairer.tool.release_command().is_some_and(ReleaseCommand::deploys);
             if deploys && runner.release.is_some() && (is_marked || runner.wrapped) {
                 let held = state.iter().flat_map(|it| &it.state.resources);
-                let latest = held.map(|it| tools::release_tool().history(it).latest).max();
+                let latest = held.map(|it| tools::release_tool::history(it).latest).max();
                 runner.revision = latest.unwrap_or(0).try_into().ok();
             }
             self.run_lock.begin(runner).await?;
@@ -256,10 +237,7 @@ impl Deployment<'_> {
         let settled = until(&stop, settled).await;
         if let Some(is_complete) = rolled_back {
             let (deploy, how) = (self.run_lock.deploy(), if is_complete { "" } else { " in part" });
-            self.say(&format!(
-                "Deploy {deploy} was rolled back{how}. {}",
-                rollback::Outcome::WARNING
-            ));
+            self.say(&format!("Deploy {deploy} was rolled back{how}. {}", Outcome::WARNING));
         }
         Ok(settled?.0)
     }
@@ -335,7 +313,5 @@ async fn until<T>(
     stop: &CancellationToken,
     work: impl Future<Output = Result<T, RunError>>,
 ) -> Result<T, RunError> {
-    stop.run_until_cancelled(Box::pin(work))
-        .await
-        .unwrap_or_else(|| Err(DriverError::Interrupted.into()))
+    stop.run_until_cancelled(Box::pin(work)).await.ok_or(DriverError::Interrupted)?
 }

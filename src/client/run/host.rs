@@ -64,11 +64,7 @@ impl Host for RunHost<'_> {
     }
 
     fn submit(&self, action: Action) -> LocalBoxFuture<'_, Result<(), SubmitError>> {
-        Box::pin(async {
-            requests::submit(self.api, &self.stack.ledger_namespace, &self.stack.name, action)
-                .await?;
-            Ok(())
-        })
+        Box::pin(async { Ok(requests::submit(self.api, self.stack, action).await.map(drop)?) })
     }
 }
 

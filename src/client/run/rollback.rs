@@ -11,7 +11,7 @@ use super::process::{Interrupts, Supervisor};
 use super::state_options::StateOptions;
 use super::{RunError, target};
 use crate::api::{Deploy, Runner, Stack};
-use crate::client::requests::{self, Purpose, RunLock, WaitPolicy};
+use crate::client::requests::{self, RunLock, WaitPolicy};
 use crate::drift::repair::Reporter;
 use crate::k8s::Api;
 use crate::rollback::{self, DeployTarget, Hazard, Outcome, Plan, RollbackError};
@@ -117,16 +117,8 @@ impl<'a> Rollback<'a> {
             has_waited = true;
             reporter.say(&format!("Waiting: {holder}"));
         };
-        let (namespace, purpose) = (&stack.ledger_namespace, Purpose::Rollback(request.deploy));
-        let opening = RunLock::open(
-            api,
-            namespace,
-            &stack.name,
-            purpose,
-            runner,
-            WaitPolicy::ForDeadHolder,
-            waiting,
-        );
+        let wait = WaitPolicy::ForDeadHolder;
+        let opening = RunLock::open(api, stack, Some(request.deploy), runner, wait, waiting);
         let run_lock = opening.await.map_err(RunError::from)?;
         let result = Box::pin(self.undo(&run_lock, has_waited, prompt)).await;
         let closed = run_lock.close(matches!(result, Ok(true))).await;
@@ -154,7 +146,7 @@ impl<'a> Rollback<'a> {
             self.plan.carry_out_while_held(api, &interrupts.stop(), &run_lock.lost()).await;
         let concluded = prompt.conclude(&self.plan, &outcome).map(|()| outcome.is_complete());
         let Some((tool, earlier)) = self.repair.as_ref().filter(|_| !outcome.interrupted) else {
-            if !outcome.done.is_empty() && tools::of(stack).keeps_state() {
+            if !outcome.done.is_empty() && tools::of(stack).keeps_state {
                 prompt.state_is_unrepaired();
             }
             return concluded;
@@ -175,7 +167,7 @@ pub async fn plan(
     deploy: Deploy,
     options: &rollback::Options,
 ) -> Result<Plan, RollbackError> {
-    let snapshots = requests::images(api, &stack.ledger_namespace, &stack.name, deploy);
+    let snapshots = requests::snapshots(api, stack, deploy);
     rollback::plan(api, stack, deploy, options, snapshots).await
 }
 

@@ -46,8 +46,8 @@ pub(super) fn other_holder(
     if recorded.role == Role::Patch {
         return None;
     }
-    let mark = tools::release_tool().mark(object);
-    let [_, name] = tools::release_tool().layout().mark_annotations;
+    let mark = tools::release_tool::mark(object);
+    let [_, name] = tools::release_tool::MARK_ANNOTATIONS;
     let is_declared = || recorded.declared["metadata"]["annotations"].get(name).is_some();
     let is_anothers = |mark: &String| {
         if state.is_releases() { *mark != recorded.address } else { !is_declared() }

@@ -137,11 +137,8 @@ impl Assessment {
                 self.notice(subject, NoticeKind::Unchecked, format!("was not checked: {cause}"));
             }
             (_, Some(object)) if object.deleting => {
-                self.notice(
-                    subject,
-                    NoticeKind::Terminating,
-                    "is being deleted, and will be a ghost once it is gone",
-                );
+                let message = "is being deleted, and will be a ghost once it is gone";
+                self.notice(subject, NoticeKind::Terminating, message);
             }
             // Helm refuses to upgrade from a manifest in a version that is no longer served.
             (_, Some(object)) if object.id.api_version != id.api_version && state.is_releases() => {
@@ -151,11 +148,8 @@ impl Assessment {
                 self.found(lag, Some(subject), changes, &[]);
             }
             (_, Some(object)) if object.id.api_version != id.api_version => {
-                self.notice(
-                    subject,
-                    NoticeKind::Unchecked,
-                    format!("exists, but {} is no longer served", id.api_version),
-                );
+                let message = format!("exists, but {} is no longer served", id.api_version);
+                self.notice(subject, NoticeKind::Unchecked, message);
             }
             (_, Some(object)) => {
                 self.compare(evidence, state.tool(), live, subject, &object, patchers);
@@ -201,7 +195,7 @@ impl Assessment {
                 format!("has {path} set, perhaps by a hook of its chart; it is left alone");
             self.notice(subject, NoticeKind::Remark, message);
         }
-        if !tolerated.is_empty() && tool.state_is_releases() {
+        if !tolerated.is_empty() && tool.state_is_releases {
             let lag = subject.lag(LagKind::Drifted, id);
             let lag = Lag { live: live.value(id), changes: tolerated, ..lag };
             self.tolerated.insert(subject.index, lag);
@@ -225,5 +219,5 @@ fn is_last_copy(state: &ToolState, live: &Live, copy: &Recorded) -> bool {
     let is_gone = |own: &Recorded| matches!(live.presence(&own.id), Some(Presence::Absent));
     let mut successors =
         state.resources.iter().filter(|own| own.role == Role::Whole && own.address == copy.address);
-    state.tool().state_import().is_some() && successors.any(is_gone)
+    state.tool().state_import.is_some() && successors.any(is_gone)
 }

@@ -30,7 +30,7 @@ pub(super) fn find(
     let usual = recorded.manager.as_deref()?;
     // A release is applied under the name of the program, which no revision records.
     let own = object.managed.iter().find(|entry| entry.applies && comparison.is_tool(entry));
-    let manager = own.filter(|_| tool.state_is_releases()).map_or(usual, |entry| &entry.name);
+    let manager = own.filter(|_| tool.state_is_releases).map_or(usual, |entry| &entry.name);
     let is_in_the_way = |entry: &&Manager| {
         !comparison.is_tool(entry) && entry.subresource != "status" && !tool.takes_over(entry)
     };

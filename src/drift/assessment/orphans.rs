@@ -31,7 +31,7 @@ pub(super) fn find(
     let mut accounted: HashSet<_> = held.iter().map(|subject| subject.recorded.id.key()).collect();
 
     // A pending create was begun. A plan says only what the program wants, whoever has the name.
-    let needs_plan = state.tool().plan_reader().is_some();
+    let needs_plan = state.tool().plan_reader.is_some();
 
     for &&subject in &creating {
         let is_new = |id: &ObjectRef| !accounted.contains(&id.key()) && is_new(evidence, id);
@@ -57,7 +57,7 @@ pub(super) fn find(
             continue;
         }
         let is_marked =
-            tools::release_tool().mark(&object).is_some_and(|it| it == subject.recorded.address);
+            tools::release_tool::mark(&object).is_some_and(|it| it == subject.recorded.address);
         let is_owned = evidence.ownership(&object).is_some();
         let is_anothers = object.stamp.stack.as_ref().is_some_and(|name| *name != stack.name);
         let is_own =
@@ -126,7 +126,7 @@ fn find_unnamed(
         subjects.iter().map(|it| it.recorded.address.as_str()).collect();
     // A release that was read only in part may list the object after all.
     addresses.retain(|address| state.remarks.iter().all(|(partial, _)| partial != address));
-    let needs_plan = state.tool().plan_reader().is_some();
+    let needs_plan = state.tool().plan_reader.is_some();
     let namespaces: HashSet<_> =
         subjects.iter().filter_map(|it| it.recorded.id.namespace.as_ref()).collect();
     let lacking = evidence.ledger.owned().filter(|(id, ownership)| {
@@ -138,7 +138,7 @@ fn find_unnamed(
         else {
             continue;
         };
-        let mark = tools::release_tool().mark(&object);
+        let mark = tools::release_tool::mark(&object);
         if evidence.release.is_some_and(|own| mark.as_deref() != Some(own)) {
             continue;
         }
@@ -147,7 +147,7 @@ fn find_unnamed(
         let may_be_in_another_state = needs_plan
             && stack.has_patterns()
             && id.namespace.as_ref().is_none_or(|it| !namespaces.contains(it));
-        if tools::release_tool().is_part_of_a_release(&object) && !state.is_releases() {
+        if tools::release_tool::is_part_of_a_release(&object) && !state.is_releases() {
             assessment.notices.extend(changed_within_release(evidence, id));
             assessment.lacks_a_release |= !releases.contains(&mark);
         } else if let Some(entry) = evidence.creation(id).filter(|entry| {
@@ -215,7 +215,7 @@ fn changed_within_release(evidence: &Evidence<'_>, id: &ObjectRef) -> Option<Not
     (evidence.is_unacknowledged(latest) && !evidence.is_by_tool(latest)).then(|| {
         let message = format!(
             "belongs to a {} release, and was changed outside it by entry {}",
-            tools::release_tool().title(),
+            tools::release_tool::TITLE,
             latest.seq
         );
         let fix = format!(

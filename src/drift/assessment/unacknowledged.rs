@@ -11,10 +11,10 @@ use crate::tools::state::LagKind;
 pub(super) fn find(evidence: &Evidence<'_>, assessment: &mut Assessment) {
     let ledger = evidence.ledger;
     for known in ledger.lagging().sorted_by_key(|known| known.lag) {
-        let object = &known.tracking.object;
+        let object = &known.record.object;
         let mut entries = evidence.of_uid(object);
         entries.retain(|entry| evidence.is_unacknowledged(entry));
-        let kind = if known.tracking.standing == ObjectStatus::Gone {
+        let kind = if known.record.status == ObjectStatus::Gone {
             LagKind::Ghost
         } else if !entries.iter().all(|entry| evidence.is_by_tool(entry)) {
             LagKind::Drifted

@@ -115,7 +115,7 @@ impl<'a> StateChecker<'a> {
         may_read_releases: bool,
     ) -> Result<Check, CheckError> {
         let (ledger, mut trust) = (self.ledger().await?, Trust::Named(providers));
-        if state.is_none() && may_read_releases && tools::of(self.stack).state_is_releases() {
+        if state.is_none() && may_read_releases && tools::of(self.stack).state_is_releases {
             (state, trust) = (state_of_releases(self.api, self.stack, &ledger).await?, Trust::All);
         }
         self.check(CheckInput { ledger, state }, trust).await
@@ -184,7 +184,7 @@ impl<'a> StateChecker<'a> {
     }
 
     fn may_concern(&self, ownership: &Ownership) -> bool {
-        let is_of_releases = tools::of(self.stack).state_is_releases();
+        let is_of_releases = tools::of(self.stack).state_is_releases;
         self.release.is_none() || !is_of_releases || ownership.mark.as_deref() == self.release
     }
 
@@ -200,7 +200,7 @@ impl<'a> StateChecker<'a> {
         let mut namespaces: HashSet<_> =
             embedded.iter().map(|it| it.id.namespace_or_default()).collect();
         let has_outside_changes = evidence.has_outside_changes();
-        if !state.is_releases() && state.tool().plan_reader().is_some() {
+        if !state.is_releases() && state.tool().plan_reader.is_some() {
             // An install that got no further than its hooks has left nothing but its Secret.
             let literal = self.stack.namespaces.iter().filter(|glob| glob.is_literal());
             namespaces.extend(literal.map(Glob::as_str));
@@ -222,7 +222,7 @@ impl<'a> StateChecker<'a> {
             let address = release_address(id);
             // The tool's own state can be checked without it, and the ledger still tells of drift.
             let mut state = match tools::release_store::state(self.api, &address).await {
-                Err(ReleaseError::Damaged { .. }) => continue,
+                Err(ReleaseError::Damaged(_)) => continue,
                 Err(ReleaseError::Read { source, .. }) if source.is(StatusCode::FORBIDDEN) => {
                     continue;
                 }
@@ -234,7 +234,7 @@ impl<'a> StateChecker<'a> {
             let objects = findings
                 .into_iter()
                 .zip(&lags)
-                .filter(|(_, lag)| !tools::release_tool().is_held(lag));
+                .filter(|(_, lag)| !tools::release_tool::is_held(lag));
             live.release_findings.insert(address, objects.map(|(finding, _)| finding).collect());
         }
         Ok(())

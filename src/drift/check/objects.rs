@@ -10,7 +10,7 @@ use super::{CheckError, StateChecker};
 use crate::drift::assessment::{Live, Presence};
 use crate::k8s::{Api, ApiError, Catalog, Discovery, Named, Resource};
 use crate::object::ObjectRef;
-use crate::tools;
+use crate::tools::{self, release_tool};
 
 const AT_ONCE: usize = 8;
 /// Up to this many objects are read by name rather than by a list of all their neighbours.
@@ -26,7 +26,7 @@ pub(super) async fn read(
     wanted: &[&ObjectRef],
     live: &mut Live,
 ) -> Result<(), CheckError> {
-    let is_of_releases = checker.release.is_some() || tools::of(checker.stack).state_is_releases();
+    let is_of_releases = checker.release.is_some() || tools::of(checker.stack).state_is_releases;
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for &id in wanted {
         groups.entry((&id.api_version, &id.kind, &id.namespace)).or_default().push(id);
@@ -109,18 +109,12 @@ async fn list(
     ids: &[&ObjectRef],
 ) -> Result<Found, ApiError> {
     let wanted: HashSet<_> = ids.iter().map(|id| &id.name).collect();
-    let mut found = Found::new();
-    let keep = |json: Box<RawValue>| {
-        if let Ok(Named { metadata }) = serde_json::from_str(json.get())
-            && wanted.contains(&metadata.name)
-        {
-            found.insert(metadata.name, present(resource, json));
-        }
-        true
+    let pick = |json: Box<RawValue>| {
+        let Named { metadata } = serde_json::from_str(json.get()).ok()?;
+        wanted.contains(&metadata.name).then(|| (metadata.name, present(resource, json)))
     };
-    let releases = tools::release_tool().layout().record_secret_type;
-    api.each(&resource.within(namespace).without_secrets_of_type(releases), keep).await?;
-    Ok(found)
+    let all = resource.within(namespace).without_secrets_of_type(release_tool::RECORD_SECRET_TYPE);
+    api.list(&all, pick).await.map(Found::from_iter)
 }
 
 fn present(resource: &Resource, json: Box<RawValue>) -> Presence {

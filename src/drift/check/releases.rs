@@ -29,7 +29,7 @@ pub async fn state_of_releases(
     };
 
     // An install that is stuck in its hooks has made nothing else, and they name no release.
-    let unseen = ledger.lagging().map(|known| &known.tracking).filter(|_| stack.mark().is_none());
+    let unseen = ledger.lagging().map(|known| &known.record).filter(|_| stack.mark().is_none());
     let hooks = unseen.filter(|it| it.ownership().is_some_and(|it| it.mark.is_none()));
     let hooked: BTreeSet<_> = hooks.filter_map(|it| it.object.namespace.as_deref()).collect();
 

@@ -33,7 +33,7 @@ pub fn advise(
 ) -> Advice {
     let Some(StateExport { state, .. }) = state else {
         let piped =
-            tools::of(stack).state_command().map(|command| (format!("{command} | "), " --state -"));
+            tools::of(stack).state_command.map(|command| (format!("{command} | "), " --state -"));
         let (from, flag) = piped.unwrap_or_default();
         for finding in &mut assessment.findings {
             finding.fix = Some(format!("{from}{}{flag} --ack", lines.status));
@@ -41,7 +41,7 @@ pub fn advise(
         return Advice::default();
     };
     let own = state.tool().advise(state, &assessment.lags, lines.program);
-    let advice = tools::release_tool().add_advice(state, &assessment.lags, own, &|release| {
+    let advice = tools::release_tool::add_advice(state, &assessment.lags, own, |release| {
         format!("{} --record {}", lines.bare_repair, shell_word(&release.to_string()))
     });
     add_fixes(state, &advice, &lines.repair, assessment);
@@ -57,7 +57,7 @@ pub fn withhold_during_run(Check { ledger, assessment, .. }: &mut Check) {
 }
 
 fn add_fixes(state: &ToolState, advice: &Advice, repair: &str, assessment: &mut Assessment) {
-    let import = state.tool().state_import();
+    let import = state.tool().state_import;
     let (repair, then) = match import {
         Some(it) => (format!("{repair} --out {REPAIRED}"), format!(" && {}", it.command(REPAIRED))),
         None => (repair.to_owned(), String::new()),
@@ -77,7 +77,7 @@ fn add_fixes(state: &ToolState, advice: &Advice, repair: &str, assessment: &mut 
         finding.fix = Some(match fix {
             Some(fix)
                 if import.is_some()
-                    && tools::release_tool().lagging_release(state, lag).is_some() =>
+                    && tools::release_tool::lagging_release(state, lag).is_some() =>
             {
                 format!("{fix} && {repair}{then}")
             }

@@ -63,7 +63,7 @@ pub enum Obstacle {
 
 /// The tool has no command that frees a stuck release, so users are pointed to driftgate's.
 pub fn how_to_free(stack: &str, release: &ReleaseRevision) -> String {
-    let (tool, release) = (tools::release_tool().title(), shell_word(&release.to_string()));
+    let (tool, release) = (tools::release_tool::TITLE, shell_word(&release.to_string()));
     format!(
         "If you know that no {tool} is running: driftgate repair --stack {stack} --record {release}"
     )

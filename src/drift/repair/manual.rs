@@ -110,7 +110,7 @@ pub async fn repair<'a>(
 ) -> Result<Report<'a>, ManualRepairError> {
     let assessment = &check.assessment;
     let Some(StateExport { text, state }) = &check.state else {
-        let (stack, command) = (stack.name.clone(), tools::of(stack).state_command());
+        let (stack, command) = (stack.name.clone(), tools::of(stack).state_command);
         return Err(ManualRepairError::NoState { stack, command });
     };
 
@@ -120,11 +120,11 @@ pub async fn repair<'a>(
         notes.insert(0, format!("{} Wait for it to end, and check again.", in_progress(run)));
     }
     let mut corrected = vec![false; assessment.lags.len()];
-    let import = state.tool().state_import();
+    let import = state.tool().state_import;
     let content = if let Some(import) = import {
         let input = options.state.unwrap_or(Path::new(""));
         let result =
-            import.correct(text, state, &assessment.lags).map_err(state_file::about(input))?;
+            (import.correct)(text, state, &assessment.lags).map_err(state_file::about(input))?;
         corrected = result.corrected;
         notes.extend(result.notes);
         notes.extend(unmarked_secrets(check, &corrected));

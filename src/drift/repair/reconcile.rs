@@ -23,7 +23,7 @@ impl StateRepairer<'_> {
     async fn are_neighbours_in_step(&self, Check { ledger, state, assessment }: &Check) -> bool {
         let resources = state.iter().flat_map(|it| &it.state.resources);
         let own: HashSet<_> = resources.map(|resource| resource.id.key()).collect();
-        let is_all_own = ledger.lagging().all(|known| own.contains(&known.tracking.object.key()));
+        let is_all_own = ledger.lagging().all(|known| own.contains(&known.record.object.key()));
         if self.tool.release().is_none() || (is_all_own && !ledger.is_in_doubt()) {
             return true;
         }

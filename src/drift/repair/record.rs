@@ -80,6 +80,6 @@ pub async fn record(
     lags: &[&Lag],
 ) -> Result<Vec<String>, RepairError> {
     let is_tool = |entry: &Manager| tools::is_tool(stack, &entry.name);
-    let is_embedded = tools::of(stack).embeds_releases();
+    let is_embedded = tools::of(stack).embeds_releases;
     Ok(tools::release_store::record(api, latest, lags, &is_tool, is_embedded).await?)
 }

@@ -23,14 +23,14 @@ impl StateRepairer<'_> {
     ) -> Result<Vec<String>, RepairError> {
         let mut releases = BTreeMap::<_, Vec<_>>::new();
         for lag in lags {
-            if let Some(release) = tools::release_tool().lagging_release(state, lag) {
+            if let Some(release) = tools::release_tool::lagging_release(state, lag) {
                 releases.entry(release).or_default().push(lag);
             }
         }
         let mut steps = Vec::new();
         for (mut release, lags) in releases {
             self.host.ensure_uninterrupted()?;
-            if lags.iter().any(|lag| tools::release_tool().is_held(lag)) {
+            if lags.iter().any(|lag| tools::release_tool::is_held(lag)) {
                 self.ensure_abandoned(state, &release).await?;
             }
             steps.extend(if state.is_releases() {
@@ -71,9 +71,9 @@ impl StateRepairer<'_> {
 
     /// Tells the user how to free each release that is stuck.
     pub(super) fn explain_stuck_releases(&self, Check { state, assessment, .. }: &Check) {
-        let held = assessment.lags.iter().filter(|lag| tools::release_tool().is_held(lag));
+        let held = assessment.lags.iter().filter(|lag| tools::release_tool::is_held(lag));
         let state = state.as_ref().map(|it| &it.state).filter(|it| it.is_releases());
-        for release in held.filter_map(|lag| tools::release_tool().lagging_release(state?, lag)) {
+        for release in held.filter_map(|lag| tools::release_tool::lagging_release(state?, lag)) {
             self.reporter.say(&how_to_free(&self.checker.stack.name, &release));
         }
     }
@@ -85,9 +85,8 @@ impl StateRepairer<'_> {
         earlier: Option<&StateExport>,
         run: &str,
     ) -> Result<(), RepairError> {
-        let history = |it: &StateExport| {
-            it.state.resources.first().map(|it| tools::release_tool().history(it))
-        };
+        let history =
+            |it: &StateExport| it.state.resources.first().map(tools::release_tool::history);
         let earlier = earlier.filter(|it| history(it).is_some_and(|it| it.deployed.is_some()));
         let command = self.tool.release_command().filter(|it| it.deploys());
         let (Some(command), Some(earlier), Some(address)) = (command, earlier, self.tool.release())
@@ -102,7 +101,7 @@ impl StateRepairer<'_> {
         let lagging = assessment
             .lags
             .iter()
-            .find_map(|lag| tools::release_tool().lagging_release(&state.state, lag));
+            .find_map(|lag| tools::release_tool::lagging_release(&state.state, lag));
         let Some(lagging) = lagging else { return Ok(()) };
 
         let foreign = assessment.findings.iter().find(|finding| {

@@ -93,7 +93,7 @@ impl StateRepairer<'_> {
         ledger: &LedgerView,
     ) -> Result<StateExport, CheckError> {
         let all = check::state_of_releases(self.checker.api, self.checker.stack, ledger).await?;
-        Ok(all.unwrap_or_else(|| StateExport::empty(tools::release_tool().name())))
+        Ok(all.unwrap_or_else(|| StateExport::empty(tools::release_tool::NAME)))
     }
 
     /// Checks the state, or only the one release if the command names one.

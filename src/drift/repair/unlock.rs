@@ -5,7 +5,6 @@ use super::lock_owner::{self, Proof};
 use super::repairer::StateRepairer;
 use crate::drift::check::CheckInput;
 use crate::ledger::DeadRun;
-use crate::tools::Tool;
 use crate::tools::driver::{Holder, Lock};
 
 /// Whether a state is still locked.
@@ -27,7 +26,7 @@ impl StateRepairer<'_> {
         let Some(driver) = &self.tool.driver else { return Ok((input, Locks::None)) };
         let held = driver.locks(self.host, input.state.as_ref())?;
         let dead: Vec<_> = input.ledger.summary.dead.iter().cloned().chain(own).collect();
-        let proof = if self.tool.tool.is_some_and(Tool::works_without_plugins) {
+        let proof = if self.tool.tool.is_some_and(|tool| tool.works_without_plugins) {
             Proof::Life
         } else {
             Proof::Provider

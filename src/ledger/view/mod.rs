@@ -48,7 +48,7 @@ pub struct Summary {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TrackedObject {
     #[serde(flatten)]
-    pub tracking: ObjectRecord,
+    pub record: ObjectRecord,
     /// The object's latest entry whose write was stored, or may have been.
     pub last: Seq,
     /// The object's latest entry that needs acknowledging.
@@ -98,7 +98,7 @@ impl LedgerView {
             Record::Intent(intent) => self.record_intent(*intent),
             Record::Settled(settlement) => self.settle(&settlement),
             Record::Observed(write) => self.note_write(&write, true),
-            Record::Object(tracking) => self.track(*tracking),
+            Record::Object(record) => self.track(*record),
             Record::Gap(gap) if gap.cause.needs_acknowledgement() => self.doubt(gap.seq),
             Record::Baseline(baseline) => self.summary.baseline = Some(baseline),
             Record::Acknowledged(ack) => {
@@ -170,18 +170,18 @@ impl LedgerView {
     }
 
     fn commit(&mut self, intent: &Intent, version: ResourceVersion) {
-        let known = self.known(&intent.write.object.uid).map(|known| &known.tracking);
-        let standing = match (&intent.ownership, known) {
+        let known = self.known(&intent.write.object.uid).map(|known| &known.record);
+        let status = match (&intent.ownership, known) {
             (Some(ownership), _) if ownership.is_spent() => ObjectStatus::Released,
             (Some(ownership), _) => ObjectStatus::Owned(ownership.clone()),
-            (None, Some(known)) if known.ownership().is_some() => known.standing.clone(),
+            (None, Some(known)) if known.ownership().is_some() => known.status.clone(),
             // A Namespace or CRD that is not owned itself, deleted with the owned objects in it.
             (None, _) if intent.write.operation == Operation::Delete => ObjectStatus::Gone,
             (None, _) => return,
         };
         self.track(ObjectRecord {
             object: intent.write.object.clone(),
-            standing,
+            status,
             version,
             fingerprint: intent.evidence.to.or(intent.evidence.from),
             deleting: intent.write.operation == Operation::Delete
@@ -201,7 +201,7 @@ impl LedgerView {
         {
             self.track(ObjectRecord {
                 object: write.object.clone(),
-                standing: ObjectStatus::Owned(ownership.clone()),
+                status: ObjectStatus::Owned(ownership.clone()),
                 version: evidence.base,
                 fingerprint: evidence.from,
                 deleting: evidence.deleting,
@@ -229,11 +229,11 @@ impl LedgerView {
         self.insert(known);
     }
 
-    fn track(&mut self, tracking: ObjectRecord) {
-        let earlier = self.remove(&tracking.object.uid);
+    fn track(&mut self, record: ObjectRecord) {
+        let earlier = self.remove(&record.object.uid);
         let (last, lag, deploy) = earlier.map(|k| (k.last, k.lag, k.deploy)).unwrap_or_default();
-        if tracking.standing != ObjectStatus::Forgotten {
-            self.insert(Box::new(TrackedObject { tracking, last, lag, deploy }));
+        if record.status != ObjectStatus::Forgotten {
+            self.insert(Box::new(TrackedObject { record, last, lag, deploy }));
         }
         while self.index.gone.len() > MAX_GONE {
             let Some((_, uid)) = self.index.gone.pop_first() else { break };
@@ -243,18 +243,18 @@ impl LedgerView {
     }
 
     fn insert(&mut self, known: Box<TrackedObject>) {
-        let (index, tracking) = (&mut self.index, &known.tracking);
-        let uid = &tracking.object.uid;
-        if tracking.standing == ObjectStatus::Gone {
+        let (index, record) = (&mut self.index, &known.record);
+        let uid = &record.object.uid;
+        if record.status == ObjectStatus::Gone {
             index.gone.insert((known.last, uid.clone()));
-            index.names.entry(hash(tracking.object.key())).or_insert_with(|| uid.clone());
+            index.names.entry(hash(record.object.key())).or_insert_with(|| uid.clone());
         } else {
-            *index.kinds.entry(tracking.object.group_kind()).or_default() += 1;
-            index.names.insert(hash(tracking.object.key()), uid.clone());
+            *index.kinds.entry(record.object.group_kind()).or_default() += 1;
+            index.names.insert(hash(record.object.key()), uid.clone());
         }
-        if let Some(ownership) = tracking.ownership() {
+        if let Some(ownership) = record.ownership() {
             index.owned += 1;
-            index.pinned.extend(tracking.pinned.then(|| uid.clone()));
+            index.pinned.extend(record.pinned.then(|| uid.clone()));
             index.marks.extend(ownership.mark.clone().filter(|_| ownership.is_certain()));
         }
         index.lagging += usize::from(known.lag > self.summary.acknowledged);
@@ -263,24 +263,24 @@ impl LedgerView {
 
     fn remove(&mut self, uid: &Uid) -> Option<Box<TrackedObject>> {
         let known = self.objects.remove(uid)?;
-        let (index, tracking) = (&mut self.index, &known.tracking);
-        let name = hash(tracking.object.key());
+        let (index, record) = (&mut self.index, &known.record);
+        let name = hash(record.object.key());
         if index.names.get(&name) == Some(uid) {
             index.names.remove(&name);
         }
-        if tracking.standing == ObjectStatus::Gone {
+        if record.status == ObjectStatus::Gone {
             index.gone.remove(&(known.last, uid.clone()));
-        } else if let Some(count) = index.kinds.get_mut(&tracking.object.group_kind()) {
+        } else if let Some(count) = index.kinds.get_mut(&record.object.group_kind()) {
             *count -= 1;
         }
-        index.owned -= usize::from(tracking.ownership().is_some());
+        index.owned -= usize::from(record.ownership().is_some());
         index.lagging -= usize::from(known.lag > self.summary.acknowledged);
         index.pinned.remove(uid);
         Some(known)
     }
 
     pub(super) fn save(&self) -> impl Iterator<Item = CheckpointLine> {
-        let objects = self.objects.values().sorted_by_key(|it| (it.last, &it.tracking.object.uid));
+        let objects = self.objects.values().sorted_by_key(|it| (it.last, &it.record.object.uid));
         std::iter::once(CheckpointLine::Summary(self.summary.clone().into()))
             .chain(self.pending.values().cloned().map(CheckpointLine::Pending))
             .chain(objects.cloned().map(CheckpointLine::Object))
@@ -294,7 +294,7 @@ impl LedgerView {
             }
             CheckpointLine::Pending(intent) => self.add_pending(intent),
             CheckpointLine::Object(known) => {
-                self.remove(&known.tracking.object.uid);
+                self.remove(&known.record.object.uid);
                 self.insert(known);
             }
         }

@@ -35,7 +35,7 @@ impl LedgerView {
     pub fn ownership(&self, uid: &Uid, version: ResourceVersion) -> Option<&Ownership> {
         let mut passed = self.pending_for(uid).rev().filter(|i| i.evidence.base < version);
         let claimed = passed.find_map(|intent| intent.ownership.as_ref());
-        claimed.or_else(|| self.known(uid)?.tracking.ownership()).filter(|o| !o.is_spent())
+        claimed.or_else(|| self.known(uid)?.record.ownership()).filter(|o| !o.is_spent())
     }
 
     /// Whether this stack alone owns the object, counting pending intents.
@@ -44,13 +44,13 @@ impl LedgerView {
     }
 
     pub fn is_released(&self, uid: &Uid) -> bool {
-        self.known(uid).is_some_and(|known| known.tracking.standing == ObjectStatus::Released)
+        self.known(uid).is_some_and(|known| known.record.status == ObjectStatus::Released)
     }
 
     /// The latest object to have held a name.
     pub fn holder_of(&self, name: ObjectKey<'_>) -> Option<&TrackedObject> {
         let known = self.known(self.index.names.get(&hash(name))?)?;
-        (known.tracking.object.key() == name).then_some(known)
+        (known.record.object.key() == name).then_some(known)
     }
 
     /// Whether a deploy of this stack has written an object with this mark.
@@ -69,9 +69,8 @@ impl LedgerView {
                 .next_back()
                 .is_some_and(|i| i.write.operation == Operation::Delete)
         };
-        let settled = self.objects().map(|known| &known.tracking).filter(|t| !t.deleting);
-        let settled =
-            settled.filter_map(|tracking| Some((&tracking.object, tracking.ownership()?)));
+        let settled = self.objects().map(|known| &known.record).filter(|t| !t.deleting);
+        let settled = settled.filter_map(|record| Some((&record.object, record.ownership()?)));
         let coming = self.pending().filter(|intent| self.known(&intent.write.object.uid).is_none());
         let coming = coming.filter_map(|i| Some((&i.write.object, i.ownership.as_ref()?)));
         settled.chain(coming).filter(move |(object, _)| !is_leaving(&object.uid))

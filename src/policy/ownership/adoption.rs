@@ -49,7 +49,7 @@ pub fn adopt(
     let declared: Declared =
         held.map_or_else(|| declared(own, object, extent).into(), |o| o.declared.clone());
     let mark = mark.or_else(|| held?.mark.clone());
-    let release = tools::release_tool().declared_release(object, &declared.fields());
+    let release = tools::release_tool::declared_release(object, &declared.fields());
     let ownership =
         Ownership { extent, declared, mark, release, ambiguous: false, presumed: false };
     if ownership.is_spent() {

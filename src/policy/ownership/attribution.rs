@@ -123,8 +123,8 @@ impl Candidate<'_> {
     /// Whether an earlier object of the same name was this stack's, as in a replacement.
     fn held_the_name(&self, object: &Object) -> bool {
         self.precedents.holder_of(object.id.key()).is_some_and(|known| {
-            known.tracking.object.uid != object.id.uid
-                && known.tracking.ownership().is_none_or(Ownership::is_certain)
+            known.record.object.uid != object.id.uid
+                && known.record.ownership().is_none_or(Ownership::is_certain)
         })
     }
 }

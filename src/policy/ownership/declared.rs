@@ -12,10 +12,10 @@ pub(super) fn found(stack: &Stack, object: &Object) -> Ownership {
         object.managed.iter().filter(|entry| is_tool(entry)).all(|entry| entry.applies);
     let declared = tools::held_fields(stack, object);
     let made_it = |entry: &Manager| !is_tool(entry) && looks_like_creator(entry, &declared);
-    let is_patch = tools::of(stack).patches() && only_applies && object.managed.iter().any(made_it);
+    let is_patch = tools::of(stack).patches && only_applies && object.managed.iter().any(made_it);
     Ownership {
         extent: if is_patch { Extent::Part } else { Extent::Whole },
-        release: tools::release_tool().declared_release(object, &declared),
+        release: tools::release_tool::declared_release(object, &declared),
         declared: declared.into(),
         mark: tools::of(stack).mark(object),
         ambiguous: false,
@@ -45,7 +45,7 @@ fn looks_like_creator(entry: &Manager, declared: &FieldSet) -> bool {
 pub(super) fn taken(stack: &Stack, attempt: &Attempt) -> Ownership {
     let sent = attempt.result().unwrap_or(&attempt.stored);
     let is_patch =
-        attempt.operation == Operation::Update && tools::of(stack).patches() && is_apply(attempt);
+        attempt.operation == Operation::Update && tools::of(stack).patches && is_apply(attempt);
     Ownership {
         extent: if is_patch { Extent::Part } else { Extent::Whole },
         declared: FieldSet::default().into(),
@@ -85,7 +85,7 @@ pub fn after_deploy(stack: &Stack, before: &Ownership, attempt: &Attempt) -> Own
     }
     declared.add(&still_listed(stack, before, result));
     Ownership {
-        release: tools::release_tool().declared_release(result, &declared),
+        release: tools::release_tool::declared_release(result, &declared),
         declared: declared.into(),
         mark: tools::of(stack).mark(result).or_else(|| before.mark.clone()),
         presumed: false,
@@ -109,7 +109,7 @@ pub fn after_observation(
         declared.add(&before.declared.fields());
     }
     declared.add(&still_listed(stack, before, object));
-    let release = tools::release_tool().declared_release(object, &declared);
+    let release = tools::release_tool::declared_release(object, &declared);
     Ownership { declared: declared.into(), release, ..before.clone() }
 }
 

@@ -9,7 +9,7 @@ mod declared;
 mod fingerprint;
 mod releases;
 
-pub use self::adoption::adopt;
+pub use self::adoption::{AdoptionError, adopt};
 pub use self::attribution::{Candidate, attribute};
 pub use self::declared::{after_deploy, after_observation};
 pub use self::fingerprint::{fingerprint, guarded_fields};

@@ -11,7 +11,7 @@ use crate::tools;
 
 /// The releases, as `NAMESPACE/NAME`, that hold owned objects or are about to.
 pub fn releases(state: &LedgerView) -> BTreeSet<&str> {
-    let settled = state.objects().filter_map(|known| known.tracking.ownership());
+    let settled = state.objects().filter_map(|known| known.record.ownership());
     let coming = state.pending().filter_map(|intent| intent.ownership.as_ref());
     settled.chain(coming).filter_map(release_of).collect()
 }
@@ -44,7 +44,7 @@ pub fn recreated(
     attempt: &Attempt,
 ) -> Option<Ownership> {
     let object = Some(&attempt.stored).filter(|_| attempt.operation == Operation::Create)?;
-    let release = tools::release_tool().mark(object)?;
+    let release = tools::release_tool::mark(object)?;
     let is_own = own.stack.covers(&object.id)
         && attempt.manager.as_deref().is_some_and(|name| tools::is_tool(own.stack, name))
         && guards_release(own, rivals, &release, &attempt.identity);
@@ -62,7 +62,7 @@ pub fn is_charts_account(own: Candidate<'_>, ownership: &Ownership, attempt: &At
         account
             .declared
             .fields()
-            .overlaps(&FieldPath::annotation(tools::release_tool().layout().hook_annotation))
+            .overlaps(&FieldPath::annotation(tools::release_tool::HOOK_ANNOTATION))
     };
     namespace.is_some()
         && own.state.owned().any(|(id, account)| {

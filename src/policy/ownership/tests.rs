@@ -11,18 +11,12 @@ fn alone(tool: &str, object: &Object, attempt: Option<&Attempt>) -> Option<Owner
     attribute(Candidate::new(&stack, &LedgerView::default()), &[], object, attempt)
 }
 
-fn knowing(object: &Object, standing: ObjectStatus) -> LedgerView {
+fn knowing(object: &Object, status: ObjectStatus) -> LedgerView {
     let (object, version) = (object.id.clone(), object.version);
-    let tracking = ObjectRecord {
-        object,
-        standing,
-        version,
-        fingerprint: None,
-        deleting: false,
-        pinned: false,
-    };
+    let record =
+        ObjectRecord { object, status, version, fingerprint: None, deleting: false, pinned: false };
     let mut state = LedgerView::default();
-    state.apply(Record::Object(Box::new(tracking)));
+    state.apply(Record::Object(Box::new(record)));
     state
 }
 

@@ -19,7 +19,7 @@ use super::requests::{RequestController, RequestQueues};
 use super::rollback::RollbackController;
 use super::status::{Conditions, StatusWriter};
 use super::watcher::{Report, WatcherContext, supervise};
-use crate::k8s::{Election, Term, WATCHER_LEASE};
+use crate::k8s::{Election, Term};
 use crate::ledger::Ledgers;
 use crate::server::Config;
 use crate::server::webhook::Gate;
@@ -43,13 +43,8 @@ impl Leader {
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "driftgate".to_owned());
         let identity = format!("{host}_{:08x}", fastrand::u32(..));
         let Config { namespace, lease_duration, .. } = &self.config;
-        let mut election = Election::new(
-            &self.gate.api,
-            namespace,
-            WATCHER_LEASE,
-            identity.clone(),
-            *lease_duration,
-        );
+        let mut election =
+            Election::new(&self.gate.api, namespace, identity.clone(), *lease_duration);
         while let Some(term) = resigning.run_until_cancelled(election.win()).await {
             info!(identity, "leading");
             let leave = async {

@@ -11,7 +11,7 @@ use crate::api::{
     UNGUARDED_GROUPS,
 };
 use crate::object::{Glob, Stamp};
-use crate::tools::{self, StateSecrets};
+use crate::tools::{self, StateSecrets, release_tool};
 
 const MAX_EXPRESSION: usize = 100_000;
 /// A delete has only an old object, and a create only a new one.
@@ -109,14 +109,14 @@ fn new_entry(field: &str, key: &str) -> String {
 pub(super) fn conditions(
     stack: &Stack,
     phase: Phase,
-    reach: &MatchScope,
+    scope: &MatchScope,
     system: &[Subject],
 ) -> Vec<(&'static str, String)> {
     let takes_contents = match phase {
         Phase::Mutate => "false".to_owned(),
         Phase::Validate => {
             let kind = "(oldObject.spec.names.kind + '.' + oldObject.spec.group)";
-            let is_guarded_crd = format!("({IS_CRD} && {kind} in {})", list(&reach.custom_kinds));
+            let is_guarded_crd = format!("({IS_CRD} && {kind} in {})", list(&scope.custom_kinds));
             let is_guarded_namespace =
                 format!("({IS_NAMESPACE} && {})", in_namespaces(stack, "oldObject.metadata.name"));
             format!(
@@ -125,14 +125,14 @@ pub(super) fn conditions(
         }
     };
     let or_contents = |condition: String| any([takes_contents.clone(), condition]);
-    let on_release = (phase == Phase::Validate && !reach.releases.is_empty())
-        .then(|| operates_on_release(stack, reach));
+    let on_release = (phase == Phase::Validate && !scope.releases.is_empty())
+        .then(|| operates_on_release(stack, scope));
     let conditions = [
         (
             "may-be-owned",
-            or_contents(any([may_be_owned(stack, reach)].into_iter().chain(on_release))),
+            or_contents(any([may_be_owned(stack, scope)].into_iter().chain(on_release))),
         ),
-        ("in-scope", or_contents(in_scope(stack, reach))),
+        ("in-scope", or_contents(in_scope(stack, scope))),
         ("not-the-control-plane", format!("!{}", is_subject(system))),
         ("more-than-status", more_than_status()),
     ];
@@ -141,7 +141,7 @@ pub(super) fn conditions(
     if all.len() < MAX_EXPRESSION { vec![("concerns-the-stack", all)] } else { conditions.into() }
 }
 
-fn may_be_owned(stack: &Stack, reach: &MatchScope) -> String {
+fn may_be_owned(stack: &Stack, scope: &MatchScope) -> String {
     let is_tool = is_among("m.manager", tools::managers(stack));
     let is_managed = format!(
         "(has(oldObject.metadata.managedFields) && \
@@ -172,19 +172,18 @@ fn may_be_owned(stack: &Stack, reach: &MatchScope) -> String {
         is_driftgates(),
     );
     // No exemption outweighs a pin, since a writer can set the labels that they read.
-    let is_pinned = (!reach.pins.is_empty())
-        .then(|| format!("(oldObject != null && oldObject.metadata.uid in {})", list(&reach.pins)));
+    let is_pinned = (!scope.pins.is_empty())
+        .then(|| format!("(oldObject != null && oldObject.metadata.uid in {})", list(&scope.pins)));
     any([shows_a_sign].into_iter().chain(is_pinned))
 }
 
 /// Whether someone who may be refused writes the record of a guarded Helm release, creates what may
 /// be one of its pre-delete hooks, or may be creating one of its objects under a grant.
-fn operates_on_release(stack: &Stack, reach: &MatchScope) -> String {
-    let layout = tools::release_tool().layout();
+fn operates_on_release(stack: &Stack, scope: &MatchScope) -> String {
     let (is_record, is_hook) = (is_release_record(), creates_pre_delete_hook());
     let may_hold_grant = (!stack.break_glass.is_empty())
         .then(|| format!("({IS_CREATE} && {})", is_subject(&stack.break_glass)));
-    let [namespace, name] = layout.mark_annotations.map(|key| new_entry("annotations", key));
+    let [namespace, name] = release_tool::MARK_ANNOTATIONS.map(|key| new_entry("annotations", key));
     let recreates = may_hold_grant.map(|may| format!("({may} && {name} != '')"));
     let operates = any([is_record.clone(), is_hook.clone()].into_iter().chain(recreates));
     let mut condition = if tools::releases_require_run(stack) {
@@ -192,15 +191,15 @@ fn operates_on_release(stack: &Stack, reach: &MatchScope) -> String {
     } else {
         format!("({operates} && !{}", is_subject(&stack.deployers))
     };
-    if reach.lists_releases() {
-        let instance = new_entry("labels", layout.hook_release_label);
+    if scope.lists_releases() {
+        let instance = new_entry("labels", release_tool::HOOK_RELEASE_LABEL);
         let _ = write!(
             condition,
             " && {}.exists(r, {is_record} ? \
              ({NAMESPACE} + '/' + {NAME}.substring({})).startsWith(r + '.v') : {is_hook} ? \
              r.startsWith({NAMESPACE} + '/' + {instance}) : r == {namespace} + '/' + {name})",
-            list(&reach.releases),
-            layout.record_prefix.len(),
+            list(&scope.releases),
+            release_tool::RECORD_PREFIX.len(),
         );
     }
     condition + ")"
@@ -214,7 +213,7 @@ fn in_namespaces(stack: &Stack, name: &str) -> String {
     )
 }
 
-fn in_scope(stack: &Stack, reach: &MatchScope) -> String {
+fn in_scope(stack: &Stack, scope: &MatchScope) -> String {
     let placed = format!(
         "({IS_NAMESPACE} ? {} : ({NAMESPACE} == '' ? {} : {}))",
         in_namespaces(stack, NAME),
@@ -236,7 +235,7 @@ fn in_scope(stack: &Stack, reach: &MatchScope) -> String {
             format!("(request.kind.kind == {}{})", string(&name.kind), group.unwrap_or_default())
         });
         let mut whatever_the_kinds = vec![IS_SCALE.to_owned()];
-        if !reach.releases.is_empty() {
+        if !scope.releases.is_empty() {
             whatever_the_kinds.extend([is_release_record(), creates_pre_delete_hook()]);
         }
         let _ = write!(condition, " && {}", any(whatever_the_kinds.into_iter().chain(kinds)));
@@ -245,18 +244,16 @@ fn in_scope(stack: &Stack, reach: &MatchScope) -> String {
 }
 
 fn is_release_record() -> String {
-    let layout = tools::release_tool().layout();
     format!(
         "(request.kind.group == '' && request.kind.kind in {} && {NAME}.startsWith({}))",
-        list(layout.record_kinds),
-        string(layout.record_prefix),
+        list(release_tool::RECORD_KINDS),
+        string(release_tool::RECORD_PREFIX),
     )
 }
 
 fn creates_pre_delete_hook() -> String {
-    let layout = tools::release_tool().layout();
-    let events = new_entry("annotations", layout.hook_annotation);
-    format!("({IS_CREATE} && {events}.contains({}))", string(layout.pre_delete_event))
+    let events = new_entry("annotations", release_tool::HOOK_ANNOTATION);
+    format!("({IS_CREATE} && {events}.contains({}))", string(release_tool::PRE_DELETE_EVENT))
 }
 
 fn is_state(StateSecrets { name_prefix, label }: StateSecrets) -> String {
@@ -304,12 +301,12 @@ mod tests {
 
     #[test]
     fn conditions_are_one_expression_unless_that_is_too_long_for_the_api_server() {
-        let reach = MatchScope {
+        let scope = MatchScope {
             pins: (0..MAX_PINS).map(|pin| format!("{pin:036}")).collect(),
             ..<_>::default()
         };
         let lengths = |overrides| {
-            let all = conditions(&Stack::example("shop", &overrides), Phase::Validate, &reach, &[]);
+            let all = conditions(&Stack::example("shop", &overrides), Phase::Validate, &scope, &[]);
             assert!(all[0].1.contains(&format!("{:036}", 999)));
             all.iter().map(|(_, expression)| expression.len()).collect::<Vec<_>>()
         };

@@ -65,19 +65,11 @@ impl Rules<'_> {
         let mut rules =
             vec![rule("*", &["*"], operations, scope), rule("*", subresources, &["UPDATE"], scope)];
         if !stack.spec.cluster_scoped {
-            rules.push(rule(
-                "",
-                &["namespaces", "namespaces/status", "namespaces/finalize"],
-                operations,
-                "Cluster",
-            ));
+            let namespaces = ["namespaces", "namespaces/status", "namespaces/finalize"];
+            rules.push(rule("", &namespaces, operations, "Cluster"));
             if phase == Phase::Validate && !match_scope.custom_kinds.is_empty() {
-                rules.push(rule(
-                    "apiextensions.k8s.io",
-                    &["customresourcedefinitions"],
-                    &["DELETE"],
-                    "Cluster",
-                ));
+                let crds = ["customresourcedefinitions"];
+                rules.push(rule("apiextensions.k8s.io", &crds, &["DELETE"], "Cluster"));
             }
         }
 

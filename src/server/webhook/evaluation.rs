@@ -72,7 +72,7 @@ impl<'a> Evaluation<'a> {
                 on_contents => verdict = on_contents,
             }
         }
-        let settled = state.known(&stored.id.uid).and_then(|known| known.tracking.ownership());
+        let settled = state.known(&stored.id.uid).and_then(|known| known.record.ownership());
         let recorded =
             [settled.cloned(), state.ownership(&stored.id.uid, ResourceVersion(u64::MAX)).cloned()];
         let latest_deploy = state.summary.deploy;
@@ -170,7 +170,7 @@ impl<'a> Evaluation<'a> {
             manager: attempt.manager.clone(),
             ambiguous: before.is_some_and(|ownership| ownership.ambiguous),
             exempt: via == Via::Allowed
-                || (via.is_deploy_or_rollback() && !tools::of(stack).keeps_state()),
+                || (via.is_deploy_or_rollback() && !tools::of(stack).keeps_state),
             ..Write::new(
                 self.now,
                 attempt.stored.id.clone(),
@@ -222,12 +222,12 @@ fn is_outside_the_run(state: &LedgerView, attempt: &Attempt) -> bool {
     let Some(run) = &state.summary.run else { return false };
     // A hook's label is only a convention, so it counts if it names a release that is known.
     let release_of = |object| {
-        let of_hook = || tools::release_tool().release_of_hook(object);
+        let of_hook = || tools::release_tool::release_of_hook(object);
         let is_known = |release: &String| ownership::releases(state).contains(release.as_str());
-        tools::release_tool().mark(object).or_else(|| of_hook().filter(is_known))
+        tools::release_tool::mark(object).or_else(|| of_hook().filter(is_known))
     };
     let objects = attempt.updated.iter().chain([&attempt.stored]);
-    let in_record = tools::release_tool().release_in_record(&attempt.stored.id);
+    let in_record = tools::release_tool::release_in_record(&attempt.stored.id);
     !run.addresses(&objects.filter_map(release_of).chain(in_record).collect::<Vec<_>>())
         || (attempt.release_step == Some(ReleaseStep::RollsBack)
             && run.user != attempt.identity.username)
@@ -250,10 +250,10 @@ fn adds_only_guarded_owners(state: &LedgerView, attempt: &Attempt) -> bool {
     };
     let is_guarded = |owner: &Value| {
         let known = state.known(&owner["uid"].as_str().unwrap_or_default().into());
-        known.map(|known| &known.tracking).is_some_and(|tracking| {
-            !tracking.deleting
-                && tracking.ownership().is_some_and(|owned| owned.extent == Extent::Whole)
-                && is_it(&tracking.object, owner)
+        known.map(|known| &known.record).is_some_and(|record| {
+            !record.deleting
+                && record.ownership().is_some_and(|owned| owned.extent == Extent::Whole)
+                && is_it(&record.object, owner)
         })
     };
     let mut sent = attempt.updated.iter().flat_map(owners);

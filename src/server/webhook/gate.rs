@@ -248,15 +248,8 @@ impl Gate {
         attempt: &'a Attempt,
     ) -> Evaluation<'a> {
         stack_cache.with_rivals(&guarded.stack, &attempt.stored.id, |rivals| {
-            let state = guarded.ledger.state();
-            Evaluation::new(
-                &guarded.stack,
-                &state,
-                rivals,
-                attempt,
-                Timestamp::now(),
-                self.quiet_spell,
-            )
+            let (state, now) = (guarded.ledger.state(), Timestamp::now());
+            Evaluation::new(&guarded.stack, &state, rivals, attempt, now, self.quiet_spell)
         })
     }
 

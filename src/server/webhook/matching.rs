@@ -76,8 +76,8 @@ impl Needs {
             return Matching::Complete;
         }
         let scope = match_scope_of(stack_cache, name);
-        let patience = if stack.fails_closed() { LONG_WAIT } else { SHORT_WAIT };
-        if scope.pins.contains(uid) && !registered.until_it_names(name, uid, patience).await {
+        let wait = if stack.fails_closed() { LONG_WAIT } else { SHORT_WAIT };
+        if scope.pins.contains(uid) && !registered.until_it_names(name, uid, wait).await {
             let cause = format!("the webhook rules of stack {name} do not name {object} yet");
             return if stack.fails_closed() {
                 Matching::Overdue(format!(
@@ -103,7 +103,7 @@ impl Needs {
                 scope.lists_releases() && scope.releases.contains(*release)
             }
         };
-        let operation = format!("a {} operation on it", tools::release_tool().title());
+        let operation = format!("a {} operation on it", tools::release_tool::TITLE);
         let kind = self.kind.iter().map(|kind| (kind, "deleting its CRD"));
         let release = self.release.iter().filter(is_awaited);
         let awaited: Vec<_> = kind.chain(release.map(|it| (it, operation.as_str()))).collect();

@@ -15,17 +15,18 @@ pub async fn step(
     has_grant: bool,
 ) -> Result<Option<ReleaseStep>, ApiError> {
     let (stack, object) = (&guarded.stack, &attempt.stored);
-    if attempt.is_by_deployer(stack)
-        && tools::release_tool().release_in_record(&object.id).is_none()
+    if attempt.is_by_deployer(stack) && tools::release_tool::release_in_record(&object.id).is_none()
     {
         let release =
-            tools::release_tool().mark(object).filter(|_| has_grant && attempt.is_deploy(stack));
+            tools::release_tool::mark(object).filter(|_| has_grant && attempt.is_deploy(stack));
         let Some(release) = release else { return Ok(None) };
         let is_rolling_back = is_held(guarded, &release)
             && tools::release_store::is_rolling_back(api, &release).await?;
         return Ok(is_rolling_back.then_some(ReleaseStep::RollsBack));
     }
-    if attempt.operation == Operation::Create && tools::release_tool().is_pre_delete_hook(object) {
+    if attempt.operation == Operation::Create
+        && tools::release_tool::runs_on(object, tools::release_tool::PRE_DELETE_EVENT)
+    {
         return uninstall_behind_hook(api, guarded, attempt).await;
     }
     Ok(ReleaseStep::of_record(attempt))

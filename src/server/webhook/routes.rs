@@ -60,14 +60,9 @@ async fn stack(
     let user = review.attempt.identity.username.clone();
     let (gate, started) = (&shared.gate, Instant::now());
     let answer = gate.answer(phase, &stack, revision, review, body).await;
-    gate.decisions.count(
-        &gate.stack_cache.borrow(),
-        &stack,
-        phase,
-        answer.decision(),
-        started.elapsed(),
-    );
-    debug!(%phase, stack, kind, namespace, name, user, decision = answer.decision(), "review");
+    let decision = answer.decision();
+    gate.decisions.count(&gate.stack_cache.borrow(), &stack, phase, decision, started.elapsed());
+    debug!(%phase, stack, kind, namespace, name, user, decision, "review");
     respond(answer, &uid, is_dry_run)
 }
 

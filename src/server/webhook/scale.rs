@@ -27,11 +27,8 @@ pub async fn on_parent(
         return Ok(None);
     }
     let path = discovery.replicas_path(parents).await?;
-    Ok(as_parent_update(
-        parent,
-        &path.split('.').filter(|name| !name.is_empty()).collect::<Vec<_>>(),
-        scale,
-    ))
+    let path: Vec<_> = path.split('.').filter(|name| !name.is_empty()).collect();
+    Ok(as_parent_update(parent, &path, scale))
 }
 
 fn as_parent_update(mut parent: Object, path: &[&str], scale: Attempt) -> Option<Attempt> {

@@ -1,23 +1,24 @@
 //! Argo CD. It tracks an object by an annotation that starts with the name of its application, or
 //! in older set-ups by a label.
 
-use super::tool::Tool;
+use super::tool::{Profile, Tool};
 use crate::api::ToolName;
 use crate::object::{Object, shell_word};
+
+static PROFILE: Profile = Profile {
+    name: ToolName::ArgoCd,
+    title: "Argo CD",
+    field_managers: &["argocd-controller", "argocd-application-controller"],
+    hook_annotation: Some("argocd.argoproj.io/hook"),
+    keeps_state: false,
+    ..Profile::DEFAULT
+};
 
 pub struct ArgoCd;
 
 impl Tool for ArgoCd {
-    fn name(&self) -> ToolName {
-        ToolName::ArgoCd
-    }
-
-    fn title(&self) -> &'static str {
-        "Argo CD"
-    }
-
-    fn field_managers(&self) -> &'static [&'static str] {
-        &["argocd-controller", "argocd-application-controller"]
+    fn profile(&self) -> &'static Profile {
+        &PROFILE
     }
 
     /// Before it takes over an object that kubectl once applied, it applies it once more as kubectl.
@@ -36,15 +37,7 @@ impl Tool for ArgoCd {
         )
     }
 
-    fn hook_annotation(&self) -> Option<&'static str> {
-        Some("argocd.argoproj.io/hook")
-    }
-
     fn deploy_command(&self, mark: Option<&str>) -> Option<String> {
         Some(format!("argocd app sync {}", shell_word(mark?)))
-    }
-
-    fn keeps_state(&self) -> bool {
-        false
     }
 }

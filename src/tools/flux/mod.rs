@@ -1,22 +1,22 @@
 //! Flux. Its controllers label each object with the Kustomization or Helm release that made it.
 
-use super::tool::Tool;
+use super::tool::{Profile, Tool};
 use crate::api::ToolName;
 use crate::object::Object;
+
+static PROFILE: Profile = Profile {
+    name: ToolName::Flux,
+    title: "Flux",
+    field_managers: &["kustomize-controller", "helm-controller"],
+    keeps_state: false,
+    ..Profile::DEFAULT
+};
 
 pub struct Flux;
 
 impl Tool for Flux {
-    fn name(&self) -> ToolName {
-        ToolName::Flux
-    }
-
-    fn title(&self) -> &'static str {
-        "Flux"
-    }
-
-    fn field_managers(&self) -> &'static [&'static str] {
-        &["kustomize-controller", "helm-controller"]
+    fn profile(&self) -> &'static Profile {
+        &PROFILE
     }
 
     fn mark(&self, object: &Object) -> Option<String> {
@@ -28,9 +28,5 @@ impl Tool for Flux {
 
     fn deploy_command(&self, _: Option<&str>) -> Option<String> {
         Some("git push".to_owned())
-    }
-
-    fn keeps_state(&self) -> bool {
-        false
     }
 }

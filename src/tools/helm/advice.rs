@@ -1,5 +1,6 @@
 //! Which releases lag, and what to know before they are repaired.
 
+use itertools::Itertools as _;
 use serde_json::Value;
 
 use super::revision::is_stuck;
@@ -7,7 +8,7 @@ use super::state::history;
 use crate::api::ToolName;
 use crate::object::printable;
 use crate::tools::releases::{OBJECTS, ReleaseRevision};
-use crate::tools::state::{Advice, Lag, LagKind, Role, ToolState, distinct};
+use crate::tools::state::{Advice, Lag, LagKind, Role, ToolState};
 
 /// The release whose records must be corrected for `lag`, if that is what corrects it.
 pub fn lagging_release(state: &ToolState, lag: &Lag) -> Option<ReleaseRevision> {
@@ -15,13 +16,10 @@ pub fn lagging_release(state: &ToolState, lag: &Lag) -> Option<ReleaseRevision> 
     if let Some(embedded) = resource.filter(|resource| resource.is_release()) {
         let known = if let Role::Release { revision } = embedded.role { revision } else { 0 };
         let revision = lag.live_value("revision").and_then(Value::as_u64).unwrap_or(known);
-        let namespace = embedded.id.namespace.as_deref().unwrap_or("default").to_owned();
+        let (namespace, name) =
+            (embedded.id.namespace_or_default().to_owned(), embedded.id.name.clone());
         let is_needed = is_held(lag) || lag.live_value(OBJECTS).is_some();
-        return is_needed.then(|| ReleaseRevision {
-            namespace,
-            name: embedded.id.name.clone(),
-            revision,
-        });
+        return is_needed.then_some(ReleaseRevision { namespace, name, revision });
     }
     // Only its marks name the release of an object that a rollback brought back.
     let mark = || super::mark(&lag.live_object()?);
@@ -82,7 +80,7 @@ pub fn advise(
         *fix = Some(fix.take().map_or_else(|| first.clone(), |then| format!("{first} && {then}")));
         commands.push(first);
     }
-    advice.commands = distinct(commands.into_iter().chain(advice.commands));
-    advice.notes = distinct(notes.into_iter().chain(advice.notes));
+    advice.commands = commands.into_iter().chain(advice.commands).unique().collect();
+    advice.notes = notes.into_iter().chain(advice.notes).unique().collect();
     advice
 }

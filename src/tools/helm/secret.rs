@@ -167,7 +167,7 @@ impl Draft<'_> {
                 labels: Some(labels),
                 ..<_>::default()
             },
-            type_: Some("helm.sh/release.v1".to_owned()),
+            type_: Some(super::objects::RECORD_SECRET_TYPE.to_owned()),
             data: Some(pack(&stored)?),
             ..Secret::default()
         })

@@ -11,7 +11,7 @@ use super::error::HelmError;
 use super::manifest::Listed;
 use super::revision::{Revision, is_stuck};
 use super::secret::Record;
-use super::{RELEASE_NAME, RELEASE_NAMESPACE, RELEASE_PREFIX};
+use super::{RECORD_PREFIX, RELEASE_NAME, RELEASE_NAMESPACE};
 use crate::api::ToolName;
 use crate::tools::json::metadata;
 use crate::tools::releases::ReleaseHistory;
@@ -36,7 +36,7 @@ pub fn read(text: &str) -> Result<ToolState, StateError> {
         Some(Value::Array(items)) => std::mem::take(items),
         _ => vec![value],
     };
-    records.retain(|record| metadata(record, "name").starts_with(RELEASE_PREFIX));
+    records.retain(|record| metadata(record, "name").starts_with(RECORD_PREFIX));
     if records.is_empty() {
         return Err(HelmError::NoRelease.into());
     }

@@ -6,7 +6,6 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use http::StatusCode;
 use serde_json::{Value, json};
 
-use super::Helm;
 use super::advice::is_held;
 use super::release::Release;
 use super::revision;
@@ -16,13 +15,12 @@ use super::undo::Undo;
 use crate::api::ToolName;
 use crate::k8s::{Api, ApiError, Collection, Named, Resource};
 use crate::object::{Manager, ObjectRef};
-use crate::tools::Tool as _;
 use crate::tools::driver::{Shell, StateExport};
 use crate::tools::json::metadata;
 use crate::tools::releases::{
     FailedUpgrade, ReleaseError, ReleaseRevision, ReleaseStatus, RevisionSummary, UndoError,
 };
-use crate::tools::state::{Lag, Recorded, StateError};
+use crate::tools::state::{Lag, Recorded};
 
 /// The state of one release, which is empty if there is no such release.
 pub async fn state(api: &Api, address: &str) -> Result<StateExport, ReleaseError> {
@@ -63,17 +61,12 @@ pub async fn deployed_objects(
     is_wanted: impl Fn(&str, &str) -> bool,
 ) -> Result<Vec<Recorded>, ReleaseError> {
     let deployed = Resource::SECRET.within(namespace).labelled("owner=helm,status=deployed");
-    let mut secrets = Vec::new();
-    let keep = |secret: Value| {
+    let wanted = |secret: Value| {
         let name = Record(&secret).label("name").unwrap_or_default();
-        if is_wanted(metadata(&secret, "namespace"), name) {
-            secrets.push(secret);
-        }
-        true
+        is_wanted(metadata(&secret, "namespace"), name).then_some(secret)
     };
-    api.each(&deployed, keep).await.map_err(ReleaseError::Api)?;
-    let unusable = |source| ReleaseError::Unusable { tool: Helm.title(), source };
-    Ok(from_secrets(&secrets).map_err(unusable)?.resources)
+    let secrets = api.list(&deployed, wanted).await.map_err(ReleaseError::Api)?;
+    Ok(from_secrets(&secrets).map_err(ReleaseError::Unusable)?.resources)
 }
 
 pub async fn status(api: &Api, address: &str) -> Result<Option<ReleaseStatus>, ReleaseError> {
@@ -95,41 +88,29 @@ pub async fn statuses(
 /// The revisions of a release, oldest first.
 pub async fn revisions(api: &Api, address: &str) -> Result<Vec<RevisionSummary>, ApiError> {
     let (namespace, name) = address.split_once('/').unwrap_or(("default", address));
-    let mut secrets = Vec::new();
-    let note = |secret: Value| {
-        if Record(&secret).label("name") == Some(name) {
-            secrets.push(secret);
-        }
-        true
-    };
-    api.each_metadata(&all_records(namespace), note).await?;
+    let own = |secret: Value| (Record(&secret).label("name") == Some(name)).then_some(secret);
+    let mut secrets = api.list_metadata(&all_records(namespace), own).await?;
     secrets.sort_by_key(|secret| Record(secret).revision());
     Ok(secret::summaries(&secrets))
 }
 
 pub async fn is_rolling_back(api: &Api, address: &str) -> Result<bool, ApiError> {
-    let mut is_found = false;
-    for collection in records_with(address, "status=pending-rollback") {
-        let note = |_: Named| {
-            is_found = true;
-            false
-        };
-        api.each_metadata(&collection, note).await?;
+    for records in records_with(address, "status=pending-rollback") {
+        if api.any_metadata(&records, |_: Named| true).await? {
+            return Ok(true);
+        }
     }
-    Ok(is_found)
+    Ok(false)
 }
 
 /// Whether a revision that has not been superseded has this hook.
 pub async fn has_hook(api: &Api, address: &str, hook: &ObjectRef) -> Result<bool, ApiError> {
-    let mut is_found = false;
-    for collection in records_with(address, "status!=superseded") {
-        let look = |record: Value| {
-            is_found |= revision::has_hook(&record, hook);
-            !is_found
-        };
-        api.each(&collection, look).await?;
+    for records in records_with(address, "status!=superseded") {
+        if api.any(&records, |record: Value| revision::has_hook(&record, hook)).await? {
+            return Ok(true);
+        }
     }
-    Ok(is_found)
+    Ok(false)
 }
 
 /// Appends the revision that corrects `lags`, moves `lagging` on to it, and returns a line for
@@ -149,7 +130,8 @@ pub async fn record(
     let good = undone.and_then(|time| release.good_before(time));
     complete(api, &lagging.namespace, &mut release, good).await?;
     let latest = ensure_latest(&release, lagging)?;
-    let (manifest, is_changed) = release.live_manifest(lags, is_tool).map_err(damaged)?;
+    let (manifest, is_changed) =
+        release.live_manifest(lags, is_tool).map_err(ReleaseError::Damaged)?;
     let as_failed = secret::as_failed(latest.0);
     if as_failed.is_some() != lags.iter().any(|lag| is_held(lag)) {
         return Err(ReleaseError::Moved(address));
@@ -178,7 +160,8 @@ pub async fn record(
     append(api, lagging, &draft).await?;
     steps.push(format!("recorded what is live as revision {} of {address}", lagging.revision));
     for earlier in release.records().filter(|it| it.status() == "deployed" && it.is_whole()) {
-        let patch = secret::with_status(earlier.0, "superseded", None).map_err(damaged)?;
+        let patch =
+            secret::with_status(earlier.0, "superseded", None).map_err(ReleaseError::Damaged)?;
         patch_record(api, earlier, &patch).await?;
     }
     Ok(steps)
@@ -225,7 +208,7 @@ fn export(secrets: &[Value]) -> Result<StateExport, ReleaseError> {
         return Ok(StateExport::empty(ToolName::Helm));
     }
     let text = json!({"apiVersion": "v1", "kind": "List", "items": secrets}).to_string();
-    Ok(StateExport { text, state: from_secrets(secrets).map_err(damaged)? })
+    Ok(StateExport { text, state: from_secrets(secrets).map_err(ReleaseError::Damaged)? })
 }
 
 fn all_records(namespace: &str) -> Collection {
@@ -235,14 +218,12 @@ fn all_records(namespace: &str) -> Collection {
 /// The releases of a namespace by name, with only the metadata of their Secrets.
 async fn list(api: &Api, namespace: &str) -> Result<BTreeMap<String, Release>, ApiError> {
     let mut releases = BTreeMap::<_, BTreeMap<_, _>>::new();
-    let note = |secret: Value| {
+    for secret in api.list_metadata(&all_records(namespace), Some).await? {
         let record = Record(&secret);
         if let Some((name, revision)) = record.label("name").zip(record.revision()) {
             releases.entry(name.to_owned()).or_default().insert(revision, secret);
         }
-        true
-    };
-    api.each_metadata(&all_records(namespace), note).await?;
+    }
     let release = |secrets: BTreeMap<_, _>| Release { secrets: secrets.into_values().collect() };
     Ok(releases.into_iter().map(|(name, secrets)| (name, release(secrets))).collect())
 }
@@ -281,9 +262,7 @@ fn ensure_latest<'a>(
     release: &'a Release,
     lagging: &ReleaseRevision,
 ) -> Result<Record<'a>, ReleaseError> {
-    let latest = release
-        .latest()
-        .ok_or_else(|| ReleaseError::Missing { tool: Helm.title(), release: lagging.address() })?;
+    let latest = release.latest().ok_or_else(|| ReleaseError::Missing(lagging.address()))?;
     let is_same = latest.revision() == Some(lagging.revision) && latest.is_whole();
     is_same.then_some(latest).ok_or_else(|| ReleaseError::Moved(lagging.address()))
 }
@@ -297,7 +276,8 @@ async fn append(
 ) -> Result<(), ReleaseError> {
     let revision = lagging.revision.saturating_add(1);
     let path = Resource::SECRET.within(Some(&lagging.namespace)).path();
-    let created = api.create::<Named>(&path, &draft.secret(revision).map_err(damaged)?).await;
+    let created =
+        api.create::<Named>(&path, &draft.secret(revision).map_err(ReleaseError::Damaged)?).await;
     created.map_err(not_written(lagging.address()))?;
     lagging.revision = revision;
     Ok(())
@@ -321,9 +301,5 @@ fn not_written(release: String) -> impl FnOnce(ApiError) -> ReleaseError {
 }
 
 fn unreadable(namespace: &str) -> impl Fn(ApiError) -> ReleaseError {
-    move |source| ReleaseError::Read { tool: Helm.title(), namespace: namespace.to_owned(), source }
-}
-
-fn damaged(source: StateError) -> ReleaseError {
-    ReleaseError::Damaged { tool: Helm.title(), source }
+    move |source| ReleaseError::Read { namespace: namespace.to_owned(), source }
 }

@@ -1,61 +1,36 @@
 //! JSON that is taken apart and put together again, with the bytes of each part left as they were.
 
 use std::borrow::Cow;
-use std::fmt;
 
-use serde::de::{MapAccess, Visitor};
-use serde::{Deserialize, Deserializer, Serialize as _};
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize as _};
 use serde_json::ser::PrettyFormatter;
 use serde_json::value::RawValue;
 use serde_json::{Serializer, Value};
 
 /// The members of a JSON object in their order, each value as its text.
-#[derive(Clone, Debug, Default)]
-pub struct Members<'a>(pub Vec<(String, Cow<'a, str>)>);
+#[derive(Clone, Debug, Deserialize)]
+#[serde(from = "IndexMap<String, &'a RawValue>", bound = "'de: 'a")]
+pub struct Members<'a>(IndexMap<String, Cow<'a, str>>);
 
-impl<'a> Members<'a> {
-    pub fn get(&self, name: &str) -> Option<&str> {
-        self.0.iter().find(|(own, _)| own == name).map(|(_, text)| text.as_ref())
-    }
-
-    /// Null where there is no such member.
-    pub fn value(&self, name: &str) -> serde_json::Result<Value> {
-        self.get(name).map_or(Ok(Value::Null), serde_json::from_str)
-    }
-
-    pub fn set(&mut self, name: &str, text: impl Into<Cow<'a, str>>) {
-        match self.0.iter_mut().find(|(own, _)| own == name) {
-            Some((_, own)) => *own = text.into(),
-            None => self.0.push((name.to_owned(), text.into())),
-        }
-    }
-
-    pub fn remove(&mut self, name: &str) {
-        self.0.retain(|(own, _)| own != name);
+impl<'a> From<IndexMap<String, &'a RawValue>> for Members<'a> {
+    fn from(members: IndexMap<String, &'a RawValue>) -> Self {
+        Self(members.into_iter().map(|(name, value)| (name, value.get().into())).collect())
     }
 }
 
-impl<'de> Deserialize<'de> for Members<'de> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct InOrder;
+impl<'a> Members<'a> {
+    /// Null where there is no such member.
+    pub fn value(&self, name: &str) -> serde_json::Result<Value> {
+        self.0.get(name).map_or(Ok(Value::Null), |text| serde_json::from_str(text))
+    }
 
-        impl<'de> Visitor<'de> for InOrder {
-            type Value = Members<'de>;
+    pub fn set(&mut self, name: &str, text: impl Into<Cow<'a, str>>) {
+        self.0.insert(name.to_owned(), text.into());
+    }
 
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("a JSON object")
-            }
-
-            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-                let mut members = Vec::new();
-                while let Some((name, value)) = map.next_entry::<String, &RawValue>()? {
-                    members.push((name, Cow::Borrowed(value.get())));
-                }
-                Ok(Members(members))
-            }
-        }
-
-        deserializer.deserialize_map(InOrder)
+    pub fn remove(&mut self, name: &str) {
+        self.0.shift_remove(name);
     }
 }
 
@@ -92,7 +67,7 @@ impl<'a> Layout<'a> {
 
     pub fn object(self, members: &Members<'_>) -> String {
         let colon = if self.unit.is_empty() { ":" } else { ": " };
-        let member = |(name, text): &(String, _)| format!("{}{colon}{text}", Value::from(&**name));
+        let member = |(name, text): (&String, _)| format!("{}{colon}{text}", Value::from(&**name));
         self.enclose('{', members.0.iter().map(member), '}')
     }
 

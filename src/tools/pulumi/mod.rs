@@ -33,10 +33,10 @@ mod view;
 
 use self::read::read;
 use super::driver::{Command, Driver, DriverError};
-use super::state::{Advice, Corrected, Lag, StateError, ToolState};
-use super::tool::{Plugin, Signature, StateFormat, StateImport, Tool};
+use super::state::{Advice, Lag, ToolState};
+use super::tool::{Plugin, Profile, Signature, StateFormat, StateImport, Tool};
 use crate::api::ToolName;
-use crate::object::{Manager, Object, shell_word};
+use crate::object::{Manager, Object};
 
 const MANAGERS: [&str; 2] = ["pulumi-kubernetes*", "pulumi-resource-kubernetes*"];
 
@@ -55,19 +55,32 @@ static FORMAT: StateFormat = StateFormat {
     read,
 };
 
+static PROFILE: Profile = Profile {
+    name: ToolName::Pulumi,
+    title: "Pulumi",
+    field_managers: &MANAGERS,
+    patches: true,
+    embeds_releases: true,
+    state_command: Some("pulumi stack export --show-secrets"),
+    state_format: Some(&FORMAT),
+    state_import: Some(StateImport {
+        correct: correct::correct,
+        command: "pulumi stack import --file",
+    }),
+    programs: &["pulumi"],
+    plugin: Some(Plugin {
+        prefix: "pulumi-resource-",
+        runs_only_under_lock: false,
+        dies_with_tool: false,
+    }),
+    ..Profile::DEFAULT
+};
+
 pub struct Pulumi;
 
 impl Tool for Pulumi {
-    fn name(&self) -> ToolName {
-        ToolName::Pulumi
-    }
-
-    fn title(&self) -> &'static str {
-        "Pulumi"
-    }
-
-    fn field_managers(&self) -> &'static [&'static str] {
-        &MANAGERS
+    fn profile(&self) -> &'static Profile {
+        &PROFILE
     }
 
     /// A program can choose the field manager of a resource.
@@ -76,24 +89,8 @@ impl Tool for Pulumi {
             && !Manager::is_by_hand(manager)
     }
 
-    fn patches(&self) -> bool {
-        true
-    }
-
     fn deploy_command(&self, _: Option<&str>) -> Option<String> {
         Some("pulumi up".to_owned())
-    }
-
-    fn embeds_releases(&self) -> bool {
-        true
-    }
-
-    fn state_command(&self) -> Option<&'static str> {
-        Some("pulumi stack export --show-secrets")
-    }
-
-    fn state_format(&self) -> Option<&'static StateFormat> {
-        Some(&FORMAT)
     }
 
     /// Before each update it takes kubectl's fields for its own, except those set through `/scale`.
@@ -105,43 +102,12 @@ impl Tool for Pulumi {
         advice::advise(state, lags)
     }
 
-    fn state_import(&self) -> Option<&dyn StateImport> {
-        Some(self)
-    }
-
-    fn programs(&self) -> &'static [&'static str] {
-        &["pulumi"]
-    }
-
     fn driver(&self, command: &Command) -> Result<Option<Box<dyn Driver>>, DriverError> {
         Ok(driver::driver(command))
     }
 
     fn run_variable(&self, run: &str) -> Option<(&'static str, String)> {
         Some(("PULUMI_OPTION_EXEC_AGENT", format!("{}{run}", locks::AGENT)))
-    }
-
-    fn plugin(&self) -> Option<Plugin> {
-        Some(Plugin {
-            prefix: "pulumi-resource-",
-            runs_only_under_lock: false,
-            dies_with_tool: false,
-        })
-    }
-}
-
-impl StateImport for Pulumi {
-    fn correct(
-        &self,
-        text: &str,
-        state: &ToolState,
-        lags: &[Lag],
-    ) -> Result<Corrected, StateError> {
-        correct::correct(text, state, lags)
-    }
-
-    fn command(&self, file: &str) -> String {
-        format!("pulumi stack import --file {}", shell_word(file))
     }
 }
 

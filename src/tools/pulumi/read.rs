@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::Timestamp;
 use serde_json::Value;
 
 use super::document::{Document, Head, Pending, Resource, Urn};
@@ -28,18 +29,9 @@ pub fn read(text: &str) -> Result<ToolState, StateError> {
     let document = Document::parse(text)?;
     let mut resources = Vec::new();
     let remarks = visit_resources(&document, |_, recorded| resources.push(recorded));
-    Ok(ToolState {
-        tool: ToolName::Pulumi,
-        identity: document.identity(),
-        written: document
-            .manifest
-            .time
-            .parse()
-            .ok()
-            .filter(|time| *time > jiff::Timestamp::UNIX_EPOCH),
-        resources,
-        remarks,
-    })
+    let written = document.manifest.time.parse().ok().filter(|it| *it > Timestamp::UNIX_EPOCH);
+    let (tool, identity) = (ToolName::Pulumi, document.identity());
+    Ok(ToolState { tool, identity, written, resources, remarks })
 }
 
 /// Hands over each object in order, and returns the remarks.

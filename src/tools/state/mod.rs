@@ -237,7 +237,8 @@ pub struct View {
     pub opaque: Vec<FieldPath>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, derive_more::Display, Serialize)]
+#[display(rename_all = "lowercase")]
 #[serde(rename_all = "lowercase")]
 pub enum LagKind {
     /// The state missed a change that its own tool made.
@@ -248,12 +249,6 @@ pub enum LagKind {
     Orphan,
     /// It holds an object that is gone.
     Ghost,
-}
-
-impl std::fmt::Display for LagKind {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.serialize(f)
-    }
 }
 
 /// One way in which a state lags, with all that is needed to correct it. It holds secret values.
@@ -308,15 +303,9 @@ pub struct Corrected {
     pub notes: Vec<String>,
 }
 
-/// The first of each, in order.
-pub fn distinct(lines: impl IntoIterator<Item = String>) -> Vec<String> {
-    let mut seen = HashSet::new();
-    lines.into_iter().filter(|line| seen.insert(line.clone())).collect()
-}
-
 /// The `NAMESPACE/NAME` of a release inside another tool's state.
 pub fn release_address(id: &ObjectRef) -> String {
-    format!("{}/{}", id.namespace.as_deref().unwrap_or("default"), id.name)
+    format!("{}/{}", id.namespace_or_default(), id.name)
 }
 
 #[cfg(test)]

@@ -1,8 +1,10 @@
 //! The remedies for a state, as commands for a person to run.
 
+use itertools::Itertools as _;
+
 use super::remedy::{Addresses, Remedy, in_order, type_of};
 use crate::object::{printable, shell_word};
-use crate::tools::state::{Advice, Lag, Recorded, Role, ToolState, distinct};
+use crate::tools::state::{Advice, Lag, Recorded, Role, ToolState};
 
 /// `program` is `terraform` or `tofu`.
 pub fn advise(state: &ToolState, lags: &[Lag], program: &str) -> Advice {
@@ -46,7 +48,11 @@ pub fn advise(state: &ToolState, lags: &[Lag], program: &str) -> Advice {
             "A refresh changes only the state. The next `{program} apply` then sets the cluster to what the program says."
         ));
     }
-    Advice { fixes, commands: commands(&program, &all), notes: distinct(notes) }
+    Advice {
+        fixes,
+        commands: commands(&program, &all),
+        notes: notes.into_iter().unique().collect(),
+    }
 }
 
 /// Where the commands do less than `run --repair`, which edits the state.
@@ -83,11 +89,8 @@ fn commands(program: &str, remedies: &[Remedy]) -> Vec<String> {
             }
             Remedy::Forget(address) => forgotten.push(shell_word(&address)),
             Remedy::Import { address, id } => {
-                imports.push(format!(
-                    "{program} import {} {}",
-                    shell_word(&address),
-                    shell_word(&id)
-                ));
+                let (address, id) = (shell_word(&address), shell_word(&id));
+                imports.push(format!("{program} import {address} {id}"));
             }
             Remedy::Refresh(address) => targets.push(format!("-target={}", shell_word(&address))),
         }

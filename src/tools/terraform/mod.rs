@@ -29,7 +29,7 @@ mod typed;
 use self::state::read;
 use super::driver::{Command, Driver, DriverError};
 use super::state::{Advice, Lag, ToolState};
-use super::tool::{PlanReader, Plugin, Signature, StateFormat, StateSecrets, Tool};
+use super::tool::{Plugin, Profile, Signature, StateFormat, StateSecrets, Tool};
 use crate::api::ToolName;
 use crate::object::Object;
 
@@ -61,56 +61,39 @@ static FORMAT: StateFormat = StateFormat {
     read,
 };
 
+static PROFILE: Profile = Profile {
+    name: ToolName::Terraform,
+    title: "Terraform or OpenTofu",
+    field_managers: &MANAGERS,
+    patches: true,
+    echoing_manager: Some("Terraform"),
+    stamps_by_default: false,
+    embeds_releases: true,
+    state_command: Some(FORMAT.command),
+    state_format: Some(&FORMAT),
+    // Those of the `kubernetes` backend.
+    state_secrets: Some(StateSecrets { name_prefix: "tfstate-", label: "tfstate" }),
+    unknown_manager_remedy: Some("set field_manager = \"Terraform\""),
+    plan_reader: Some(plan::add_plan),
+    programs: &["terraform", "tofu"],
+    // A provider dies when it next writes to the log of a tool that has gone.
+    plugin: Some(Plugin {
+        prefix: "terraform-provider-",
+        runs_only_under_lock: true,
+        dies_with_tool: true,
+    }),
+    ..Profile::DEFAULT
+};
+
 pub struct Terraform;
 
 impl Tool for Terraform {
-    fn name(&self) -> ToolName {
-        ToolName::Terraform
-    }
-
-    fn title(&self) -> &'static str {
-        "Terraform or OpenTofu"
-    }
-
-    fn field_managers(&self) -> &'static [&'static str] {
-        &MANAGERS
-    }
-
-    fn patches(&self) -> bool {
-        true
-    }
-
-    fn echoing_manager(&self) -> Option<&'static str> {
-        Some("Terraform")
-    }
-
-    fn stamps_by_default(&self) -> bool {
-        false
-    }
-
-    fn is_broken_by_stamps(&self, manager: &str) -> bool {
-        manager == "Terraform"
+    fn profile(&self) -> &'static Profile {
+        &PROFILE
     }
 
     fn deploy_command(&self, _: Option<&str>) -> Option<String> {
         Some("terraform apply".to_owned())
-    }
-
-    fn embeds_releases(&self) -> bool {
-        true
-    }
-
-    fn state_command(&self) -> Option<&'static str> {
-        Some(FORMAT.command)
-    }
-
-    fn state_format(&self) -> Option<&'static StateFormat> {
-        Some(&FORMAT)
-    }
-
-    /// Those of the `kubernetes` backend.
-    fn state_secrets(&self) -> Option<StateSecrets> {
-        Some(StateSecrets { name_prefix: "tfstate-", label: "tfstate" })
     }
 
     /// A chart's CRDs and namespace carry no mark of their release, and are in no state.
@@ -118,33 +101,12 @@ impl Tool for Terraform {
         object.managed.iter().any(|entry| entry.name.starts_with("terraform-provider-helm"))
     }
 
-    fn unknown_manager_remedy(&self) -> Option<&'static str> {
-        Some("set field_manager = \"Terraform\"")
-    }
-
     fn advise(&self, state: &ToolState, lags: &[Lag], program: Option<&str>) -> Advice {
         advice::advise(state, lags, program.unwrap_or_else(|| installed_program()))
     }
 
-    fn plan_reader(&self) -> Option<PlanReader> {
-        Some(plan::add_plan)
-    }
-
-    fn programs(&self) -> &'static [&'static str] {
-        &["terraform", "tofu"]
-    }
-
     fn driver(&self, command: &Command) -> Result<Option<Box<dyn Driver>>, DriverError> {
         driver::driver(command)
-    }
-
-    fn plugin(&self) -> Option<Plugin> {
-        // A provider dies when it next writes to the log of a tool that has gone.
-        Some(Plugin {
-            prefix: "terraform-provider-",
-            runs_only_under_lock: true,
-            dies_with_tool: true,
-        })
     }
 }
 

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{kinds, kubectl, typed};
 use crate::api::Generation;
 use crate::object::{FieldPath, Object, ObjectRef, ResourceVersion, Stamp};
-use crate::tools::json::{items, text};
+use crate::tools::json::{id_by_name, items, text};
 use crate::tools::state::align::{align, content_of};
 use crate::tools::state::{Provider, RELEASE_API_VERSION, RELEASE_KIND, Recorded, Role, View};
 
@@ -50,10 +50,8 @@ pub fn recorded(
             let metadata = &attributes["metadata"][0];
             // The default ServiceAccount is Kubernetes' own, which the resource only takes over.
             let is_borrowed = type_name.starts_with("kubernetes_default_");
-            let new = new(
-                id(&api_version, kind, metadata),
-                if is_borrowed { Role::Patch } else { Role::Whole },
-            );
+            let role = if is_borrowed { Role::Patch } else { Role::Whole };
+            let new = new(id(&api_version, kind, metadata), role);
             Some(Recorded {
                 version: text(&metadata["resource_version"]).map(ResourceVersion::parse),
                 generation: generation(metadata),
@@ -77,13 +75,9 @@ fn provider_of(plugin: &'static str, reference: &str) -> Provider {
 }
 
 fn id(api_version: &str, kind: &str, metadata: &Value) -> ObjectRef {
-    ObjectRef {
-        api_version: api_version.to_owned(),
-        kind: kind.to_owned(),
-        namespace: text(&metadata["namespace"]).map(str::to_owned),
-        name: text(&metadata["name"]).unwrap_or_default().to_owned(),
-        uid: text(&metadata["uid"]).unwrap_or_default().into(),
-    }
+    let field = |name| text(&metadata[name]);
+    let id = id_by_name(api_version, kind, field("namespace"), field("name").unwrap_or_default());
+    ObjectRef { uid: field("uid").unwrap_or_default().into(), ..id }
 }
 
 fn generation(metadata: &Value) -> Option<Generation> {

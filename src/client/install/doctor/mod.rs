@@ -70,11 +70,8 @@ pub async fn run_checks(api: &Api, namespace: &str) -> Result<Vec<Check>, ApiErr
         Ok(Some(installed)) if installed != namespace => {
             let message =
                 format!("driftgate is installed in namespace {installed}, not {namespace}");
-            return Ok(vec![Check::problem(
-                "install",
-                message,
-                format!("Add --ledger-namespace {installed}"),
-            )]);
+            let fix = format!("Add --ledger-namespace {installed}");
+            return Ok(vec![Check::problem("install", message, fix)]);
         }
         _ => {}
     }
@@ -87,12 +84,7 @@ pub async fn run_checks(api: &Api, namespace: &str) -> Result<Vec<Check>, ApiErr
     );
     let mut checks = vec![server::canary(&enforcement, namespace)];
     let enforcement = enforcement.ok();
-    checks.extend(
-        enforcement
-            .iter()
-            .flat_map(|enforcement| &enforcement.server_info)
-            .flat_map(server::server_info),
-    );
+    checks.extend(enforcement.iter().flat_map(|it| &it.server_info).flat_map(server::server_info));
     checks.extend([
         Check::or_unchecked("policies", policies),
         Check::or_unchecked("rights", rights),

@@ -8,20 +8,16 @@ use super::Check;
 use crate::k8s::{Api, ApiError, Resource};
 
 const QUOTA: Resource = Resource::fixed("v1", "ResourceQuota", "resourcequotas", true);
+const COUNTED: [&str; 2] = ["configmaps", "count/configmaps"];
 
 /// Returns `None` if no quota counts ConfigMaps, or if the caller may not list quotas.
 pub async fn check(api: &Api, namespace: &str) -> Result<Option<Check>, ApiError> {
-    let mut limits = Vec::new();
-    let visit = |quota| {
-        let names = ["configmaps", "count/configmaps"];
-        limits.extend(names.into_iter().filter_map(|resource| limit(&quota, resource)));
-        true
-    };
-    match api.each(&QUOTA.within(Some(namespace)), visit).await {
+    let quotas = match api.list(&QUOTA.within(Some(namespace)), Some).await {
         Err(error) if error.is(StatusCode::FORBIDDEN) || error.is_not_found() => return Ok(None),
         listed => listed?,
-    }
-    let tightest = limits.into_iter().min_by_key(|(_, used, hard)| hard.saturating_sub(*used));
+    };
+    let limits = quotas.iter().flat_map(|it| COUNTED.map(|resource| limit(it, resource)));
+    let tightest = limits.flatten().min_by_key(|(_, used, hard)| hard.saturating_sub(*used));
     Ok(tightest.map(|(name, used, hard)| {
         let usage = format!("ResourceQuota {name} allows {hard} ConfigMaps, and {used} are used");
         let fix = format!("Raise it: kubectl --namespace {namespace} edit resourcequota {name}");

@@ -1,12 +1,11 @@
 //! Checks that the server's service account has the rights that it needs.
 
 use futures::{StreamExt as _, TryStreamExt as _, stream};
-use k8s_openapi::api::authorization::v1::{
-    ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec,
-};
+use k8s_openapi::api::authorization::v1::ResourceAttributes;
 use k8s_openapi::api::rbac::v1::{ClusterRole, PolicyRule, Role};
 
 use super::{Check, REAPPLY, summarize};
+use crate::api::Identity;
 use crate::client::install::manifests::{self, RIGHTS};
 use crate::k8s::{Api, ApiError};
 
@@ -37,20 +36,13 @@ pub async fn server_may(
     namespace: &str,
     right: ResourceAttributes,
 ) -> Result<bool, ApiError> {
-    let spec = SubjectAccessReviewSpec {
-        user: Some(format!("system:serviceaccount:{namespace}:driftgate")),
-        groups: Some(vec![
-            "system:authenticated".to_owned(),
-            "system:serviceaccounts".to_owned(),
-            format!("system:serviceaccounts:{namespace}"),
-        ]),
-        resource_attributes: Some(right),
-        ..SubjectAccessReviewSpec::default()
-    };
-    let review = SubjectAccessReview { spec, ..SubjectAccessReview::default() };
-    let review: SubjectAccessReview =
-        api.create("/apis/authorization.k8s.io/v1/subjectaccessreviews", &review).await?;
-    Ok(review.status.is_some_and(|status| status.allowed))
+    let groups = [
+        "system:authenticated",
+        "system:serviceaccounts",
+        &format!("system:serviceaccounts:{namespace}"),
+    ];
+    let username = format!("system:serviceaccount:{namespace}:driftgate");
+    api.may(Identity { username, groups: groups.map(str::to_owned).into() }, right).await
 }
 
 fn required_rights(namespace: &str) -> Vec<ResourceAttributes> {

@@ -34,14 +34,14 @@ pub fn canary(enforcement: &Result<Enforcement, NotEnforcing>, namespace: &str) 
         NotEnforcing::Disabled => "driftgate enable".to_owned(),
         NotEnforcing::Empty => pods_hint(namespace),
         NotEnforcing::Silent(_) => {
-            format!(
-                "{}. If deploys cannot wait: driftgate disable",
-                fix_for_failed_call(&cause, namespace)
-            )
+            fix_for_failed_call(&cause, namespace) + ". If deploys cannot wait: driftgate disable"
         }
     };
     Check::problem("canary", format!("The gate is not enforcing: {cause}"), fix)
 }
+
+const UNREACHABLE: [&str; 5] =
+    ["deadline exceeded", "timeout", "Timeout", "Address is not allowed", "no route"];
 
 /// Chooses a fix from the API server's description of a failed webhook call.
 fn fix_for_failed_call(cause: &str, namespace: &str) -> String {
@@ -51,13 +51,7 @@ fn fix_for_failed_call(cause: &str, namespace: &str) -> String {
             .to_owned()
     } else if mentions(&["x509"]) {
         format!("Check the files in --tls-dir, or the clocks. {}", pods_hint(namespace))
-    } else if mentions(&[
-        "deadline exceeded",
-        "timeout",
-        "Timeout",
-        "Address is not allowed",
-        "no route",
-    ]) {
+    } else if mentions(&UNREACHABLE) {
         "Let the control plane reach the Pods' webhook port, in the firewall and any NetworkPolicy; on an \
          overlay network, set the chart's hostNetwork"
             .to_owned()
@@ -71,37 +65,26 @@ pub fn server_info(
 ) -> [Check; 3] {
     let ends = format!("It lasts until {certificate_expires:.0}");
     let certificate = if certificate_expires.duration_since(Timestamp::now()) < EXPIRY_WARNING {
-        Check::warning(
-            "certificate",
-            ends,
-            "Renew the files in --tls-dir. The server's own renews itself, or its log says why not",
-        )
+        let fix =
+            "Renew the files in --tls-dir. The server's own renews itself, or its log says why not";
+        Check::warning("certificate", ends, fix)
     } else {
         Check::ok("certificate", ends)
     };
-    let spent = format!(
-        "The ledgers wrote {} of {} KiB in the last ten minutes",
-        written >> 10,
-        budget >> 10
-    );
+    let (used, allowed) = (written >> 10, budget >> 10);
+    let spent = format!("The ledgers wrote {used} of {allowed} KiB in the last ten minutes");
     let budget = if *written > budget / 5 * 4 {
-        Check::warning(
-            "budget",
-            spent,
-            "Find the busy writer with `driftgate log --stack NAME --since 10m`, or raise `serve --write-budget`",
-        )
+        let fix = "Find the busy writer with `driftgate log --stack NAME --since 10m`, or raise `serve --write-budget`";
+        Check::warning("budget", spent, fix)
     } else {
         Check::ok("budget", spent)
     };
-    let version = match (version.as_str(), env!("CARGO_PKG_VERSION")) {
-        (server, own) if server == own => {
-            Check::ok("version", format!("The server and this program are {own}"))
-        }
-        (server, own) => Check::warning(
-            "version",
-            format!("The server is {server}, and this program is {own}"),
-            "Upgrade the older one",
-        ),
+    let own = env!("CARGO_PKG_VERSION");
+    let version = if version == own {
+        Check::ok("version", format!("The server and this program are {own}"))
+    } else {
+        let message = format!("The server is {version}, and this program is {own}");
+        Check::warning("version", message, "Upgrade the older one")
     };
     [certificate, budget, version]
 }
@@ -117,11 +100,8 @@ pub async fn policies(api: &Api) -> Result<Check, ApiError> {
     Ok(if missing.is_empty() {
         Check::ok("policies", "The ledgers, the requests and the Leases are protected")
     } else {
-        Check::problem(
-            "policies",
-            format!("These admission policies are not bound: {}", summarize(&missing)),
-            REAPPLY,
-        )
+        let message = format!("These admission policies are not bound: {}", summarize(&missing));
+        Check::problem("policies", message, REAPPLY)
     })
 }
 

@@ -24,12 +24,7 @@ pub async fn check(
     enforcement: Option<&Enforcement>,
 ) -> Result<Vec<Check>, ApiError> {
     // Each stack is parsed on its own, so that an invalid one does not hide the others.
-    let mut resources = Vec::new();
-    let keep = |resource: Value| {
-        resources.push(resource);
-        true
-    };
-    api.each(&Resource::STACK.within(None), keep).await?;
+    let resources: Vec<Value> = api.list(&Resource::STACK.within(None), Some).await?;
     if resources.is_empty() {
         let fix = "driftgate init --namespace NAME > stack.yaml; kubectl apply -f stack.yaml";
         return Ok(vec![Check::warning("stacks", "None is declared, so nothing is guarded", fix)]);
@@ -40,11 +35,11 @@ pub async fn check(
         let own = match read(resource, namespace) {
             Ok((stack, status)) => check_stack(api, &stack, &status, enforcement).await,
             Err(cause) => {
-                let fix = format!("kubectl edit guardedstack {name}");
+                let message = format!("It is invalid, and not guarded: {cause}");
                 vec![Check::problem(
                     "enforced",
-                    format!("It is invalid, and not guarded: {cause}"),
-                    fix,
+                    message,
+                    format!("kubectl edit guardedstack {name}"),
                 )]
             }
         };
@@ -73,20 +68,18 @@ async fn check_stack(
         (None, _) => {
             Check::problem("enforced", "The canary did not get through", "See the canary, above")
         }
-        (Some(enforcement), _) if enforcement.is_disabled(name) => Check::problem(
-            "enforced",
-            "The gate is off for it",
-            format!("driftgate enable --stack {name}"),
-        ),
-        (Some(enforcement), None) if enforcement.covers(name) => match stack.spec.mode {
-            Mode::Enforce => Check::ok("enforced", "Hand edits are refused"),
-            Mode::Warn => {
-                Check::ok("enforced", "Hand edits are recorded with a warning, as its mode says")
-            }
-            Mode::Audit => {
-                Check::ok("enforced", "Hand edits are recorded and not refused, as its mode says")
-            }
-        },
+        (Some(enforcement), _) if enforcement.is_disabled(name) => {
+            let fix = format!("driftgate enable --stack {name}");
+            Check::problem("enforced", "The gate is off for it", fix)
+        }
+        (Some(enforcement), None) if enforcement.covers(name) => {
+            let message = match stack.spec.mode {
+                Mode::Enforce => "Hand edits are refused",
+                Mode::Warn => "Hand edits are recorded with a warning, as its mode says",
+                Mode::Audit => "Hand edits are recorded and not refused, as its mode says",
+            };
+            Check::ok("enforced", message)
+        }
         (_, ready) => {
             let message = ready.map_or("It has no webhook yet", |ready| &ready.message);
             let fix = match ready.map(|ready| ready.reason.as_str()) {
@@ -103,10 +96,8 @@ async fn check_stack(
         Check::problem("watching", &watching.message, fix)
     }));
     checks.extend(failing("StateCurrent").map(|_| {
-        let message = format!(
-            "{} objects have changes that its state may have missed",
-            status.unacknowledged
-        );
+        let count = status.unacknowledged;
+        let message = format!("{count} objects have changes that its state may have missed");
         Check::warning("state", message, format!("driftgate status --stack {name}"))
     }));
     checks.extend(check_impersonation(api, stack).await);
@@ -116,13 +107,13 @@ async fn check_stack(
         // The quota left no room to create the ledger, and the first check already reports that.
         Err(LedgerError::Absent)
             if failing("Ready").is_some_and(|it| it.reason == "LedgerFull") => {}
-        Err(error) => checks.push(Check::problem(
-            "ledger",
-            error.to_string(),
-            format!("driftgate verify --stack {name}"),
-        )),
+        Err(error) => checks.push(damaged(name, &error)),
     }
     checks
+}
+
+fn damaged(stack: &str, damage: &impl ToString) -> Check {
+    Check::problem("ledger", damage.to_string(), format!("driftgate verify --stack {stack}"))
 }
 
 async fn check_impersonation(api: &Api, stack: &Stack) -> Option<Check> {
@@ -146,15 +137,10 @@ async fn check_impersonation(api: &Api, stack: &Stack) -> Option<Check> {
 }
 
 async fn check_ledger(api: &Api, stack: &Stack) -> Result<Vec<Check>, LedgerError> {
-    let (name, storage) =
-        (&stack.name, ConfigMaps::new(api.clone(), &stack.ledger_namespace, &stack.name));
+    let storage = ConfigMaps::new(api.clone(), &stack.ledger_namespace, &stack.name);
     let report = ledger::verify(&storage).await?;
     if let Some(damage) = report.damage.first() {
-        return Ok(vec![Check::problem(
-            "ledger",
-            damage.to_string(),
-            format!("driftgate verify --stack {name}"),
-        )]);
+        return Ok(vec![damaged(&stack.name, damage)]);
     }
     let (entries, parts, kept) =
         (report.entries, report.segments + report.checkpoint_shards + 1, stack.retention());

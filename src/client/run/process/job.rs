@@ -56,7 +56,7 @@ impl Watchdog {
         let mark = format!("{:032x}", fastrand::u128(..));
         let mut process = Command::new(std::env::current_exe()?)
             .arg0(watchdog::NAME)
-            .args(["warden", &format!("{}ms", lease.as_millis()), &mark])
+            .args(["watchdog", &format!("{}ms", lease.as_millis()), &mark])
             .process_group(0)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -107,7 +107,7 @@ impl<'a> Job<'a> {
     ) -> io::Result<Self> {
         let signals = supervisor.interrupts.subscribe();
         let watchdog = Watchdog::start(supervisor.lease).await.map_err(|error| {
-            io::Error::other(format!("its warden process did not start: {error}"))
+            io::Error::other(format!("its watchdog process did not start: {error}"))
         })?;
         if supervisor.must_stop() {
             return Err(io::ErrorKind::Interrupted.into());
@@ -196,8 +196,8 @@ impl<'a> Job<'a> {
         let is_winding_down = |pid| {
             self.supervisor.interrupts.first().is_some_and(|signal| !tree::ignores(pid, signal))
         };
-        let patience = |pid| if is_winding_down(pid) { WINDING_DOWN } else { LINGERING };
-        self.watchdog.tree.members().into_iter().all(|pid| at.elapsed() >= patience(pid))
+        let limit = |pid| if is_winding_down(pid) { WINDING_DOWN } else { LINGERING };
+        self.watchdog.tree.members().into_iter().all(|pid| at.elapsed() >= limit(pid))
     }
 
     fn on_signal(&mut self, signal: Signal) {

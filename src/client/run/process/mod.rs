@@ -98,24 +98,13 @@ impl Supervisor {
         lease: Duration,
         reporter: Rc<dyn Reporter>,
     ) -> Self {
-        Self {
-            interrupts,
-            lost: run_lock.lost(),
-            lease,
-            reporter: Some(reporter),
-            log: run_lock.tools().clone(),
-        }
+        let (lost, log) = (run_lock.lost(), run_lock.tools().clone());
+        Self { interrupts, lost, lease, reporter: Some(reporter), log }
     }
 
     /// For commands that only read, while the stack is not held.
     pub fn for_reading(interrupts: Interrupts, lease: Duration) -> Self {
-        Self {
-            interrupts,
-            lost: CancellationToken::new(),
-            lease,
-            reporter: None,
-            log: watch::Sender::default(),
-        }
+        Self { interrupts, lost: <_>::default(), lease, reporter: None, log: <_>::default() }
     }
 
     /// Whether a signal has asked for an end, or the Lease is lost.

@@ -55,18 +55,12 @@ impl<'a> ToolMonitor<'a> {
         let mut known: HashSet<_> = self.running().map(|tool| tool.pid).collect();
         for (pid, command) in &members {
             if let Some(operation) = self.driver.operation(command).filter(|_| known.insert(*pid)) {
-                self.tools.push(Watched::new(
-                    *pid,
-                    operation,
-                    self.driver.has_run_id(command),
-                    self.looked,
-                ));
+                let is_labelled = self.driver.has_run_id(command);
+                self.tools.push(Watched::new(*pid, operation, is_labelled, self.looked));
             }
         }
-        let providers: Vec<_> = members
-            .iter()
-            .filter_map(|(pid, command)| Some((*pid, tools::plugin_of(command)?)))
-            .collect();
+        let plugin = |(pid, command): (&Pid, _)| Some((*pid, tools::plugin_of(command)?));
+        let providers: Vec<_> = members.iter().filter_map(plugin).collect();
         for tool in self.running() {
             let descends_from_it = |pid| {
                 iter::successors(parent_of(pid), |pid| parent_of(*pid))
@@ -153,10 +147,9 @@ impl Watched {
 
     /// Only its parent learns how it ended. But a tool that ends in order stops its providers first.
     fn mark_as_gone(&mut self, now: Timestamp) {
-        let was_at_work = self
-            .providers
-            .iter()
-            .any(|(pid, plugin)| plugin.dies_with_tool || command_of(*pid).is_some());
+        let mut providers = self.providers.iter();
+        let was_at_work =
+            providers.any(|(pid, it)| it.dies_with_tool || command_of(*pid).is_some());
         let end = if was_at_work { ToolEnd::Abrupt } else { ToolEnd::Unknown };
         (self.process.seen, self.process.ended) = (now, Some(end));
     }

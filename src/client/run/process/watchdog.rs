@@ -29,7 +29,7 @@ pub(super) const END: u8 = b'e';
 pub(super) const DISMISS: Signal = Signal::SIGPROF;
 
 /// Its name in `ps`. `pkill driftgate` must not pass for a signal to the whole group.
-pub(super) const NAME: &str = "run-warden";
+pub(super) const NAME: &str = "run-watchdog";
 
 /// The least silence that is taken for more than a busy machine.
 const SILENCE: Duration = Duration::from_secs(5);
@@ -61,11 +61,11 @@ pub fn main(lease: Duration, mark: String) -> ExitCode {
 
     let (mut was_asked, mut deadline) = (false, None::<Instant>);
     loop {
-        let patience = match deadline {
+        let timeout = match deadline {
             Some(deadline) => deadline.saturating_duration_since(Instant::now()),
             None => SILENCE.max(lease / 3),
         };
-        match events.recv_timeout(patience) {
+        match events.recv_timeout(timeout) {
             Ok(Event::Signalled(DISMISS)) => return ExitCode::SUCCESS,
             Ok(Event::Signalled(signal)) => {
                 was_asked |= CANCELLING.contains(&signal);

@@ -37,13 +37,14 @@ impl Namespaces {
         self.listed = Some((Instant::now(), stacks));
         let Some(room) = MAX_BYTES.checked_div(stacks) else { return };
         let (mut names, mut fits) = (Vec::new(), fitting(room));
-        let note = |Named { metadata }| {
+        let overflows = |Named { metadata }| {
             let has_room = fits(&metadata.name);
             names.extend(has_room.then_some(metadata.name));
-            has_room
+            !has_room
         };
-        match api.within(DEADLINE).each_metadata(&Resource::NAMESPACE.within(None), note).await {
-            Ok(()) => self.names = names,
+        let all = Resource::NAMESPACE.within(None);
+        match api.within(DEADLINE).any_metadata(&all, overflows).await {
+            Ok(_) => self.names = names,
             Err(error) => {
                 debug!(%error, "failed to list the namespaces");
                 self.fall_back(names, room);

@@ -6,9 +6,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use k8s_openapi::api::authorization::v1::{
-    ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec,
-};
+use k8s_openapi::api::authorization::v1::ResourceAttributes;
 
 use super::request::Request;
 use super::snapshots::hand_over;
@@ -32,12 +30,7 @@ pub(super) async fn authorize(
         // It ends only the requester's own rollback, which may outlast the grant.
         RequestBody::Run(_, RunStep::Finish { .. }) if is_on_call => return Ok(None),
         RequestBody::Run(_, RunStep::RollBack(_)) | RequestBody::Snapshots(_) if is_on_call => {}
-        _ => {
-            return request
-                .authorize(stack)
-                .map(|()| None)
-                .map_err(|it| Answer::refused(it.to_string()));
-        }
+        _ => return request.authorize(stack).map(|()| None).map_err(Answer::refused),
     }
     ledger.opened().await;
     if ledger.state().summary.grant(&requester.username, Timestamp::now()).is_none() {
@@ -92,7 +85,7 @@ async fn hand_over_readable(
 async fn may_read(
     api: &Api,
     catalog: &Catalog,
-    Identity { username, groups }: &Identity,
+    requester: &Identity,
     object: &ObjectRef,
 ) -> Result<bool, ApiError> {
     let resource = catalog.resources.get(&object.group_kind()).map_or("*", |own| &own.plural);
@@ -104,14 +97,5 @@ async fn may_read(
         name: Some(object.name.clone()),
         ..ResourceAttributes::default()
     };
-    let spec = SubjectAccessReviewSpec {
-        user: Some(username.clone()),
-        groups: Some(groups.clone()),
-        resource_attributes: Some(attributes),
-        ..SubjectAccessReviewSpec::default()
-    };
-    let review = SubjectAccessReview { spec, ..SubjectAccessReview::default() };
-    let answer: SubjectAccessReview =
-        api.create("/apis/authorization.k8s.io/v1/subjectaccessreviews", &review).await?;
-    Ok(answer.status.is_some_and(|status| status.allowed))
+    api.may(requester.clone(), attributes).await
 }

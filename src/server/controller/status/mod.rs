@@ -15,7 +15,7 @@ use tokio::time::Instant;
 use tracing::debug;
 
 use self::conditions::{ConditionState, STATE_CURRENT};
-use crate::api::{Condition, GuardedStackStatus};
+use crate::api::{Condition, GuardedStackStatus, Stack};
 use crate::k8s::{Api, ApiError, Metadata, Resource};
 use crate::object::Uid;
 use crate::server::controller::registration::{Enforcement, Registration};
@@ -85,18 +85,12 @@ impl StatusWriter {
                 ..<_>::default()
             }
         };
-        let conditions = conditions::of(
-            guarded,
-            report,
-            &self.registration.borrow(),
-            &self.enforcement.borrow(),
-        );
-        let stack = &guarded.stack;
-        self.write(
-            &stack.name,
-            Status { uid: stack.uid.clone(), revision: stack.revision, conditions, counters },
-        )
-        .await;
+        let Self { registration, enforcement, .. } = self;
+        let conditions =
+            conditions::of(guarded, report, &registration.borrow(), &enforcement.borrow());
+        let Stack { name, uid, revision, .. } = &*guarded.stack;
+        self.write(name, Status { uid: uid.clone(), revision: *revision, conditions, counters })
+            .await;
     }
 
     pub async fn update_invalid(&mut self, stack_cache: &StackCache) {
@@ -105,21 +99,14 @@ impl StatusWriter {
         for (name, invalid) in &stack_cache.invalid {
             let message = format!("The stack is not guarded: {}", invalid.cause);
             let conditions = vec![("Ready", ConditionState::False("InvalidSpec", message))];
-            let status = Status {
-                uid: invalid.uid.clone(),
-                revision: invalid.revision,
-                conditions,
-                counters: <_>::default(),
-            };
-            self.write(name, status).await;
+            let (uid, revision, counters) = (invalid.uid.clone(), invalid.revision, <_>::default());
+            self.write(name, Status { uid, revision, conditions, counters }).await;
         }
     }
 
     async fn write(&mut self, name: &str, status: Status) {
-        let holds = status
-            .conditions
-            .iter()
-            .map(|(name, it)| (*name, matches!(it, ConditionState::True(..))));
+        let is_true = |state: &_| matches!(state, ConditionState::True(..));
+        let holds = status.conditions.iter().map(|(name, state)| (*name, is_true(state)));
         self.conditions.lock().get_or_insert_default().insert(name.to_owned(), holds.collect());
         if let Some((last, when, was_stored)) = self.written.get(name) {
             let only_counters =

@@ -107,14 +107,9 @@ impl Kinds {
             observer.sync(&mut batch).await?;
             for uid in lacking {
                 observer.decide(&mut batch, None, |tracker, inputs, staged| {
-                    let last_seen = inputs.state.known(&uid).map(|known| known.tracking.version);
-                    tracker.observe_gone(
-                        inputs,
-                        staged,
-                        &uid,
-                        last_seen.unwrap_or_default(),
-                        false,
-                    );
+                    let last_seen = inputs.state.known(&uid).map(|known| known.record.version);
+                    let version = last_seen.unwrap_or_default();
+                    tracker.observe_gone(inputs, staged, &uid, version, false);
                 });
             }
             observer.ledger.append(&batch.staged.groups).await?;

@@ -187,12 +187,8 @@ impl Observer {
                 one.query(&[("resourceVersion", &version), ("resourceVersionMatch", "Exact")]);
             let items =
                 self.context.api.page::<Value>(&path).await.ok().and_then(|page| page.items);
-            others.extend(
-                items
-                    .into_iter()
-                    .flatten()
-                    .flat_map(|v| Object::parse_as(&api_version, &resource.kind, v)),
-            );
+            let parse = |item| Object::parse_as(&api_version, &resource.kind, item);
+            others.extend(items.into_iter().flatten().flat_map(parse));
         }
         others
     }

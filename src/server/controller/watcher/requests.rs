@@ -91,11 +91,10 @@ pub async fn carry_out(
 
 fn yield_to_rivals(Observer { context, stack, ledger, .. }: &Observer) -> Decision {
     let (stack_cache, state) = (context.stack_cache.borrow().clone(), ledger.state());
-    let record = |tracking: &ObjectRecord| {
-        stack_cache
-            .with_rivals(stack, &tracking.object, |it| requests::yield_to_rivals(tracking, it))
+    let record = |record: &ObjectRecord| {
+        stack_cache.with_rivals(stack, &record.object, |it| requests::yield_to_rivals(record, it))
     };
-    (Answer::default(), state.objects().filter_map(|known| record(&known.tracking)).collect())
+    (Answer::default(), state.objects().filter_map(|known| record(&known.record)).collect())
 }
 
 /// Reading an object is an observation out of turn. Where the watch is behind, it is given time to

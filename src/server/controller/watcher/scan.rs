@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{StreamExt as _, stream};
+use itertools::Itertools as _;
 use serde_json::Value;
 
 use crate::api::Stack;
@@ -24,15 +25,18 @@ pub struct Scan {
 
 /// What must be listed to see all of a stack's objects of one kind.
 pub fn collections(stack: &Stack, resource: &Resource) -> Vec<Collection> {
-    let mut collections = if resource.namespaced && !stack.has_patterns() {
+    let collections = if resource.namespaced && !stack.has_patterns() {
         stack.spec.namespaces.iter().map(|namespace| resource.within(Some(namespace))).collect()
     } else {
         vec![resource.within(None)]
     };
-    collections.sort();
-    collections.dedup();
-    let releases = tools::release_tool().layout().record_secret_type;
-    collections.into_iter().map(|it| it.without_secrets_of_type(releases)).collect()
+    let releases = tools::release_tool::RECORD_SECRET_TYPE;
+    collections
+        .into_iter()
+        .sorted()
+        .dedup()
+        .map(|it| it.without_secrets_of_type(releases))
+        .collect()
 }
 
 /// Looks at the metadata of every kind in scope but those that are `watched` already.
@@ -83,15 +87,13 @@ async fn holds_any(
     stack: Arc<Stack>,
     collection: Collection,
 ) -> (GroupKind, Result<bool, ApiError>) {
-    let (resource, mut holds) = (&collection.resource, false);
-    let look = |item: Value| {
-        holds = Object::parse_as(&resource.api_version, &resource.kind, item).is_ok_and(|object| {
+    let resource = &collection.resource;
+    let is_managed = |item: Value| {
+        Object::parse_as(&resource.api_version, &resource.kind, item).is_ok_and(|object| {
             stack.covers(&object.id)
                 && tools::manages(&stack, &object)
                 && !tools::is_bookkeeping(&object)
-        });
-        !holds
+        })
     };
-    let listed = api.each_metadata(&collection, look).await;
-    (resource.group_kind(), listed.map(|()| holds))
+    (resource.group_kind(), api.any_metadata(&collection, is_managed).await)
 }

@@ -207,9 +207,8 @@ impl Session {
 }
 
 fn forget_out_of_scope(stack: &Stack, state: &LedgerView) -> Vec<Record> {
-    let known = state.objects().map(|known| &known.tracking);
-    let outside = known.filter(|t| t.standing != ObjectStatus::Gone && !stack.covers(&t.object));
-    let forgotten =
-        outside.map(|t| ObjectRecord { standing: ObjectStatus::Forgotten, ..t.clone() });
-    forgotten.map(|tracking| Record::Object(Box::new(tracking))).collect()
+    let known = state.objects().map(|known| &known.record);
+    let outside = known.filter(|t| t.status != ObjectStatus::Gone && !stack.covers(&t.object));
+    let forgotten = outside.map(|t| ObjectRecord { status: ObjectStatus::Forgotten, ..t.clone() });
+    forgotten.map(|record| Record::Object(Box::new(record))).collect()
 }

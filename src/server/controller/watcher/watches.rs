@@ -83,12 +83,8 @@ impl Watches {
     pub fn start(&mut self, stack: &Stack, resource: &Resource) {
         for collection in collections(stack, resource) {
             self.next += 1;
-            let task = tokio::spawn(follow(
-                self.api.clone(),
-                collection.clone(),
-                self.next,
-                self.events.clone(),
-            ));
+            let (api, events) = (self.api.clone(), self.events.clone());
+            let task = tokio::spawn(follow(api, collection.clone(), self.next, events));
             let watch = Watch {
                 collection,
                 listing: None,

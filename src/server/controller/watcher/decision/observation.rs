@@ -81,12 +81,12 @@ impl Observation<'_> {
     pub fn record(mut self, staged: &mut StagedRecords, now: &mut Seen) -> bool {
         let (Inputs { stack, key, .. }, object) = (self.inputs, self.object);
         let known =
-            staged.tracking(&object.id.uid).filter(|known| known.ownership().is_some()).cloned();
+            staged.record(&object.id.uid).filter(|known| known.ownership().is_some()).cloned();
         let own = Candidate { stack, state: &staged.state, precedents: self.inputs.state };
         let ownership = ownership::attribute(own, self.inputs.rivals, object, None);
         let Some(ownership) = ownership.or_else(|| self.restored(staged)) else {
             if let Some(known) = known {
-                staged.track(ObjectRecord { standing: ObjectStatus::Forgotten, ..known });
+                staged.track(ObjectRecord { status: ObjectStatus::Forgotten, ..known });
             }
             return false;
         };
@@ -133,11 +133,7 @@ impl Observation<'_> {
         let (ambiguous, is_spent) = (ownership.ambiguous, ownership.is_spent());
         staged.track(ObjectRecord {
             object: object.id.clone(),
-            standing: if is_spent {
-                ObjectStatus::Released
-            } else {
-                ObjectStatus::Owned(ownership)
-            },
+            status: if is_spent { ObjectStatus::Released } else { ObjectStatus::Owned(ownership) },
             version: object.version,
             fingerprint: Some(fingerprint),
             deleting: object.deleting,
@@ -158,7 +154,7 @@ impl Observation<'_> {
             .state
             .holder_of(id.key())
             .filter(|_| is_back && !staged.state.is_released(&id.uid))?;
-        earlier.tracking.ownership().filter(|_| earlier.tracking.object.uid != id.uid).cloned()
+        earlier.record.ownership().filter(|_| earlier.record.object.uid != id.uid).cloned()
     }
 
     fn creation(&self, redacted: &Value) -> Option<Write> {
@@ -196,7 +192,7 @@ impl Observation<'_> {
         let stack = self.inputs.stack;
         let is_by_tool =
             manager.is_some() && holders().all(|entry| tools::is_tool(stack, &entry.name));
-        let exempt = is_by_tool && !tools::of(stack).keeps_state();
+        let exempt = is_by_tool && !tools::of(stack).keeps_state;
         Write {
             manager,
             exempt,

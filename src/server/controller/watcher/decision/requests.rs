@@ -33,12 +33,12 @@ pub fn release(state: &LedgerView, objects: &[ObjectRef]) -> Decision {
         } else {
             state.known(&id.uid)
         };
-        match known.map(|known| &known.tracking) {
-            Some(tracking) if tracking.ownership().is_some() => {
+        match known.map(|known| &known.record) {
+            Some(record) if record.ownership().is_some() => {
                 answer.changed += 1;
-                records.push(stop_owning(tracking, ObjectStatus::Released));
+                records.push(stop_owning(record, ObjectStatus::Released));
             }
-            Some(ObjectRecord { standing: ObjectStatus::Released, .. }) => answer.unchanged += 1,
+            Some(ObjectRecord { status: ObjectStatus::Released, .. }) => answer.unchanged += 1,
             _ => answer.skipped.push(format!("{id}: the stack does not own it")),
         }
     }
@@ -46,20 +46,19 @@ pub fn release(state: &LedgerView, objects: &[ObjectRef]) -> Decision {
 }
 
 pub fn release_all(state: &LedgerView) -> Decision {
-    let owned = state.objects().map(|known| &known.tracking).filter(|t| t.ownership().is_some());
-    let records: Vec<_> =
-        owned.map(|tracking| stop_owning(tracking, ObjectStatus::Released)).collect();
+    let owned = state.objects().map(|known| &known.record).filter(|t| t.ownership().is_some());
+    let records: Vec<_> = owned.map(|record| stop_owning(record, ObjectStatus::Released)).collect();
     (Answer { changed: records.len() as u64, ..Answer::default() }, records)
 }
 
 /// Forgets an object that is not the stack's for certain, if it is a rival's for certain.
-pub fn yield_to_rivals(tracking: &ObjectRecord, rivals: &[Candidate<'_>]) -> Option<Record> {
-    let holds_it = |rival: &Candidate<'_>| rival.state.is_certain_of(&tracking.object.uid);
-    (!tracking.ownership()?.is_certain() && rivals.iter().any(holds_it))
-        .then(|| stop_owning(tracking, ObjectStatus::Forgotten))
+pub fn yield_to_rivals(record: &ObjectRecord, rivals: &[Candidate<'_>]) -> Option<Record> {
+    let holds_it = |rival: &Candidate<'_>| rival.state.is_certain_of(&record.object.uid);
+    (!record.ownership()?.is_certain() && rivals.iter().any(holds_it))
+        .then(|| stop_owning(record, ObjectStatus::Forgotten))
 }
 
-fn stop_owning(tracking: &ObjectRecord, standing: ObjectStatus) -> Record {
-    let tracking = ObjectRecord { standing, fingerprint: None, pinned: false, ..tracking.clone() };
-    Record::Object(Box::new(tracking))
+fn stop_owning(record: &ObjectRecord, status: ObjectStatus) -> Record {
+    let record = ObjectRecord { status, fingerprint: None, pinned: false, ..record.clone() };
+    Record::Object(Box::new(record))
 }

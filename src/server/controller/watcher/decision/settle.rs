@@ -7,10 +7,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use itertools::Itertools as _;
 use jiff::Timestamp;
 
 use crate::api::Operation;
-use crate::ledger::{Intent, Outcome, Settlement};
+use crate::ledger::{Evidence, Intent, Outcome, Settlement};
 use crate::object::{Digest, Fingerprint, ResourceVersion, Uid};
 
 /// An object at one version, as the watcher or a later intent found it.
@@ -27,19 +28,10 @@ pub struct ObjectVersion {
 
 impl ObjectVersion {
     fn found_by(intent: &Intent) -> Self {
-        let api_version = &intent.write.object.api_version;
-        Self {
-            version: intent.evidence.base,
-            contents: intent
-                .evidence
-                .found
-                .map(|digest| (api_version.clone(), digest))
-                .into_iter()
-                .collect(),
-            fingerprint: intent.evidence.from,
-            deleting: intent.evidence.deleting,
-            gone: false,
-        }
+        let Evidence { base, found, from, deleting, .. } = intent.evidence;
+        let content = found.map(|digest| (intent.write.object.api_version.clone(), digest));
+        let contents = Vec::from_iter(content);
+        Self { version: base, contents, fingerprint: from, deleting, gone: false }
     }
 
     fn api_version(&self) -> Option<&str> {
@@ -82,13 +74,8 @@ pub fn aborted(intent: &Intent) -> Settlement {
 /// Commits the first of `winners`, which all fit one transition, and names the others' users.
 fn commit(winners: &[&Arc<Intent>], next: &ObjectVersion) -> Vec<Settlement> {
     let Some((first, duplicates)) = winners.split_first() else { return Vec::new() };
-    let mut also_by: Vec<_> = duplicates
-        .iter()
-        .map(|duplicate| duplicate.user.clone())
-        .filter(|u| *u != first.user)
-        .collect();
-    also_by.sort();
-    also_by.dedup();
+    let others = duplicates.iter().map(|it| it.user.clone()).filter(|user| *user != first.user);
+    let also_by = others.sorted().dedup().collect();
     let committed = Settlement {
         version: Some(next.version),
         also_by,
@@ -120,11 +107,8 @@ pub fn by_net_effect(
     for intent in intents {
         by_base.entry(intent.evidence.base).or_default().push(intent);
     }
-    let points: Vec<_> = by_base
-        .values()
-        .filter_map(|group| group.first())
-        .map(|i| ObjectVersion::found_by(i))
-        .collect();
+    let firsts = by_base.values().filter_map(|group| group.first());
+    let points: Vec<_> = firsts.map(|intent| ObjectVersion::found_by(intent)).collect();
     let departs = |point: &ObjectVersion, expected: Option<(&str, Fingerprint)>| {
         let fingerprints =
             expected.filter(|(v, _)| Some(*v) == point.api_version()).zip(point.fingerprint);

@@ -36,18 +36,18 @@ impl StagedRecords {
         settlements.into_iter().for_each(|settlement| self.push(Record::Settled(settlement)));
     }
 
-    pub(super) fn tracking(&self, uid: &Uid) -> Option<&ObjectRecord> {
-        self.state.known(uid).map(|known| &known.tracking)
+    pub(super) fn record(&self, uid: &Uid) -> Option<&ObjectRecord> {
+        self.state.known(uid).map(|known| &known.record)
     }
 
-    pub(super) fn track(&mut self, tracking: ObjectRecord) {
+    pub(super) fn track(&mut self, record: ObjectRecord) {
         // A new version alone is not worth a record: status changes all the time.
-        let known = self.tracking(&tracking.object.uid);
+        let known = self.record(&record.object.uid);
         let is_same = known.is_some_and(|known| {
-            *known == ObjectRecord { version: known.version, ..tracking.clone() }
+            *known == ObjectRecord { version: known.version, ..record.clone() }
         });
         if !is_same {
-            self.push(Record::Object(Box::new(tracking)));
+            self.push(Record::Object(Box::new(record)));
         }
     }
 }

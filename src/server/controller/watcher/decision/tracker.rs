@@ -1,8 +1,10 @@
 //! What one observation of an object adds to the ledger: settlements, observed changes, and where the
 //! object now stands.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
+
+use itertools::Itertools as _;
 
 use super::observation::{Inputs, Observation, Seen, SeenAs, Settled};
 use super::settle::{self, ObjectVersion};
@@ -42,8 +44,7 @@ impl Tracker {
             return;
         }
         staged.open(inputs.state, uid);
-        let was_gone =
-            staged.tracking(uid).is_some_and(|known| known.standing == ObjectStatus::Gone);
+        let was_gone = staged.record(uid).is_some_and(|known| known.status == ObjectStatus::Gone);
         if was_gone && (seen_as != SeenAs::Listed || object.deleting) {
             return;
         }
@@ -51,12 +52,10 @@ impl Tracker {
         let content = inputs.key.digest(&object.content);
         let others =
             others.iter().map(|o| (o.id.api_version.clone(), inputs.key.digest(&o.content)));
+        let contents = [(object.id.api_version.clone(), content)].into_iter().chain(others);
         let mut point = ObjectVersion {
             version: object.version,
-            contents: [(object.id.api_version.clone(), content)]
-                .into_iter()
-                .chain(others)
-                .collect(),
+            contents: contents.collect(),
             deleting: object.deleting,
             ..ObjectVersion::default()
         };
@@ -95,21 +94,20 @@ impl Tracker {
         staged: &mut StagedRecords,
         object: &Object,
         extent: Extent,
-    ) -> Result<bool, String> {
+    ) -> Result<bool, ownership::AdoptionError> {
         let (stack, uid) = (inputs.stack, &object.id.uid);
         // What happened to it until now is judged by how it stood until now.
         self.observe(inputs, staged, object, SeenAs::Listed, &[]);
         let own = Candidate { stack, state: &staged.state, precedents: inputs.state };
-        let ownership = ownership::adopt(own, inputs.rivals, object, extent)
-            .map_err(|error| error.to_string())?;
-        if staged.tracking(uid).and_then(ObjectRecord::ownership) == Some(&ownership) {
+        let ownership = ownership::adopt(own, inputs.rivals, object, extent)?;
+        if staged.record(uid).and_then(ObjectRecord::ownership) == Some(&ownership) {
             return Ok(false);
         }
         staged.track(ObjectRecord {
             object: object.id.clone(),
             version: object.version,
             fingerprint: Some(ownership::fingerprint(stack, inputs.key, &ownership, object)),
-            standing: ObjectStatus::Owned(ownership),
+            status: ObjectStatus::Owned(ownership),
             deleting: false,
             pinned: ownership::needs_pin(stack, object),
         });
@@ -130,19 +128,19 @@ impl Tracker {
     ) {
         staged.open(inputs.state, uid);
         let seen = self.seen.remove(uid);
-        if staged.tracking(uid).is_some_and(|known| known.standing == ObjectStatus::Gone) {
+        if staged.record(uid).is_some_and(|known| known.status == ObjectStatus::Gone) {
             return;
         }
         let point = ObjectVersion { version, gone: true, ..ObjectVersion::default() };
         settle_passed(staged, uid, seen.as_ref(), is_direct && seen.is_some(), &point);
 
-        let Some(known) = staged.tracking(uid).cloned() else { return };
+        let Some(known) = staged.record(uid).cloned() else { return };
         let observed = known.ownership().filter(|_| !known.deleting).map(|ownership| Write {
             ambiguous: ownership.ambiguous,
             ..Write::new(inputs.now, known.object.clone(), Operation::Delete, Vec::new())
         });
         staged.track(ObjectRecord {
-            standing: ObjectStatus::Gone,
+            status: ObjectStatus::Gone,
             version,
             fingerprint: None,
             pinned: false,
@@ -155,18 +153,11 @@ impl Tracker {
 
     /// Aborts the intents that were recorded after their object was seen to have moved on.
     pub fn abort_late(&self, ledger: &LedgerView, staged: &mut StagedRecords) {
-        let uids: HashSet<_> = ledger.pending().map(|intent| &intent.write.object.uid).collect();
-        let mut uids = Vec::from_iter(uids);
-        uids.sort();
-        for uid in uids {
+        for uid in ledger.pending().map(|intent| &intent.write.object.uid).sorted().dedup() {
             staged.open(ledger, uid);
             let floor = floor(staged, uid, self.seen.get(uid));
-            let late: Vec<_> = staged
-                .state
-                .pending_for(uid)
-                .filter(|i| is_late(i, floor))
-                .map(|i| settle::aborted(i))
-                .collect();
+            let late = staged.state.pending_for(uid).filter(|intent| is_late(intent, floor));
+            let late = late.map(|intent| settle::aborted(intent)).collect_vec();
             staged.settle(late);
         }
     }
@@ -180,23 +171,18 @@ pub fn vanished(
     is_lacking: impl Fn(&ObjectRef) -> bool,
 ) -> Vec<Uid> {
     let known =
-        state.objects().map(|known| &known.tracking).filter(|t| t.standing != ObjectStatus::Gone);
-    let known = known.map(|tracking| &tracking.object);
+        state.objects().map(|known| &known.record).filter(|t| t.status != ObjectStatus::Gone);
+    let known = known.map(|record| &record.object);
     // A create may still be on its way, but any other intent has seen its object.
     let intended = state.pending().filter(|intent| intent.write.operation != Operation::Create);
     let intended = intended.filter(|intent| intent.evidence.base <= version);
-    let lacking = known
-        .chain(intended.map(|intent| &intent.write.object))
-        .filter(|object| is_lacking(object));
-    let mut uids: Vec<_> = lacking.map(|object| object.uid.clone()).collect();
-    uids.sort();
-    uids.dedup();
-    uids
+    let objects = known.chain(intended.map(|intent| &intent.write.object));
+    objects.filter(|it| is_lacking(it)).map(|it| it.uid.clone()).sorted().dedup().collect()
 }
 
 /// Every intent that rests on a version below this, and could have landed, is settled already.
 fn floor(staged: &StagedRecords, uid: &Uid, seen: Option<&Seen>) -> ResourceVersion {
-    let recorded = staged.tracking(uid).map(|known| match known.standing {
+    let recorded = staged.record(uid).map(|known| match known.status {
         ObjectStatus::Gone => ResourceVersion(u64::MAX),
         _ => known.version,
     });
@@ -225,7 +211,7 @@ fn settle_passed(
     let (settlements, is_unexplained) = if is_direct {
         (settle::by_successor(&passed, point), None)
     } else {
-        let known = staged.tracking(uid);
+        let known = staged.record(uid);
         let known =
             known.and_then(|known| Some((known.object.api_version.as_str(), known.fingerprint?)));
         let (settlements, is_unexplained) = settle::by_net_effect(&passed, known, point);

@@ -1,20 +1,22 @@
-//! `driftgate unlock`
+//! `driftgate unlock` and `driftgate lock`
 
 use std::time::Duration;
 
 use anyhow::Result;
 use clap::Args;
+use serde_json::json;
 
+use super::Cluster;
+use super::output::Format;
 use super::values::{self, ValueError};
-use super::{Cluster, lock};
+use crate::api::Answer;
 use crate::client::requests;
+use crate::object::printable;
 
-// clap names a group after its struct, and the flattened struct has the same name.
 #[derive(Args)]
-#[group(id = "unlock")]
-pub struct Options {
+pub struct Unlock {
     #[command(flatten)]
-    lock: lock::Options,
+    lock: Lock,
     /// How long the grant lasts, up to the stack's `breakGlass.maxDuration`
     #[arg(long = "for", value_name = "DURATION", default_value = "30m", value_parser = grant_duration)]
     duration: Duration,
@@ -23,8 +25,8 @@ pub struct Options {
     reason: String,
 }
 
-pub async fn run(cluster: &Cluster, options: &Options) -> Result<()> {
-    let Options { lock, duration, reason } = options;
+pub async fn unlock(cluster: &Cluster, options: &Unlock) -> Result<()> {
+    let Unlock { lock, duration, reason } = options;
     let (api, namespace) = (cluster.connect().await?, &cluster.ledger_namespace);
     let answer = requests::unlock(&api, namespace, &lock.stack, *duration, reason).await?;
     let advice = format!(
@@ -43,4 +45,27 @@ fn grant_duration(text: &str) -> Result<Duration, ValueError> {
 fn reason(text: &str) -> Result<String, ValueError> {
     let is_valid = (1..=256).contains(&text.trim().chars().count());
     is_valid.then(|| text.trim().to_owned()).ok_or(ValueError::Reason)
+}
+
+#[derive(Args)]
+pub struct Lock {
+    /// The name of the stack
+    #[arg(long, value_name = "NAME", value_parser = values::stack)]
+    stack: String,
+    /// The output format
+    #[arg(long, short, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+}
+
+pub async fn lock(cluster: &Cluster, options: &Lock) -> Result<()> {
+    let (api, namespace) = (cluster.connect().await?, &cluster.ledger_namespace);
+    options.print(&requests::lock(&api, namespace, &options.stack).await?, "")
+}
+
+impl Lock {
+    fn print(&self, answer: &Answer, advice: &str) -> Result<()> {
+        let Answer { until, message, .. } = answer;
+        let json = json!({"stack": self.stack, "until": until, "message": message});
+        self.output.print(&json, || format!("{}\n{advice}", printable(message)))
+    }
 }

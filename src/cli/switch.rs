@@ -1,4 +1,4 @@
-//! `driftgate disable`
+//! `driftgate disable` and `driftgate enable`
 
 use anyhow::Result;
 use clap::Args;
@@ -7,13 +7,13 @@ use super::{Cluster, output, values};
 use crate::client::install::switch;
 
 #[derive(Args)]
-pub struct Options {
+pub struct Disable {
     /// Turn the gate off for this stack only. By default, for all stacks
     #[arg(long, value_name = "NAME", value_parser = values::stack)]
     stack: Option<String>,
 }
 
-pub async fn run(cluster: &Cluster, Options { stack }: &Options) -> Result<()> {
+pub async fn disable(cluster: &Cluster, Disable { stack }: &Disable) -> Result<()> {
     switch::disable(&cluster.connect().await?, stack.as_deref()).await?;
     let (stacks, flag) = match stack {
         Some(stack) => (format!("stack {stack}"), format!(" --stack {stack}")),
@@ -22,5 +22,20 @@ pub async fn run(cluster: &Cluster, Options { stack }: &Options) -> Result<()> {
     output::print(&format!(
         "The gate is off for {stacks}. Nothing is refused, and a running server still records what \
          it observes.\nTo turn it back on: driftgate enable{flag}\n"
+    ))
+}
+
+#[derive(Args)]
+pub struct Enable {
+    /// Turn the gate on for this stack only. By default, for all stacks
+    #[arg(long, value_name = "NAME", value_parser = values::stack)]
+    stack: Option<String>,
+}
+
+pub async fn enable(cluster: &Cluster, Enable { stack }: &Enable) -> Result<()> {
+    switch::enable(&cluster.connect().await?, stack.as_deref()).await?;
+    let stacks = stack.as_ref().map_or("all stacks".to_owned(), |stack| format!("stack {stack}"));
+    output::print(&format!(
+        "The server may now register {stacks} again. To see it enforced: kubectl get guardedstacks\n"
     ))
 }
