@@ -10,7 +10,7 @@ use crate::api::{Extent, Stack};
 use crate::drift::state_file::{self, StateFileError};
 use crate::k8s::{Api, ApiError};
 use crate::object::{ObjectRef, printable};
-use crate::tools::releases::ReleaseError;
+use crate::tools::release_store::ReleaseError;
 use crate::tools::state::{Recorded, Role, ToolState};
 use crate::tools::{self, release_store};
 

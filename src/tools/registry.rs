@@ -6,7 +6,7 @@ use super::{argocd, custom, flux, helm, pulumi, terraform};
 use crate::api::{Stack, ToolName};
 
 /// The tool that makes releases, on its own or inside any other.
-pub use super::helm::objects as release_tool;
+pub use super::helm::release_tool;
 /// Reads and writes the records that the [`release_tool`] keeps in the cluster.
 pub use super::helm::store as release_store;
 

@@ -11,10 +11,7 @@ use derive_more::Display;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::driver::DriverError;
-use super::release_tool::TITLE;
-use super::state::{Lag, StateError, ToolState};
-use crate::k8s::ApiError;
+use super::state::{Lag, ToolState};
 use crate::object::{ObjectRef, printable};
 
 /// The path under which a release inside another tool's state lists those of its objects that lag.
@@ -122,36 +119,6 @@ pub struct FailedUpgrade<'a> {
     /// Its checked state now, and how that lags.
     pub after: &'a ToolState,
     pub lags: &'a [Lag],
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum ReleaseError {
-    #[error(transparent)]
-    Api(ApiError),
-    #[error(
-        "failed to read the {TITLE} releases in namespace {namespace}: {source}; `status --ledger-only` does without them"
-    )]
-    Read { namespace: String, source: ApiError },
-    #[error("failed to read a {TITLE} release: {0}")]
-    Damaged(StateError),
-    #[error("failed to use {TITLE}'s release Secrets: {0}")]
-    Unusable(StateError),
-    #[error("release {0} has changed since it was checked, so it was left alone; check it again")]
-    Moved(String),
-    #[error("there is no release {0}, or {TITLE} does not keep it in Secrets")]
-    Missing(String),
-    #[error("failed to write the record of release {release}: {source}")]
-    Write { release: String, source: ApiError },
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum UndoError {
-    #[error(transparent)]
-    Declined(#[from] NotUndone),
-    #[error(transparent)]
-    Release(#[from] ReleaseError),
-    #[error(transparent)]
-    Driver(#[from] DriverError),
 }
 
 /// Why a failed upgrade is left as it is.

@@ -21,7 +21,7 @@ use crate::ledger::{ConfigMaps, History, Journal, LedgerError, LedgerView, OpenR
 use crate::object::{Glob, ObjectRef, printable};
 use crate::tools;
 use crate::tools::driver::StateExport;
-use crate::tools::releases::ReleaseError;
+use crate::tools::release_store::ReleaseError;
 use crate::tools::state::{Recorded, Role, ToolState, release_address};
 
 /// How long to wait for the watcher to settle the writes of a run that has just ended.

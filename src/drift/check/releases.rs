@@ -8,7 +8,7 @@ use crate::ledger::LedgerView;
 use crate::object::Glob;
 use crate::tools;
 use crate::tools::driver::StateExport;
-use crate::tools::releases::ReleaseError;
+use crate::tools::release_store::ReleaseError;
 
 /// The state of all of the stack's releases. `None` if it has none.
 pub async fn state_of_releases(

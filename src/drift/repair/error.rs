@@ -7,7 +7,8 @@ use crate::k8s::ApiError;
 use crate::object::{ObjectRef, printable, shell_word};
 use crate::tools;
 use crate::tools::driver::DriverError;
-use crate::tools::releases::{ReleaseError, ReleaseRevision};
+use crate::tools::release_store::ReleaseError;
+use crate::tools::releases::ReleaseRevision;
 
 /// Why the server did not carry out a request.
 pub type SubmitError = Box<dyn std::error::Error + Send + Sync>;

@@ -21,5 +21,4 @@ pub use self::backup::Backups;
 pub use self::error::{RepairError, SubmitError};
 pub use self::lock_owner::HEARTBEAT;
 pub use self::record::record_on_request;
-pub use self::repairer::{Host, RepairMode, Reporter, StateRepairer};
-pub use self::unlock::Locks;
+pub use self::repairer::{Host, Locks, RepairMode, Reporter, StateRepairer};

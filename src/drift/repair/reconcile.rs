@@ -3,8 +3,7 @@
 use std::collections::HashSet;
 
 use super::error::RepairError;
-use super::repairer::{RepairMode, StateRepairer};
-use super::unlock::Locks;
+use super::repairer::{Locks, RepairMode, StateRepairer};
 use crate::drift::assessment::{Assessment, Finding, Trust};
 use crate::drift::check::{Check, CheckInput};
 use crate::tools::driver::StateExport;

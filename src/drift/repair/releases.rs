@@ -10,7 +10,8 @@ use crate::drift::check::Check;
 use crate::ledger::LedgerView;
 use crate::tools;
 use crate::tools::driver::{DriverError, StateExport};
-use crate::tools::releases::{FailedUpgrade, NotUndone, ReleaseRevision, ReleaseStatus, UndoError};
+use crate::tools::release_store::UndoError;
+use crate::tools::releases::{FailedUpgrade, NotUndone, ReleaseRevision, ReleaseStatus};
 use crate::tools::state::{Lag, LagKind, ToolState};
 
 impl StateRepairer<'_> {

@@ -7,7 +7,6 @@ use futures::future::LocalBoxFuture;
 
 use super::backup::Backups;
 use super::error::{RepairError, SubmitError};
-use super::unlock::Locks;
 use crate::api::{Action, Deploy};
 use crate::drift::assessment::Trust;
 use crate::drift::check::{self, Check, CheckError, CheckInput, StateChecker};
@@ -42,6 +41,13 @@ pub struct StateRepairer<'a> {
     /// Whether a lock has been lifted since the last repair. A killed tool can leave things beside
     /// its lock that are no lag, and still need cleaning up.
     pub has_unlocked: Cell<bool>,
+}
+
+/// Whether a state is still locked.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Locks {
+    None,
+    Held,
 }
 
 /// How much of a lagging state may be repaired.

@@ -15,7 +15,7 @@ use crate::drift::assessment::{Assessment, Finding};
 use crate::drift::check::{Check, CheckInput};
 use crate::tools;
 use crate::tools::driver::{DriverError, Repair, StateExport};
-use crate::tools::releases::ReleaseError;
+use crate::tools::release_store::ReleaseError;
 use crate::tools::state::LagKind;
 
 const ROUNDS: usize = 5;

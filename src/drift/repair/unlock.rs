@@ -2,17 +2,10 @@
 
 use super::error::RepairError;
 use super::lock_owner::{self, Proof};
-use super::repairer::StateRepairer;
+use super::repairer::{Locks, StateRepairer};
 use crate::drift::check::CheckInput;
 use crate::ledger::DeadRun;
 use crate::tools::driver::{Holder, Lock};
-
-/// Whether a state is still locked.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Locks {
-    None,
-    Held,
-}
 
 impl StateRepairer<'_> {
     /// Reads the state, and lifts its locks if `may_lift`, and each is that of a run that expired or

@@ -1,7 +1,9 @@
 //! What can go wrong that is peculiar to Helm.
 
+use crate::k8s::ApiError;
 use crate::object::printable;
 use crate::tools::driver::DriverError;
+use crate::tools::releases::NotUndone;
 use crate::tools::state::StateError;
 
 #[derive(Debug, thiserror::Error)]
@@ -26,4 +28,35 @@ impl From<HelmError> for StateError {
     fn from(error: HelmError) -> Self {
         Self::Content(error.into())
     }
+}
+
+/// Why the records of a release could not be read or written.
+#[derive(Debug, thiserror::Error)]
+pub enum ReleaseError {
+    #[error(transparent)]
+    Api(ApiError),
+    #[error(
+        "failed to read the Helm releases in namespace {namespace}: {source}; `status --ledger-only` does without them"
+    )]
+    Read { namespace: String, source: ApiError },
+    #[error("failed to read a Helm release: {0}")]
+    Damaged(StateError),
+    #[error("failed to use Helm's release Secrets: {0}")]
+    Unusable(StateError),
+    #[error("release {0} has changed since it was checked, so it was left alone; check it again")]
+    Moved(String),
+    #[error("there is no release {0}, or Helm does not keep it in Secrets")]
+    Missing(String),
+    #[error("failed to write the record of release {release}: {source}")]
+    Write { release: String, source: ApiError },
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum UndoError {
+    #[error(transparent)]
+    Declined(#[from] NotUndone),
+    #[error(transparent)]
+    Release(#[from] ReleaseError),
+    #[error(transparent)]
+    Driver(#[from] DriverError),
 }

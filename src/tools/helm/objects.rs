@@ -1,9 +1,5 @@
-//! What objects say of Helm's releases. The core asks this of every stack's objects, as
-//! `tools::release_tool`, because Helm may run inside any other tool. Nothing here does I/O.
+//! What objects say of Helm's releases.
 
-pub use super::advice::{advise as add_advice, is_held, lagging_release};
-pub use super::revision::is_stuck;
-pub use super::state::history;
 use crate::api::{Operation, ToolName};
 use crate::object::{FieldPath, FieldSet, Object, ObjectRef};
 use crate::tools::releases::ReleaseOperation;

@@ -7,6 +7,7 @@ use http::StatusCode;
 use serde_json::{Value, json};
 
 use super::advice::is_held;
+pub use super::error::{ReleaseError, UndoError};
 use super::release::Release;
 use super::revision;
 use super::secret::{self, Draft, Record};
@@ -17,9 +18,7 @@ use crate::k8s::{Api, ApiError, Collection, Named, Resource};
 use crate::object::{Manager, ObjectRef};
 use crate::tools::driver::{Shell, StateExport};
 use crate::tools::json::metadata;
-use crate::tools::releases::{
-    FailedUpgrade, ReleaseError, ReleaseRevision, ReleaseStatus, RevisionSummary, UndoError,
-};
+use crate::tools::releases::{FailedUpgrade, ReleaseRevision, ReleaseStatus, RevisionSummary};
 use crate::tools::state::{Lag, Recorded};
 
 /// The state of one release, which is empty if there is no such release.

@@ -3,13 +3,14 @@
 //! `helm rollback` applies the target's manifest, and deletes what only the latest one lists. Neither
 //! is safe as it stands, so each loses the objects that the rollback must not touch.
 
+use super::error::UndoError;
 use super::release::{Release, correct};
 use super::revision::Revision;
 use super::secret::{Draft, Record, with_previous};
 use super::state::history;
 use crate::tools::driver::DriverError;
 use crate::tools::json;
-use crate::tools::releases::{FailedUpgrade, NotUndone, UndoError};
+use crate::tools::releases::{FailedUpgrade, NotUndone};
 use crate::tools::state::{Lag, LagKind, ToolState};
 
 pub struct Undo<'a> {
