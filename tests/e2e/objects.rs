@@ -83,3 +83,14 @@ pub fn merged(object: &Value, patch: &Value) -> Value {
     json_patch::merge(&mut object, patch);
     object
 }
+
+/// It is suspended, and so makes no Pod.
+pub fn job(name: &str) -> Value {
+    let pod = json!({"restartPolicy": "Never", "containers": [{"name": "run", "image": "run:1"}]});
+    json!({
+        "apiVersion": "batch/v1",
+        "kind": "Job",
+        "metadata": {"name": name},
+        "spec": {"suspend": true, "template": {"spec": pod}},
+    })
+}

@@ -116,3 +116,32 @@ fn a_write_that_cannot_be_recorded_waits_in_enforce_mode_and_passes_in_warn_mode
     strict.deploy(&level("settings", "debug"));
     assert_eq!(strict.briefs(), ["create settings via deploy", "update settings via deploy"]);
 }
+
+#[test]
+fn a_stack_with_no_room_for_another_pin_says_so_to_the_deployer_and_in_its_status() {
+    const MAX_PINS: usize = 1000;
+    let world = World::exclusive();
+    let stage = world.stack("pins-full", &json!({"stamp": false}));
+    // A ServiceAccount that declares nothing has no `managedFields`, so only a pin can guard it.
+    let create = |name: &str| {
+        let path = "/api/v1/namespaces/pins-full/serviceaccounts?fieldManager=helm";
+        world.deployer.api().post(path, &json!({"metadata": {"name": name}}))
+    };
+    thread::scope(|scope| {
+        for writer in 0..50 {
+            let create = &create;
+            scope.spawn(move || {
+                (0..MAX_PINS / 50).for_each(|n| drop(create(&format!("bare-{writer}-{n}")).ok()));
+            });
+        }
+    });
+
+    let last = create("one-too-many");
+
+    assert_eq!(last.status, 201, "{last}");
+    assert_mentions(&last.warnings.concat(), &["stack pins-full has no room to guard all it owns"]);
+    eventually("the status to say so", || {
+        let message = stage.await_condition("Ready", "Enforced");
+        message.contains("1 objects carry no mark of the tool").then_some(())
+    });
+}

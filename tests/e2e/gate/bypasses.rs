@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use testbed::Patch;
 
-use crate::objects::{config_map, custom, merged, namespace, secret};
+use crate::objects::{config_map, custom, job, merged, namespace, secret};
 use crate::steps::{STACK, assert_mentions, has_manager, level, settings};
 use crate::world::{Stage, World};
 
@@ -13,16 +13,6 @@ fn metadata(fields: &Value) -> Value {
 
 fn labels(labels: &Value) -> Value {
     metadata(&json!({"labels": labels}))
-}
-
-pub(super) fn job(name: &str) -> Value {
-    let pod = json!({"restartPolicy": "Never", "containers": [{"name": "run", "image": "run:1"}]});
-    json!({
-        "apiVersion": "batch/v1",
-        "kind": "Job",
-        "metadata": {"name": name},
-        "spec": {"suspend": true, "template": {"spec": pod}},
-    })
 }
 
 #[track_caller]

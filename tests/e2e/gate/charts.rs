@@ -6,8 +6,7 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 use testbed::{Identity, Outcome, Program};
 
-use super::bypasses::job;
-use crate::objects::{custom, definition, merged};
+use crate::objects::{custom, definition, job, merged};
 use crate::steps::{assert_mentions, level, text};
 use crate::world::{Stage, World};
 

@@ -68,6 +68,35 @@ fn what_was_changed_out_of_band_unseen_by_the_gate_or_let_go_is_not_overwritten(
 }
 
 #[test]
+fn what_another_stack_holds_now_is_neither_reverted_nor_restored_nor_removed() {
+    let stage = stack("spare-moved", &json!({}));
+    let before = deploy_all(&stage, &[&settings("1"), &level("moved", "1"), &level("reused", "1")]);
+    stage.destroy(&level("reused", ""));
+    deploy_all(&stage, &[&settings("2"), &level("moved", "2"), &level("new", "2")]);
+    let [moved, new] = ["moved", "new"].map(|name| format!("configmap/spare-moved/{name}"));
+    let release = ["release", "--stack", "spare-moved", &moved, &new];
+    stage.world.gate.cli(&stage.world.deployer, &release).ok();
+    let heir = json!({"tool": "custom", "fieldManagers": ["heir"], "namespaces": [stage.name]});
+    let _heir = stage.world.stack("spare-heir", &heir);
+    let held = ["moved", "new", "reused"].map(|name| {
+        let object = level(name, "theirs");
+        let path = format!("{}?force=true", stage.path(&object));
+        stage.world.deployer.api().apply(&path, "heir", &object).ok()
+    });
+
+    let outcome = outcome(&stage, 2, "", 2);
+
+    assert_eq!(brief(&outcome["done"]), ["revert ConfigMap/settings"]);
+    assert_eq!(
+        outcome["skipped"].to_string().matches("stack spare-heir holds it").count(),
+        3,
+        "{outcome:#}"
+    );
+    assert_eq!(held.each_ref().map(|object| stage.live(object)), held);
+    assert_is_back(&stage, &before[0]);
+}
+
+#[test]
 fn a_later_deploy_is_not_overwritten_until_it_has_been_rolled_back_itself() {
     let stage = stack("spare-later", &json!({}));
     let before = deploy_all(&stage, &[&settings("1"), &level("extra", "1")]);

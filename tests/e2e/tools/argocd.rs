@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use testbed::{Client, eventually};
 
 use super::checks::{Ledger, assert_guarded, changed_paths, each, stamped_generation};
-use crate::objects::{config_map, deployment};
+use crate::objects::{config_map, deployment, job, merged};
 use crate::world::{Stage, World};
 
 const MANAGER: &str = "argocd-controller";
@@ -159,4 +159,21 @@ fn a_refusal_names_the_application_to_sync() {
     let edit = stage.kubectl(&stage.world.alice, &["set", "image", "Deployment/web", "web=web:2"]);
 
     assert!(edit.refused().contains("argocd app sync argocd-refusal"), "{edit}");
+}
+
+#[test]
+fn a_developer_deletes_a_hook_job_and_nothing_else_of_the_application() {
+    let stage = stack("argocd-hooks");
+    let hook = json!({"metadata": {"annotations": {"argocd.argoproj.io/hook": "PreSync"}}});
+    let keys = config_map("keys", &json!({"key": "1"}));
+    for object in [merged(&job("migrate"), &hook), merged(&keys, &hook), job("report")] {
+        sync(&stage, &tracked(&stage, object), SERVER_SIDE);
+    }
+
+    stage.by_hand("delete job/migrate --wait=false").ok();
+
+    stage.wait_for_entry("delete Job/migrate via allowed");
+    stage.by_hand("delete configmap/keys").refused();
+    stage.patch_as(&stage.operator(), &job("report"), &hook).refused();
+    stage.by_hand("delete job/report").refused();
 }

@@ -1,13 +1,15 @@
-//! A root module that has no stack yet, in the same namespace and under the same identity.
+//! Root modules that have no stack yet, under the same identity as one that has.
+
+use std::fs;
 
 use serde_json::json;
 
-use super::opentofu_steps::{deploy, release, typed_config};
+use super::opentofu_steps::{deploy, release, release_of, typed_config};
 use super::run;
-use crate::objects::merged;
-use crate::steps::assert_mentions;
+use crate::objects::{cluster_role, definition, merged};
+use crate::steps::{assert_mentions, level, text};
 use crate::tools::drivers::Tofu;
-use crate::world::World;
+use crate::world::{Stage, World};
 
 #[test]
 fn a_neighbours_object_is_neither_imported_nor_to_be_deleted() {
@@ -41,4 +43,33 @@ fn a_neighbours_object_is_neither_imported_nor_to_be_deleted() {
     let advice = stage.world.gate.cli(&stage.world.deployer, &args).to_string();
     assert_mentions(&advice, &["another root module's", "driftgate release"]);
     assert!(!advice.contains(" import ") && !advice.contains("delete"), "{advice}");
+}
+
+#[test]
+fn a_stack_claims_no_crd_or_hook_of_a_neighbours_helm_release() {
+    // A stack that guards cluster-scoped objects would meet those of other tests.
+    let world = World::exclusive();
+    let (ours, theirs) = (world.stage("inner-a"), world.stage("inner-b"));
+    let install = |stage: &Stage, name: &str, kind: &str| {
+        let tofu = Tofu::init(stage, &json!({"helm": {}}));
+        let hook = json!({"metadata": {"annotations": {"helm.sh/hook": "pre-install"}}});
+        let hook = merged(&cluster_role(&format!("{name}-hook")), &hook);
+        let release = release_of(stage, &tofu, name, &[level(name, "1"), cluster_role(name), hook]);
+        let crds = tofu.dir().join("chart/crds");
+        fs::create_dir(&crds).unwrap();
+        fs::write(crds.join("kind.yaml"), definition(kind, "Namespaced").to_string()).unwrap();
+        tofu.deploy(&json!({"helm_release": {name: release}}));
+    };
+    install(&theirs, "earlier", "Earlier");
+    ours.declare(&json!({"tool": "terraform", "clusterScoped": true}));
+
+    install(&ours, "inner", "Inner");
+    install(&theirs, "later", "Later");
+
+    let entries = ours.committed();
+    let names: Vec<_> = entries.iter().map(|entry| text(&entry["object"]["name"])).collect();
+    assert_eq!(names, ["inner"; 2]);
+    ours.by_hand("delete clusterrole/inner").refused();
+    ours.by_hand("delete crd/earliers.example.com crd/laters.example.com").ok();
+    ours.by_hand("delete clusterrole earlier earlier-hook later later-hook").ok();
 }
