@@ -63,10 +63,12 @@ impl World {
         Exclusive(Some(world))
     }
 
-    /// On a loaded machine, a write of a mebibyte can take longer to land than other worlds'
-    /// `--settle-after`, and would then be given up on. This one has the default of two minutes.
+    /// A write of a mebibyte can take longer to land than other worlds' `--settle-after`, and would
+    /// then be given up on. The default of two minutes is too long to wait out: when an object is
+    /// too large with its `managedFields`, the API server creates it again without them, and only
+    /// this timeout settles the first attempt.
     pub fn for_huge_objects() -> Exclusive {
-        Self::exclusive_with(1, &[])
+        Self::exclusive_with(1, &["--settle-after=15s"])
     }
 
     /// Undoes whatever the previous test did to the install.
