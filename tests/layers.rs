@@ -99,10 +99,22 @@ fn imports(module: &[String], code: &str) -> Vec<ModulePath> {
     paths(code).into_iter().filter_map(absolute).filter(|path| !path.is_empty()).collect()
 }
 
+/// The folders in the list of tools, from which macros make `spec.tool`'s values and the registry.
+fn tool_folders(modules: &BTreeMap<ModulePath, String>) -> Vec<&str> {
+    let code = &modules[&path_of("api::resource")];
+    let list = code.split_once("$callback! {").and_then(|(_, rest)| rest.split_once('}'));
+    let entries = list.unwrap_or_default().0.split(',');
+    let folders: Vec<_> = entries.filter_map(|it| Some(it.trim().split_once("::")?.0)).collect();
+    assert!(folders.contains(&"pulumi"), "the list of tools was misread: {folders:?}");
+    folders
+}
+
 /// For each file or folder, the others beside it that it imports from, also through a re-export.
 fn sibling_imports() -> BTreeMap<ModulePath, BTreeSet<ModulePath>> {
     let modules = modules();
-    let mut edges = BTreeMap::<_, BTreeSet<_>>::new();
+    // A macro writes the registry's imports of the tools.
+    let tools = tool_folders(&modules).into_iter().map(|it| path_of(&format!("tools::{it}")));
+    let mut edges = BTreeMap::from([(path_of("tools::registry"), tools.collect::<BTreeSet<_>>())]);
     for (module, code) in &modules {
         for path in imports(module, code) {
             let depth = module.iter().zip(&path).take_while(|(a, b)| a == b).count();
@@ -179,11 +191,8 @@ fn the_pure_modules_do_no_io() {
 #[test]
 fn only_its_own_folder_and_the_registry_name_a_tool() {
     let modules = modules();
-    let listed = modules[&path_of("tools::registry")].lines().map(str::trim);
-    let folders: Vec<_> =
-        listed.filter_map(|line| Some(line.strip_prefix('&')?.split_once("::")?.0)).collect();
-    assert!(folders.contains(&"pulumi"), "the registry was misread: {folders:?}");
-    // `api::resource` has the values of `spec.tool`.
+    let folders = tool_folders(&modules);
+    // `api::resource` has the list of tools.
     let may_name_tools = folders
         .iter()
         .map(|folder| format!("tools::{folder}"))

@@ -20,6 +20,7 @@ pub use self::ownership::{Declared, Extent, Ownership};
 pub use self::request::{
     Answer, MAX_TARGETS, RequestResult, SnapshotQuery, StackRequest, StackRequestSpec, Target, Verb,
 };
+pub(crate) use self::resource::with_tools;
 pub use self::resource::{
     AllowRule, Condition, DryRuns, FailurePolicy, GuardedStack, GuardedStackSpec,
     GuardedStackStatus, Mode, StateIdentity, SubjectKind, SubjectSpec, ToolName,

@@ -1,5 +1,6 @@
 //! The `GuardedStack` custom resource. Its doc comments are what `kubectl explain` prints.
 
+use derive_more::Display;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -117,19 +118,31 @@ pub struct GuardedStackSpec {
     pub rollback: Option<RollbackPolicy>,
 }
 
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, derive_more::Display, Serialize, Deserialize, JsonSchema,
-)]
-#[display(rename_all = "lowercase")]
-#[serde(rename_all = "lowercase")]
-pub enum ToolName {
-    Pulumi,
-    Terraform,
-    Helm,
-    Flux,
-    ArgoCd,
-    Custom,
+/// Calls a macro with the tools that driftgate knows, each as its folder under `tools` and its type.
+/// A state or a command is offered to each in this order.
+macro_rules! with_tools {
+    ($callback:ident) => {
+        $callback! {
+            pulumi::Pulumi,
+            terraform::Terraform,
+            helm::Helm,
+            flux::Flux,
+            argocd::ArgoCd,
+            custom::Custom,
+        }
+    };
 }
+pub(crate) use with_tools;
+
+macro_rules! define_tool_name {
+    ($($folder:ident::$tool:ident,)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, Serialize, Deserialize, JsonSchema)]
+        #[display(rename_all = "lowercase")]
+        #[serde(rename_all = "lowercase")]
+        pub enum ToolName { $($tool),* }
+    };
+}
+with_tools!(define_tool_name);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]

@@ -6,7 +6,7 @@ use super::detect::{one_of, read_export};
 use super::driver::{Command, Driver, DriverError, ReleaseCommand, Shell, StateExport};
 use super::registry::{TOOLS, of};
 use super::state;
-use super::tool::{Plugin, Tool};
+use super::tool::{Plugin, Registered, Tool};
 use crate::api::{Stack, ToolName};
 
 #[derive(Debug, thiserror::Error)]
@@ -56,7 +56,7 @@ impl ToolCommand {
             None => own.unzip(),
         };
         let (title, usual) = (of(stack).title, of(stack).state_command);
-        if declared.zip(tool).is_some_and(|(declared, tool)| declared.name != tool.name) {
+        if declared.zip(tool).is_some_and(|(declared, tool)| declared.name() != tool.name()) {
             return Err(CommandError::OtherTool { stack: stack.name.clone(), title, program });
         }
         if let Some(usual) = usual.filter(|_| driver.is_none() && state_command.is_none()) {
@@ -104,7 +104,7 @@ impl ToolCommand {
             (None, None) => return Ok(None),
         };
         let text = state::decode(bytes.as_slice(), None)?;
-        Ok(Some(read_export(text, self.tool.map_or(ToolName::Custom, |tool| tool.name))?))
+        Ok(Some(read_export(text, self.tool.map_or(ToolName::Custom, Registered::name))?))
     }
 }
 

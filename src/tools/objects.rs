@@ -10,7 +10,7 @@ use crate::object::{FieldPath, FieldSet, Glob, Manager, Object};
 /// Each tool's field managers, compiled once.
 static MANAGERS: LazyLock<Vec<(ToolName, Vec<Glob>)>> = LazyLock::new(|| {
     let globs = |names: &[&str]| names.iter().copied().map(Glob::new).collect();
-    TOOLS.iter().map(|tool| (tool.name, globs(tool.field_managers))).collect()
+    TOOLS.iter().map(|tool| (tool.name(), globs(tool.field_managers))).collect()
 });
 
 /// The field managers that stand for the stack's tool.

@@ -1,27 +1,34 @@
-//! The tools that driftgate knows. A new one needs its folder, and a line in [`TOOLS`].
+//! Finds a tool by its name. A new one needs its folder, and a line in [`with_tools`].
 
 use super::state::ToolState;
-use super::tool::Tool;
-use super::{argocd, custom, flux, helm, pulumi, terraform};
-use crate::api::{Stack, ToolName};
+use super::tool::{Profile, Registered, Tool};
+use crate::api::{Stack, ToolName, with_tools};
 
 /// The tool that makes releases, on its own or inside any other.
 pub use super::helm::release_tool;
 /// Reads and writes the records that the [`release_tool`] keeps in the cluster.
 pub use super::helm::store as release_store;
 
-/// A state or a command is offered to each in this order.
-pub static TOOLS: &[&dyn Tool] = &[
-    &pulumi::Pulumi,
-    &terraform::Terraform,
-    &helm::Helm,
-    &flux::Flux,
-    &argocd::ArgoCd,
-    &custom::Custom,
-];
+macro_rules! register {
+    ($($folder:ident::$tool:ident,)*) => {
+        /// In the order of the variants of [`ToolName`].
+        pub static TOOLS: &[&dyn Tool] = &[$(&super::$folder::$tool),*];
+
+        $(impl Registered for super::$folder::$tool {
+            fn name(&self) -> ToolName {
+                ToolName::$tool
+            }
+
+            fn profile(&self) -> &'static Profile {
+                &super::$folder::PROFILE
+            }
+        })*
+    };
+}
+with_tools!(register);
 
 pub fn named(name: ToolName) -> &'static dyn Tool {
-    TOOLS.iter().copied().find(|tool| tool.name == name).unwrap_or(&custom::Custom)
+    TOOLS[name as usize]
 }
 
 /// The tool that deploys the stack.
@@ -38,17 +45,5 @@ impl ToolState {
     /// Whether it is the records of releases. A state that only embeds releases is not.
     pub fn is_releases(&self) -> bool {
         self.tool().state_is_releases
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn every_value_of_spec_tool_is_registered() {
-        let schema = schemars::schema_for!(ToolName);
-        let registered: Vec<_> = TOOLS.iter().map(|tool| tool.name.to_string()).collect();
-        assert_eq!(schema.get("enum"), Some(&registered.into()));
     }
 }

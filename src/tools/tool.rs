@@ -7,11 +7,18 @@ use super::state::{Advice, Corrected, Lag, StateError, ToolState};
 use crate::api::ToolName;
 use crate::object::{Manager, Object};
 
-/// Everything that is peculiar to one tool. A [`Profile`] is enough to guard its objects. The other
-/// methods add checking its state, and repairing it under `run`.
-pub trait Tool: Sync {
-    fn profile(&self) -> &'static Profile;
+/// The registry implements this for each tool that is listed.
+pub trait Registered {
+    /// The value of `spec.tool` that selects it.
+    fn name(&self) -> ToolName;
 
+    /// The `PROFILE` of its folder.
+    fn profile(&self) -> &'static Profile;
+}
+
+/// Everything that is peculiar to one tool. A [`Profile`] is enough to guard its objects. These
+/// methods add checking its state, and repairing it under `run`.
+pub trait Tool: Registered + Sync {
     /// Whether a deployer's write under some other field manager is the tool's all the same.
     fn borrows_manager(&self, _manager: &str, _object: &Object) -> bool {
         false
@@ -65,8 +72,6 @@ impl Deref for dyn Tool + '_ {
 /// The fixed facts about a tool. Each tool sets those in which it differs from [`Self::DEFAULT`].
 #[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
 pub struct Profile {
-    /// The value of `spec.tool` that selects it.
-    pub name: ToolName,
     /// Its name as people write it.
     pub title: &'static str,
     /// The field managers that it writes as. A name may hold `*`.
@@ -110,7 +115,6 @@ pub struct Profile {
 impl Profile {
     /// The profile of a tool of which nothing is known.
     pub const DEFAULT: Self = Self {
-        name: ToolName::Custom,
         title: "its deploy tool",
         field_managers: &[],
         patches: false,

@@ -72,7 +72,7 @@ pub async fn draft(
 
 /// The tools that can be told by the field managers of their objects.
 pub fn recognisable_tools() -> impl Iterator<Item = ToolName> {
-    tools::TOOLS.iter().filter(|tool| !tool.field_managers.is_empty()).map(|tool| tool.name)
+    tools::TOOLS.iter().filter(|tool| !tool.field_managers.is_empty()).map(|tool| tool.name())
 }
 
 /// The widest stack of a tool, which would own all that is looked for.

@@ -2,11 +2,9 @@
 //! in older set-ups by a label.
 
 use super::tool::{Profile, Tool};
-use crate::api::ToolName;
 use crate::object::{Object, shell_word};
 
-static PROFILE: Profile = Profile {
-    name: ToolName::ArgoCd,
+pub static PROFILE: Profile = Profile {
     title: "Argo CD",
     field_managers: &["argocd-controller", "argocd-application-controller"],
     hook_annotation: Some("argocd.argoproj.io/hook"),
@@ -17,10 +15,6 @@ static PROFILE: Profile = Profile {
 pub struct ArgoCd;
 
 impl Tool for ArgoCd {
-    fn profile(&self) -> &'static Profile {
-        &PROFILE
-    }
-
     /// Before it takes over an object that kubectl once applied, it applies it once more as kubectl.
     fn borrows_manager(&self, manager: &str, object: &Object) -> bool {
         manager == "kubectl-client-side-apply" && self.mark(object).is_some()

@@ -1,11 +1,9 @@
 //! Flux. Its controllers label each object with the Kustomization or Helm release that made it.
 
 use super::tool::{Profile, Tool};
-use crate::api::ToolName;
 use crate::object::Object;
 
-static PROFILE: Profile = Profile {
-    name: ToolName::Flux,
+pub static PROFILE: Profile = Profile {
     title: "Flux",
     field_managers: &["kustomize-controller", "helm-controller"],
     keeps_state: false,
@@ -15,10 +13,6 @@ static PROFILE: Profile = Profile {
 pub struct Flux;
 
 impl Tool for Flux {
-    fn profile(&self) -> &'static Profile {
-        &PROFILE
-    }
-
     fn mark(&self, object: &Object) -> Option<String> {
         ["kustomize", "helm"].iter().find_map(|controller| {
             let label = |name| object.label(&format!("{controller}.toolkit.fluxcd.io/{name}"));

@@ -17,7 +17,7 @@ mod state;
 pub mod store;
 mod undo;
 
-use self::objects::{RECORD_PREFIX, RELEASE_NAME, RELEASE_NAMESPACE, TITLE, mark};
+use self::objects::{RECORD_PREFIX, TITLE, mark};
 use super::driver::{Command, Driver, DriverError};
 use super::json::id_by_name;
 use super::tool::{Profile, Signature, StateFormat, Tool};
@@ -30,8 +30,7 @@ static FORMAT: StateFormat = StateFormat {
     read: state::read,
 };
 
-static PROFILE: Profile = Profile {
-    name: objects::NAME,
+pub static PROFILE: Profile = Profile {
     title: TITLE,
     field_managers: &["helm", "helm.exe", "helm3", "helm4"],
     hook_annotation: Some(objects::HOOK_ANNOTATION),
@@ -45,10 +44,6 @@ static PROFILE: Profile = Profile {
 pub struct Helm;
 
 impl Tool for Helm {
-    fn profile(&self) -> &'static Profile {
-        &PROFILE
-    }
-
     fn mark(&self, object: &Object) -> Option<String> {
         mark(object)
     }

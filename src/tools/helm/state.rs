@@ -9,9 +9,9 @@ use serde_json::{Value, json};
 
 use super::error::HelmError;
 use super::manifest::Listed;
+use super::objects::{RECORD_PREFIX, RELEASE_NAME, RELEASE_NAMESPACE};
 use super::revision::{Revision, is_stuck};
 use super::secret::Record;
-use super::{RECORD_PREFIX, RELEASE_NAME, RELEASE_NAMESPACE};
 use crate::api::ToolName;
 use crate::tools::json::metadata;
 use crate::tools::releases::ReleaseHistory;

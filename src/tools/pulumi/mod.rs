@@ -35,7 +35,6 @@ use self::read::read;
 use super::driver::{Command, Driver, DriverError};
 use super::state::{Advice, Lag, ToolState};
 use super::tool::{Plugin, Profile, Signature, StateFormat, StateImport, Tool};
-use crate::api::ToolName;
 use crate::object::{Manager, Object};
 
 const MANAGERS: [&str; 2] = ["pulumi-kubernetes*", "pulumi-resource-kubernetes*"];
@@ -55,8 +54,7 @@ static FORMAT: StateFormat = StateFormat {
     read,
 };
 
-static PROFILE: Profile = Profile {
-    name: ToolName::Pulumi,
+pub static PROFILE: Profile = Profile {
     title: "Pulumi",
     field_managers: &MANAGERS,
     patches: true,
@@ -79,10 +77,6 @@ static PROFILE: Profile = Profile {
 pub struct Pulumi;
 
 impl Tool for Pulumi {
-    fn profile(&self) -> &'static Profile {
-        &PROFILE
-    }
-
     /// A program can choose the field manager of a resource.
     fn borrows_manager(&self, manager: &str, object: &Object) -> bool {
         object.annotation("pulumi.com/patchFieldManager") == Some(manager)

@@ -30,7 +30,6 @@ use self::state::read;
 use super::driver::{Command, Driver, DriverError};
 use super::state::{Advice, Lag, ToolState};
 use super::tool::{Plugin, Profile, Signature, StateFormat, StateSecrets, Tool};
-use crate::api::ToolName;
 use crate::object::Object;
 
 const MANAGERS: [&str; 3] = ["HashiCorp", "Terraform", "terraform-provider-*"];
@@ -61,8 +60,7 @@ static FORMAT: StateFormat = StateFormat {
     read,
 };
 
-static PROFILE: Profile = Profile {
-    name: ToolName::Terraform,
+pub static PROFILE: Profile = Profile {
     title: "Terraform or OpenTofu",
     field_managers: &MANAGERS,
     patches: true,
@@ -88,10 +86,6 @@ static PROFILE: Profile = Profile {
 pub struct Terraform;
 
 impl Tool for Terraform {
-    fn profile(&self) -> &'static Profile {
-        &PROFILE
-    }
-
     fn deploy_command(&self, _: Option<&str>) -> Option<String> {
         Some("terraform apply".to_owned())
     }
