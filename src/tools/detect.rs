@@ -9,15 +9,15 @@ use serde::{Deserialize, Deserializer};
 use super::driver::StateExport;
 use super::registry::{TOOLS, named};
 use super::state::{StateError, ToolState, limits};
-use super::tool::{Signature, StateFormat};
+use super::tool::{Content, StateFormat};
 use crate::api::{Stack, ToolName};
 
 /// How many lines of a JSON log are looked past for a state.
 const MAX_STRAY_OBJECTS: usize = 100;
 
 /// Every tool's signatures, in the order in which they decide.
-fn signatures() -> impl Iterator<Item = (&'static StateFormat, &'static Signature)> {
-    formats().flat_map(|format| format.signatures.iter().map(move |signature| (format, signature)))
+fn signatures() -> impl Iterator<Item = (&'static str, Content, &'static StateFormat)> {
+    formats().flat_map(|it| it.signatures.iter().map(move |&(key, content)| (key, content, it)))
 }
 
 fn formats() -> impl Iterator<Item = &'static StateFormat> {
@@ -28,8 +28,8 @@ fn formats() -> impl Iterator<Item = &'static StateFormat> {
 struct Keys(Vec<&'static str>);
 
 impl Keys {
-    fn signatures(&self) -> impl Iterator<Item = (&'static StateFormat, &'static Signature)> {
-        signatures().filter(|(_, signature)| self.0.contains(&signature.key()))
+    fn signatures(&self) -> impl Iterator<Item = (&'static str, Content, &'static StateFormat)> {
+        signatures().filter(|(key, ..)| self.0.contains(key))
     }
 }
 
@@ -48,7 +48,7 @@ impl<'de> Visitor<'de> for Keys {
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
         while let Some(name) = map.next_key::<String>()? {
-            match signatures().map(|(_, signature)| signature.key()).find(|key| *key == name) {
+            match signatures().map(|(key, ..)| key).find(|key| *key == name) {
                 Some(key) if self.0.contains(&key) => return Err(A::Error::duplicate_field(key)),
                 key => self.0.extend(key),
             }
@@ -82,8 +82,8 @@ pub fn read_state(text: &str) -> Result<ToolState, StateError> {
         .map_err(|error| stray_text(text).unwrap_or_else(|| error.into()))?;
     limits::check(text)?;
     match keys.signatures().next() {
-        Some((format, Signature::State { .. })) => (format.read)(text),
-        Some((_, Signature::Other { what, remedy, .. })) => not_a_state(what, remedy),
+        Some((_, Content::State, format)) => (format.read)(text),
+        Some((_, Content::Other { what, remedy }, _)) => not_a_state(what, remedy),
         None => {
             let names = one_of(formats().map(|format| format.name));
             not_a_state(&format!("not a state of {names}"), any_state)
@@ -140,7 +140,7 @@ fn stray_text(text: &str) -> Option<StateError> {
         let rest = Some(&text[start..]).filter(|rest| rest.trim_start().starts_with('{'))?;
         let mut values = serde_json::Deserializer::from_str(rest).into_iter::<Keys>();
         let keys = values.next()?.ok()?;
-        let is_state = keys.signatures().any(|(_, it)| matches!(it, Signature::State { .. }));
+        let is_state = keys.signatures().any(|(_, content, _)| content == Content::State);
         is_state.then(|| (start, start + values.byte_offset()))
     })?;
     Some(if text[..start].trim().is_empty() {

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::masking;
 pub use super::masking::without_secrets;
-use super::state::{Lag, StateError, ToolState, max_size};
+use super::state::{Lag, StateError, ToolError, ToolState, max_size};
 use crate::api::ToolName;
 use crate::object::ObjectRef;
 
@@ -88,6 +88,12 @@ pub enum DriverError {
     /// run reports the state as it is.
     #[error(transparent)]
     Blocked(Box<dyn std::error::Error + Send + Sync>),
+}
+
+impl<E: ToolError> From<E> for DriverError {
+    fn from(error: E) -> Self {
+        Self::Blocked(error.into())
+    }
 }
 
 /// Runs a tool's auxiliary commands, each to its end.

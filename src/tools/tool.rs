@@ -160,29 +160,19 @@ pub struct StateFormat {
     pub name: &'static str,
     /// The command that error messages suggest for printing it.
     pub command: &'static str,
-    /// The first that fits a JSON document decides what it is.
-    pub signatures: &'static [Signature],
+    /// The top-level keys by which the tool's JSON documents are recognised. The first that a
+    /// document has decides what it is.
+    pub signatures: &'static [(&'static str, Content)],
     pub read: fn(&str) -> Result<ToolState, StateError>,
 }
 
-/// A top-level key by which one of a tool's JSON documents is recognised.
-pub enum Signature {
-    State {
-        key: &'static str,
-    },
+/// What a JSON document holds.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Content {
+    /// A state in the tool's format.
+    State,
     /// Something that is easily mistaken for a state, such as a plan.
-    Other {
-        key: &'static str,
-        what: &'static str,
-        remedy: &'static str,
-    },
-}
-
-impl Signature {
-    pub fn key(&self) -> &'static str {
-        let (Self::State { key } | Self::Other { key, .. }) = self;
-        key
-    }
+    Other { what: &'static str, remedy: &'static str },
 }
 
 #[derive(Clone, Copy)]

@@ -4,7 +4,7 @@ use crate::k8s::ApiError;
 use crate::object::printable;
 use crate::tools::driver::DriverError;
 use crate::tools::releases::NotUndone;
-use crate::tools::state::StateError;
+use crate::tools::state::{StateError, ToolError};
 
 #[derive(Debug, thiserror::Error)]
 pub enum HelmError {
@@ -18,17 +18,7 @@ pub enum HelmError {
     Damaged { secret: String },
 }
 
-impl From<HelmError> for DriverError {
-    fn from(error: HelmError) -> Self {
-        Self::Blocked(error.into())
-    }
-}
-
-impl From<HelmError> for StateError {
-    fn from(error: HelmError) -> Self {
-        Self::Content(error.into())
-    }
-}
+impl ToolError for HelmError {}
 
 /// Why the records of a release could not be read or written.
 #[derive(Debug, thiserror::Error)]

@@ -20,13 +20,13 @@ mod undo;
 use self::objects::{RECORD_PREFIX, TITLE, mark};
 use super::driver::{Command, Driver, DriverError};
 use super::json::id_by_name;
-use super::tool::{Profile, Signature, StateFormat, Tool};
+use super::tool::{Content, Profile, StateFormat, Tool};
 use crate::object::{Object, ObjectRef, shell_word};
 
 static FORMAT: StateFormat = StateFormat {
     name: "Helm",
     command: "helm status -o json",
-    signatures: &[Signature::State { key: "manifest" }, Signature::State { key: "kind" }],
+    signatures: &[("manifest", Content::State), ("kind", Content::State)],
     read: state::read,
 };
 

@@ -4,8 +4,7 @@ use std::io;
 use std::path::PathBuf;
 
 use crate::object::{ObjectRef, printable};
-use crate::tools::driver::DriverError;
-use crate::tools::state::StateError;
+use crate::tools::state::ToolError;
 
 #[derive(Debug, thiserror::Error)]
 pub enum PulumiError {
@@ -65,14 +64,4 @@ pub enum PulumiError {
     EmptyLock,
 }
 
-impl From<PulumiError> for DriverError {
-    fn from(error: PulumiError) -> Self {
-        Self::Blocked(error.into())
-    }
-}
-
-impl From<PulumiError> for StateError {
-    fn from(error: PulumiError) -> Self {
-        Self::Content(error.into())
-    }
-}
+impl ToolError for PulumiError {}

@@ -34,22 +34,24 @@ mod view;
 use self::read::read;
 use super::driver::{Command, Driver, DriverError};
 use super::state::{Advice, Lag, ToolState};
-use super::tool::{Plugin, Profile, Signature, StateFormat, StateImport, Tool};
+use super::tool::{Content, Plugin, Profile, StateFormat, StateImport, Tool};
 use crate::object::{Manager, Object};
 
 const MANAGERS: [&str; 2] = ["pulumi-kubernetes*", "pulumi-resource-kubernetes*"];
 
-const PREVIEW: &str = "a Pulumi preview or plan, not a state";
-const EXPORT: &str = "run `pulumi stack export`";
+const PREVIEW: Content = Content::Other {
+    what: "a Pulumi preview or plan, not a state",
+    remedy: "run `pulumi stack export`",
+};
 
 static FORMAT: StateFormat = StateFormat {
     name: "Pulumi",
     command: "pulumi stack export",
     signatures: &[
-        Signature::State { key: "deployment" },
-        Signature::State { key: "checkpoint" },
-        Signature::Other { key: "steps", what: PREVIEW, remedy: EXPORT },
-        Signature::Other { key: "resourcePlans", what: PREVIEW, remedy: EXPORT },
+        ("deployment", Content::State),
+        ("checkpoint", Content::State),
+        ("steps", PREVIEW),
+        ("resourcePlans", PREVIEW),
     ],
     read,
 };

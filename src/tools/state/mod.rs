@@ -70,6 +70,15 @@ pub enum StateError {
     Content(Box<dyn std::error::Error + Send + Sync>),
 }
 
+/// An error that is peculiar to one tool. Its reader and its driver can both return it.
+pub trait ToolError: std::error::Error + Send + Sync + 'static {}
+
+impl<E: ToolError> From<E> for StateError {
+    fn from(error: E) -> Self {
+        Self::Content(error.into())
+    }
+}
+
 impl From<serde_json::Error> for StateError {
     fn from(error: serde_json::Error) -> Self {
         let problem = if error.is_data() { "has an unexpected value" } else { "is not valid JSON" };

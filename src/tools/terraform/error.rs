@@ -4,8 +4,8 @@ use std::io;
 use std::path::PathBuf;
 
 use crate::object::{ObjectRef, printable};
-use crate::tools::driver::{DriverError, without_secrets};
-use crate::tools::state::StateError;
+use crate::tools::driver::without_secrets;
+use crate::tools::state::ToolError;
 
 /// `program` is `terraform` or `tofu`.
 #[derive(Debug, thiserror::Error)]
@@ -64,14 +64,4 @@ pub enum TerraformError {
     WriteOnlyValues(ObjectRef),
 }
 
-impl From<TerraformError> for DriverError {
-    fn from(error: TerraformError) -> Self {
-        Self::Blocked(error.into())
-    }
-}
-
-impl From<TerraformError> for StateError {
-    fn from(error: TerraformError) -> Self {
-        Self::Content(error.into())
-    }
-}
+impl ToolError for TerraformError {}

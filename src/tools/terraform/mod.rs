@@ -29,33 +29,26 @@ mod typed;
 use self::state::read;
 use super::driver::{Command, Driver, DriverError};
 use super::state::{Advice, Lag, ToolState};
-use super::tool::{Plugin, Profile, Signature, StateFormat, StateSecrets, Tool};
+use super::tool::{Content, Plugin, Profile, StateFormat, StateSecrets, Tool};
 use crate::object::Object;
 
 const MANAGERS: [&str; 3] = ["HashiCorp", "Terraform", "terraform-provider-*"];
 
 const PULL: &str = "run `terraform state pull`";
+const ENCRYPTED: Content = Content::Other {
+    what: "an encrypted OpenTofu state",
+    remedy: "run `tofu state pull`, which decrypts it",
+};
+const SHOWN: &str = "the output of `terraform show -json`, which has no lineage";
 
 static FORMAT: StateFormat = StateFormat {
     name: "Terraform",
     command: "terraform state pull",
     signatures: &[
-        Signature::Other {
-            key: "encrypted_data",
-            what: "an encrypted OpenTofu state",
-            remedy: "run `tofu state pull`, which decrypts it",
-        },
-        Signature::State { key: "lineage" },
-        Signature::Other {
-            key: "planned_values",
-            what: "a Terraform plan, not a state",
-            remedy: PULL,
-        },
-        Signature::Other {
-            key: "format_version",
-            what: "the output of `terraform show -json`, which has no lineage",
-            remedy: PULL,
-        },
+        ("encrypted_data", ENCRYPTED),
+        ("lineage", Content::State),
+        ("planned_values", Content::Other { what: "a Terraform plan, not a state", remedy: PULL }),
+        ("format_version", Content::Other { what: SHOWN, remedy: PULL }),
     ],
     read,
 };
