@@ -5,11 +5,12 @@ use std::time::Duration;
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_with::skip_serializing_none;
+use serde_with::{apply, skip_serializing_none};
 
 /// A `driftgate run` or `driftgate rollback` process, as it describes itself.
 #[skip_serializing_none]
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[apply(bool => #[serde(default, skip_serializing_if = "std::ops::Not::not")])]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Runner {
     /// A random identifier of the process. It is the `holderIdentity` of the stack's Lease.
@@ -32,7 +33,6 @@ pub struct Runner {
     pub link: Option<String>,
     /// True while the run is checking the state and has not started its command. The deploy gets a
     /// number only if the command starts.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub checking: bool,
     /// The Helm release that the command acts on, as `NAMESPACE/NAME`.
     #[schemars(length(max = 320))]
@@ -41,10 +41,8 @@ pub struct Runner {
     /// upgrades it.
     pub revision: Option<u32>,
     /// True if the stack also owns objects that are not in the state that the command uses.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub shared: bool,
     /// True if the command is a wrapper around a known tool, and so may never start that tool.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub wrapped: bool,
 }
 
@@ -56,13 +54,7 @@ impl Runner {
             host: rustix::system::uname().nodename().to_string_lossy().into_owned(),
             started: Timestamp::now(),
             lease_seconds: u32::try_from(lease.as_secs()).unwrap_or(u32::MAX),
-            commit: None,
-            link: None,
-            checking: false,
-            release: None,
-            revision: None,
-            shared: false,
-            wrapped: false,
+            ..Self::default()
         }
     }
 

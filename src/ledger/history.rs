@@ -9,16 +9,18 @@ use super::{Damage, GapCause, Item, Outcome, Record, Run, RunEvent, Write};
 use crate::api::{Deploy, Generation, Operation, Runner, Seq, Via};
 use crate::object::{Change, ObjectRef, ResourceVersion};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, derive_more::Display, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum EntryOperation {
+    #[default]
+    #[display("gap")]
     Gap,
     #[serde(untagged)]
     Write(Operation),
 }
 
 /// One change or gap. This is the JSON that `driftgate log` prints.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[expect(clippy::struct_excessive_bools, reason = "they are independent flags of the output")]
 pub struct Entry {
@@ -62,12 +64,6 @@ impl Entry {
     /// The user who made the change, followed by any others who sent the same write.
     pub fn users(&self) -> impl Iterator<Item = &str> {
         self.user.iter().chain(&self.also_by).map(String::as_str)
-    }
-}
-
-impl std::fmt::Display for EntryOperation {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.serialize(f)
     }
 }
 
@@ -160,30 +156,7 @@ impl History {
     }
 
     fn blank(&self, seq: Seq, time: Timestamp) -> Entry {
-        Entry {
-            seq,
-            time,
-            stack: self.stack.clone(),
-            deploy: None,
-            commit: None,
-            link: None,
-            object: None,
-            operation: EntryOperation::Gap,
-            generation: None,
-            user: None,
-            also_by: Vec::new(),
-            manager: None,
-            via: Via::Observed,
-            outcome: Outcome::Committed,
-            changes: Vec::new(),
-            truncated: false,
-            before_unknown: false,
-            ambiguous: false,
-            exempt: false,
-            reason: None,
-            cause: None,
-            since: None,
-            version: ResourceVersion::default(),
-        }
+        let stack = self.stack.clone();
+        Entry { seq, time, stack, outcome: Outcome::Committed, ..Entry::default() }
     }
 }

@@ -4,7 +4,8 @@
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_with::skip_serializing_none;
+use serde_with::{apply, skip_serializing_none};
+use strum::VariantNames;
 
 use super::Damage;
 use crate::api::{Deploy, Generation, Operation, Ownership, Runner, Seq, Via};
@@ -15,8 +16,9 @@ const MAX_CHANGES: usize = 1600;
 /// If an entry is too large, values above this size are replaced by their length first.
 const LARGE_VALUE: usize = 120;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, VariantNames)]
 #[serde(rename_all = "camelCase")]
+#[strum(serialize_all = "camelCase")]
 pub enum Record {
     /// Starts the records of one write to the head, so that the writer can tell whether that write
     /// was stored.
@@ -33,25 +35,12 @@ pub enum Record {
 }
 
 impl Record {
-    const TYPES: [&str; 10] = [
-        "batch",
-        "intent",
-        "settled",
-        "observed",
-        "object",
-        "gap",
-        "baseline",
-        "acknowledged",
-        "run",
-        "grant",
-    ];
-
     /// `None` for a record of a type that a later version added.
     pub fn parse(line: &str) -> Result<Option<Self>, serde_json::Error> {
         serde_json::from_str(line).map(Some).or_else(|error| {
             let keys: serde_json::Map<_, _> = serde_json::from_str(line)?;
             let is_new =
-                keys.len() == 1 && !Self::TYPES.iter().any(|name| keys.contains_key(*name));
+                keys.len() == 1 && !Self::VARIANTS.iter().any(|name| keys.contains_key(*name));
             if is_new { Ok(None) } else { Err(error) }
         })
     }
@@ -84,12 +73,8 @@ pub enum Item {
     Damage(Damage),
 }
 
-#[expect(clippy::trivially_copy_pass_by_ref, reason = "serde passes a reference")]
-fn is_false(flag: &bool) -> bool {
-    !flag
-}
-
 /// A change to one object.
+#[apply(bool => #[serde(default, skip_serializing_if = "std::ops::Not::not")])]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[expect(clippy::struct_excessive_bools, reason = "they are independent flags of the format")]
@@ -103,15 +88,11 @@ pub struct Write {
     /// Already redacted.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub changes: Vec<Change>,
-    #[serde(default, skip_serializing_if = "is_false")]
     pub truncated: bool,
-    #[serde(default, skip_serializing_if = "is_false")]
     pub before_unknown: bool,
     /// Another stack recorded it too.
-    #[serde(default, skip_serializing_if = "is_false")]
     pub ambiguous: bool,
     /// It cannot make the tool's state lag, so it needs no acknowledgement.
-    #[serde(default, skip_serializing_if = "is_false")]
     pub exempt: bool,
 }
 
@@ -177,7 +158,7 @@ pub struct Intent {
     pub ownership: Option<Ownership>,
     /// After the write, only its uid shows that the object is owned, so the webhook must match it
     /// by uid.
-    #[serde(default, skip_serializing_if = "is_false")]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub pinned: bool,
 }
 
@@ -195,19 +176,20 @@ pub struct Evidence {
     /// The digest of the whole content after the write.
     pub left: Option<Digest>,
     /// The object was already being deleted.
-    #[serde(default, skip_serializing_if = "is_false")]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub deleting: bool,
     /// It removes the last finalizer, so the object may vanish instead.
-    #[serde(default, skip_serializing_if = "is_false")]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub finalizes: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Outcome {
     Pending,
     Committed,
     Aborted,
+    #[default]
     Unknown,
 }
 
@@ -244,9 +226,9 @@ pub struct ObjectRecord {
     pub version: ResourceVersion,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fingerprint: Option<Fingerprint>,
-    #[serde(default, skip_serializing_if = "is_false")]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub deleting: bool,
-    #[serde(default, skip_serializing_if = "is_false")]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub pinned: bool,
 }
 
@@ -344,7 +326,7 @@ pub struct ToolProcess {
     /// The operation that it performs on the state, as the tool's driver names it.
     pub operation: String,
     /// Its command line makes the tool label the new revision with the run's id.
-    #[serde(default, skip_serializing_if = "is_false")]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub labelled: bool,
     /// The earliest time at which it can have started.
     pub started: Timestamp,

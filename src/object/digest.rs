@@ -2,10 +2,13 @@
 //! because readers of the ledger do not have the key.
 
 use std::io;
+use std::str::FromStr;
 
+use derive_more::Display;
 use ring::hmac;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use serde_with::{DeserializeFromStr, SerializeDisplay};
 
 pub fn hex(bytes: &[u8]) -> String {
     let digits = bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]);
@@ -82,9 +85,8 @@ impl io::Write for Signer {
 }
 
 /// 64 bits of HMAC-SHA-256, with the id of its key: `KEY.VALUE`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, derive_more::Display, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, SerializeDisplay, DeserializeFromStr)]
 #[display("{key:08x}.{value:016x}")]
-#[serde(try_from = "String", into = "String")]
 pub struct Digest {
     key: u32,
     value: u64,
@@ -97,27 +99,17 @@ impl Digest {
     }
 }
 
-impl From<Digest> for String {
-    fn from(digest: Digest) -> Self {
-        digest.to_string()
-    }
-}
-
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error("a digest is two hex numbers joined by a dot")]
 pub struct DigestError;
 
-impl TryFrom<String> for Digest {
-    type Error = DigestError;
+impl FromStr for Digest {
+    type Err = DigestError;
 
-    fn try_from(text: String) -> Result<Self, Self::Error> {
-        let parse = |(key, value)| {
-            Some(Self {
-                key: u32::from_str_radix(key, 16).ok()?,
-                value: u64::from_str_radix(value, 16).ok()?,
-            })
-        };
-        text.split_once('.').and_then(parse).ok_or(DigestError)
+    fn from_str(text: &str) -> Result<Self, DigestError> {
+        let (key, value) = text.split_once('.').ok_or(DigestError)?;
+        let key = u32::from_str_radix(key, 16).map_err(|_| DigestError)?;
+        Ok(Self { key, value: u64::from_str_radix(value, 16).map_err(|_| DigestError)? })
     }
 }
 

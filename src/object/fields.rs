@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use serde::de::Error as _;
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{FieldPath, Step, is_empty_value};
 
 /// A leaf stands for its field and everything below it. The empty set is a root with no children.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+/// It is stored as nested JSON maps, keyed by each step's text.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct FieldSet(pub(super) BTreeMap<Step, FieldSet>);
 
 impl FieldSet {
@@ -142,24 +142,5 @@ impl FieldSet {
             Some((step, below, item))
         });
         fields.chain(items)
-    }
-}
-
-/// Nested JSON maps, keyed by each step's text.
-impl Serialize for FieldSet {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(self.0.iter().map(|(step, below)| (step.to_string(), below)))
-    }
-}
-
-impl<'de> Deserialize<'de> for FieldSet {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let children = BTreeMap::<FieldPath, Self>::deserialize(deserializer)?;
-        let children =
-            children.into_iter().map(|(path, below)| match <[Step; 1]>::try_from(path.0) {
-                Ok([step]) => Ok((step, below)),
-                Err(_) => Err(D::Error::custom("a key of a field set must be one step")),
-            });
-        children.collect::<Result<_, _>>().map(Self)
     }
 }

@@ -41,7 +41,7 @@ impl Manager {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, derive_more::Deref)]
 pub struct ManagedFields(pub Vec<Manager>);
 
 impl ManagedFields {
@@ -69,14 +69,6 @@ impl ManagedFields {
             })
         });
         Self(managers.collect())
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = &Manager> {
-        self.0.iter()
     }
 
     pub fn sets(&self) -> Vec<&FieldSet> {
@@ -107,7 +99,7 @@ impl ManagedFields {
     /// fields leaves no trace, and gives `None`.
     pub fn writer(&self, old: Option<&Self>, changes: &[Change]) -> Option<&Manager> {
         let is_fresh = |manager: &Manager| {
-            let mut before = old.into_iter().flat_map(Self::iter);
+            let mut before = old.into_iter().flat_map(|old| &old.0);
             !before.any(|o| o.is_same_entry(manager) && o.time == manager.time)
         };
         let holds_a_change = |manager: &&Manager| {

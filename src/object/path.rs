@@ -12,8 +12,9 @@ use std::fmt;
 use std::str::FromStr;
 
 use itertools::Itertools as _;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::Value;
+use serde_with::{DeserializeFromStr, SerializeDisplay};
 
 use super::printable;
 
@@ -25,7 +26,8 @@ pub struct PathError {
     at: usize,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, SerializeDisplay, Deserialize)]
+#[serde(try_from = "FieldPath")]
 pub enum Step {
     Field(String),
     /// Keys and their values as text, sorted by key.
@@ -103,6 +105,14 @@ fn word(text: &str) -> String {
     if is_bare(text, in_word) { text.to_owned() } else { quoted(text) }
 }
 
+impl TryFrom<FieldPath> for Step {
+    type Error = &'static str;
+
+    fn try_from(FieldPath(steps): FieldPath) -> Result<Self, Self::Error> {
+        steps.into_iter().exactly_one().map_err(|_| "a key of a field set must be one step")
+    }
+}
+
 impl fmt::Display for Step {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -119,8 +129,18 @@ impl fmt::Display for Step {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
+#[derive(
+    Clone,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    SerializeDisplay,
+    DeserializeFromStr,
+)]
 pub struct FieldPath(pub Vec<Step>);
 
 impl FieldPath {
@@ -194,20 +214,6 @@ impl FromStr for FieldPath {
             expected,
             at: text.len() - parser.rest.len(),
         })
-    }
-}
-
-impl TryFrom<String> for FieldPath {
-    type Error = PathError;
-
-    fn try_from(text: String) -> Result<Self, PathError> {
-        text.parse()
-    }
-}
-
-impl From<FieldPath> for String {
-    fn from(path: FieldPath) -> Self {
-        path.to_string()
     }
 }
 

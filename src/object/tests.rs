@@ -127,7 +127,7 @@ fn a_digest_depends_on_the_key_and_not_on_the_order_of_fields() {
     let digest = key().digest(&value(r#"{"a":1,"b":2}"#));
     assert_eq!(digest, key().digest(&value(r#"{"b":2,"a":1}"#)));
     assert!(!digest.is_comparable(Key::new(b"another").digest(&value(r#"{"a":1,"b":2}"#))));
-    assert_eq!(Digest::try_from(digest.to_string()), Ok(digest));
+    assert_eq!(digest.to_string().parse::<Digest>(), Ok(digest));
 }
 
 #[test]

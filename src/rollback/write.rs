@@ -18,18 +18,14 @@ use crate::object::{ObjectRef, Uid};
 pub const MAX_WAIT: Duration = Duration::from_secs(90);
 const VOLUME: Resource = Resource::fixed("v1", "PersistentVolume", "persistentvolumes", false);
 
+#[derive(derive_more::From)]
 pub enum StepError {
     /// The object is no longer as the plan found it.
     Moved,
     /// It will pass by itself.
     Waiting(String),
+    #[from]
     Api(ApiError),
-}
-
-impl From<ApiError> for StepError {
-    fn from(error: ApiError) -> Self {
-        Self::Api(error)
-    }
 }
 
 pub struct Task<'a> {

@@ -32,44 +32,38 @@ pub struct Manifest {
 }
 
 /// What ties a resource to the others. Its properties stay text until they are asked for.
+#[serde_with::apply(
+    bool => #[serde(default)],
+    String => #[serde(default)],
+    Vec => #[serde(default, deserialize_with = "nullable")],
+)]
 #[derive(Clone, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[expect(clippy::struct_excessive_bools, reason = "they are Pulumi's flags")]
 pub struct Head {
+    #[serde_with(skip_apply)]
     pub urn: String,
     #[serde(rename = "type")]
+    #[serde_with(skip_apply)]
     pub token: String,
-    #[serde(default)]
     pub id: String,
-    #[serde(default)]
     pub custom: bool,
     /// An old copy that awaits deletion. Its URN may repeat.
-    #[serde(default)]
     pub delete: bool,
     /// Read by the program, and not owned.
-    #[serde(default)]
     pub external: bool,
     /// Deleted already, to make way for its replacement.
-    #[serde(default)]
     pub pending_replacement: bool,
     /// `URN::ID`.
-    #[serde(default)]
     pub provider: String,
-    #[serde(default)]
     pub parent: String,
-    #[serde(default)]
     pub deleted_with: String,
-    #[serde(default)]
     pub view_of: String,
-    #[serde(default, deserialize_with = "nullable")]
     pub dependencies: Vec<String>,
     #[serde(default, deserialize_with = "nullable")]
     pub property_dependencies: BTreeMap<String, Option<Vec<String>>>,
-    #[serde(default, deserialize_with = "nullable")]
     pub replace_with: Vec<String>,
-    #[serde(default, deserialize_with = "nullable")]
     pub ignore_changes: Vec<String>,
-    #[serde(default, deserialize_with = "nullable")]
     pub additional_secret_outputs: Vec<String>,
 }
 

@@ -83,15 +83,3 @@ pub fn attribute_names(field: &str) -> impl Iterator<Item = String> {
     let endings = [("", ""), ("s", ""), ("es", ""), ("ies", "y")].into_iter();
     endings.filter_map(move |(plural, one)| Some(format!("{}{one}", name.strip_suffix(plural)?)))
 }
-
-/// The field that an attribute most likely stands for.
-pub fn camel_case(attribute: &str) -> String {
-    let mut words = attribute.split('_');
-    let mut name = words.next().unwrap_or_default().to_owned();
-    for word in words {
-        let mut letters = word.chars();
-        name.extend(letters.next().map(|first| first.to_ascii_uppercase()));
-        name.extend(letters);
-    }
-    name
-}

@@ -2,10 +2,11 @@
 //!
 //! A path is cut off at the first step whose field is not certain, which hides more and never less.
 
+use heck::ToLowerCamelCase as _;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::kinds::{camel_case, list_field};
+use super::kinds::list_field;
 use crate::object::{FieldPath, Step};
 
 /// Blocks of one item, and attributes, whose field has the same name.
@@ -60,7 +61,7 @@ fn in_typed(path: &[AttributeStep]) -> FieldPath {
     let (mut steps, mut names) = (Vec::new(), path.iter().filter_map(AttributeStep::name));
     while let Some(name) = names.next() {
         if BLOCKS.contains(&name) {
-            steps.push(Step::Field(camel_case(name)));
+            steps.push(Step::Field(name.to_lower_camel_case()));
         } else if let Some(field) = list_field(name).filter(|_| !["port", "rule"].contains(&name)) {
             steps.extend([Step::Field(field.to_owned()), Step::Any]);
         } else {

@@ -6,9 +6,10 @@
 use std::collections::{BTreeMap, HashSet};
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
+use heck::ToLowerCamelCase as _;
 use serde_json::{Map, Value};
 
-use super::kinds::{attribute_names, camel_case, fold, list_field};
+use super::kinds::{attribute_names, fold, list_field};
 use crate::object::{self, Object};
 use crate::tools::state::align::{self, Place, Unknown, content_of, is_zero, view_of};
 use crate::tools::state::{Recorded, View, defaults};
@@ -106,7 +107,8 @@ impl Walk {
             if used.contains(attribute) || is_blank(held) {
                 continue;
             }
-            let name = list_field(attribute).map_or_else(|| camel_case(attribute), str::to_owned);
+            let name = list_field(attribute)
+                .map_or_else(|| attribute.to_lower_camel_case(), str::to_owned);
             let field = if attribute == "metadata" {
                 self.value(place.child(&name), held, &Map::new().into())
             } else if PLAIN.contains(&attribute.as_str())
@@ -255,7 +257,7 @@ fn guess_item(place: Place, item: &Value) -> Value {
     };
     let fields = block.iter().filter(|(_, held)| !is_blank(held)).map(|(attribute, held)| {
         let list = list_field(attribute).filter(|_| held.is_array());
-        let name = list.map_or_else(|| camel_case(attribute), str::to_owned);
+        let name = list.map_or_else(|| attribute.to_lower_camel_case(), str::to_owned);
         let value = guess(place.child(&name), attribute, held);
         (name, value)
     });
