@@ -7,7 +7,7 @@ use super::adopt::request;
 use super::output::Format;
 use super::{Cluster, values};
 use crate::api::Action;
-use crate::client::kinds::Kinds;
+use crate::client::kinds;
 
 #[derive(Args)]
 pub struct Options {
@@ -30,8 +30,8 @@ pub async fn run(cluster: &Cluster, options: &Options) -> Result<()> {
     let action = if options.all {
         Action::ReleaseAll
     } else {
-        let kinds = Kinds::read(&api).await?;
-        let objects = options.objects.iter().map(|text| kinds.object(text));
+        let catalog = api.catalog().await?;
+        let objects = options.objects.iter().map(|text| kinds::object(&catalog, text));
         Action::Release { objects: objects.collect::<Result<_, _>>()? }
     };
     request(&api, &stack, action, options.objects.len(), options.output).await

@@ -5,10 +5,10 @@ use std::path::Path;
 
 use itertools::Itertools as _;
 
-use super::kinds::{Kinds, ObjectNameError};
+use super::kinds::{self, ObjectNameError};
 use crate::api::{Extent, Stack};
 use crate::drift::state_file::{self, StateFileError};
-use crate::k8s::{Api, ApiError};
+use crate::k8s::{Api, ApiError, Catalog};
 use crate::object::{ObjectRef, printable};
 use crate::tools::release_store::ReleaseError;
 use crate::tools::state::{Recorded, Role, ToolState};
@@ -55,19 +55,20 @@ pub async fn objects(
     source: Source<'_>,
     warn: &dyn Fn(&str),
 ) -> Result<Objects, AdoptError> {
-    let kinds = Kinds::read(api).await?;
+    let catalog = api.catalog().await?;
     let objects = match source {
         Source::State { path, providers } => {
             let state = state_file::read(path, None)?.state;
             state.check(stack).map_err(state_file::about(path))?;
-            in_scope(stack, &kinds, &of_state(api, stack, state, providers, warn).await?, warn)
+            in_scope(stack, &catalog, &of_state(api, stack, state, providers, warn).await?, warn)
         }
         Source::Named { objects, extent } => {
-            let named = objects.iter().map(|text| kinds.object(text).map(|id| (id, extent)));
+            let named =
+                objects.iter().map(|text| kinds::object(&catalog, text).map(|id| (id, extent)));
             named.collect::<Result<_, _>>()?
         }
         Source::Releases if tools::of(stack).state_is_releases => {
-            in_scope(stack, &kinds, &of_releases(api, stack).await?, warn)
+            in_scope(stack, &catalog, &of_releases(api, stack).await?, warn)
         }
         Source::Releases => return Err(AdoptError::NoSource),
     };
@@ -146,7 +147,12 @@ async fn of_releases(api: &Api, stack: &Stack) -> Result<Vec<Recorded>, ReleaseE
     Ok(resources)
 }
 
-fn in_scope(stack: &Stack, kinds: &Kinds, resources: &[Recorded], warn: &dyn Fn(&str)) -> Objects {
+fn in_scope(
+    stack: &Stack,
+    catalog: &Catalog,
+    resources: &[Recorded],
+    warn: &dyn Fn(&str),
+) -> Objects {
     let (mut objects, mut outside) = (BTreeMap::new(), Vec::new());
     for resource in resources {
         let extent = match resource.role {
@@ -155,7 +161,7 @@ fn in_scope(stack: &Stack, kinds: &Kinds, resources: &[Recorded], warn: &dyn Fn(
             // The name of a create that never ended may be anyone's.
             Role::Creating | Role::Release { .. } | Role::Stuck => continue,
         };
-        let id = kinds.0.place(&resource.id).unwrap_or_else(|| resource.id.clone());
+        let id = catalog.place(&resource.id).unwrap_or_else(|| resource.id.clone());
         if !stack.covers(&id) {
             outside.push(id);
             continue;

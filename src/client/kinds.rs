@@ -1,9 +1,6 @@
 //! Objects as people name them: `KIND/NAMESPACE/NAME`, or `KIND/NAME` for a cluster-scoped one.
 
-use std::sync::Arc;
-use std::time::Duration;
-
-use crate::k8s::{Api, ApiError, Catalog, Discovery, Resource};
+use crate::k8s::{Catalog, Resource};
 use crate::object::{GroupKind, ObjectRef};
 
 #[derive(Debug, thiserror::Error)]
@@ -25,50 +22,35 @@ enum Cause {
     AmbiguousKind(Box<[GroupKind; 2]>),
 }
 
-/// The kinds that a cluster serves.
-pub struct Kinds(pub Arc<Catalog>);
+/// The result has no uid, so it stands for whichever object holds the name.
+pub fn object(catalog: &Catalog, text: &str) -> Result<ObjectRef, ObjectNameError> {
+    let failed = |cause| ObjectNameError { text: text.to_owned(), cause };
+    let (kind, rest) = text.split_once('/').unwrap_or((text, ""));
+    let resource = find(catalog, kind).map_err(failed)?;
+    let parts: Vec<_> = rest.split('/').collect();
+    let (namespace, name) = match (resource.namespaced, parts.as_slice()) {
+        (true, [namespace, name]) if !parts.contains(&"") => (Some(*namespace), *name),
+        (false, [name]) if !name.is_empty() => (None, *name),
+        (true, _) => return Err(failed(Cause::Namespaced(kind.to_owned()))),
+        (false, _) => return Err(failed(Cause::ClusterScoped(kind.to_owned()))),
+    };
+    Ok(ObjectRef::named(&resource.api_version, &resource.kind, namespace, name))
+}
 
-impl Kinds {
-    pub async fn read(api: &Api) -> Result<Self, ApiError> {
-        Ok(Self(Discovery::new(api.clone()).catalog(Duration::ZERO).await?))
-    }
-
-    /// The result has no uid, so it stands for whichever object holds the name.
-    pub fn object(&self, text: &str) -> Result<ObjectRef, ObjectNameError> {
-        let failed = |cause| ObjectNameError { text: text.to_owned(), cause };
-        let (kind, rest) = text.split_once('/').unwrap_or((text, ""));
-        let resource = self.find(kind).map_err(failed)?;
-        let parts: Vec<_> = rest.split('/').collect();
-        let (namespace, name) = match (resource.namespaced, parts.as_slice()) {
-            (true, [namespace, name]) if !parts.contains(&"") => (Some(*namespace), *name),
-            (false, [name]) if !name.is_empty() => (None, *name),
-            (true, _) => return Err(failed(Cause::Namespaced(kind.to_owned()))),
-            (false, _) => return Err(failed(Cause::ClusterScoped(kind.to_owned()))),
-        };
-        Ok(ObjectRef {
-            api_version: resource.api_version.to_string(),
-            kind: resource.kind.to_string(),
-            namespace: namespace.map(str::to_owned),
-            name: name.to_owned(),
-            uid: <_>::default(),
-        })
-    }
-
-    /// Accepts upper or lower case, singular or plural, with or without the group. As in kubectl,
-    /// core kinds win.
-    fn find(&self, text: &str) -> Result<&Resource, Cause> {
-        let (name, group) = text.split_once('.').map_or((text, None), |(n, g)| (n, Some(g)));
-        let fits = |resource: &&Resource| {
-            [&resource.kind, &resource.plural].iter().any(|own| own.eq_ignore_ascii_case(name))
-                && group.is_none_or(|group| group == resource.group())
-        };
-        match *self.0.resources.values().filter(fits).collect::<Vec<_>>() {
-            [] => Err(Cause::UnknownKind(text.to_owned())),
-            [only] => Ok(only),
-            [first, ..] if first.group().is_empty() => Ok(first),
-            [first, second, ..] => {
-                Err(Cause::AmbiguousKind([first.group_kind(), second.group_kind()].into()))
-            }
+/// Accepts upper or lower case, singular or plural, with or without the group. As in kubectl,
+/// core kinds win.
+fn find<'a>(catalog: &'a Catalog, text: &str) -> Result<&'a Resource, Cause> {
+    let (name, group) = text.split_once('.').map_or((text, None), |(n, g)| (n, Some(g)));
+    let fits = |resource: &&Resource| {
+        [&resource.kind, &resource.plural].iter().any(|own| own.eq_ignore_ascii_case(name))
+            && group.is_none_or(|group| group == resource.group())
+    };
+    match *catalog.resources.values().filter(fits).collect::<Vec<_>>() {
+        [] => Err(Cause::UnknownKind(text.to_owned())),
+        [only] => Ok(only),
+        [first, ..] if first.group().is_empty() => Ok(first),
+        [first, second, ..] => {
+            Err(Cause::AmbiguousKind([first.group_kind(), second.group_kind()].into()))
         }
     }
 }
@@ -86,7 +68,7 @@ mod tests {
             Resource::fixed("b.dev/v1", "Zone", "zones", false),
         ];
         let resources = resources.map(|resource| (resource.group_kind(), resource)).into();
-        let kinds = Kinds(Catalog { resources, ..Catalog::default() }.into());
+        let catalog = Catalog { resources, ..Catalog::default() };
         for (text, wanted) in [
             ("SERVICES/shop/web", "v1 Service shop/web"),
             ("service.serving.knative.dev/shop/web", "serving.knative.dev/v1 Service shop/web"),
@@ -97,7 +79,7 @@ mod tests {
             ("service//web", "expected service/NAMESPACE/NAME"),
             ("", "the cluster serves no kind "),
         ] {
-            let read = kinds.object(text);
+            let read = object(&catalog, text);
             let read = read.map_or_else(|e| e.to_string(), |id| format!("{} {id}", id.api_version));
             assert!(read.ends_with(wanted), "{text}: {read}");
         }

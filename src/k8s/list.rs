@@ -1,10 +1,13 @@
 //! Reading a collection, a page at a time.
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::api::JSON;
-use super::{Api, ApiError, Collection, Metadata};
+use super::{Api, ApiError, Catalog, Collection, Discovery, Metadata};
 
 /// What to accept, and how many objects make a page.
 const WHOLE: (&str, &str) = (JSON, "100");
@@ -20,6 +23,11 @@ pub struct Page<T> {
 }
 
 impl Api {
+    /// Lists the kinds that the cluster serves now.
+    pub async fn catalog(&self) -> Result<Arc<Catalog>, ApiError> {
+        Discovery::new(self.clone()).catalog(Duration::ZERO).await
+    }
+
     /// Reads one object by listing its name, which needs no right to `get`.
     pub async fn find<T: DeserializeOwned>(
         &self,

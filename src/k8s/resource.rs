@@ -3,9 +3,16 @@
 use std::borrow::Cow;
 
 use itertools::Itertools as _;
+use k8s_openapi::api::admissionregistration::v1::{
+    MutatingWebhookConfiguration, ValidatingWebhookConfiguration,
+};
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use k8s_openapi::{ClusterResourceScope, NamespaceResourceScope};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use crate::object::GroupKind;
+use crate::object::{GroupKind, group_of};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
 
@@ -19,31 +26,25 @@ pub struct Resource {
 }
 
 impl Resource {
-    pub const CONFIG_MAP: Self = Self::fixed("v1", "ConfigMap", "configmaps", true);
-    pub const NAMESPACE: Self = Self::fixed("v1", "Namespace", "namespaces", false);
-    pub const SECRET: Self = Self::fixed("v1", "Secret", "secrets", true);
-    pub const LEASE: Self = Self::fixed("coordination.k8s.io/v1", "Lease", "leases", true);
+    pub const CONFIG_MAP: Self = Self::namespaced::<ConfigMap>();
+    pub const NAMESPACE: Self = Self::cluster_scoped::<Namespace>();
+    pub const SECRET: Self = Self::namespaced::<Secret>();
+    pub const LEASE: Self = Self::namespaced::<Lease>();
     pub const STACK: Self =
         Self::fixed("driftgate.dev/v1alpha1", "GuardedStack", "guardedstacks", false);
-    pub const CRD: Self = Self::fixed(
-        "apiextensions.k8s.io/v1",
-        "CustomResourceDefinition",
-        "customresourcedefinitions",
-        false,
-    );
-    pub const MUTATING_WEBHOOKS: Self = Self::fixed(
-        "admissionregistration.k8s.io/v1",
-        "MutatingWebhookConfiguration",
-        "mutatingwebhookconfigurations",
-        false,
-    );
-    pub const VALIDATING_WEBHOOKS: Self = Self::fixed(
-        "admissionregistration.k8s.io/v1",
-        "ValidatingWebhookConfiguration",
-        "validatingwebhookconfigurations",
-        false,
-    );
+    pub const CRD: Self = Self::cluster_scoped::<CustomResourceDefinition>();
+    pub const MUTATING_WEBHOOKS: Self = Self::cluster_scoped::<MutatingWebhookConfiguration>();
+    pub const VALIDATING_WEBHOOKS: Self = Self::cluster_scoped::<ValidatingWebhookConfiguration>();
 
+    pub const fn namespaced<K: k8s_openapi::Resource<Scope = NamespaceResourceScope>>() -> Self {
+        Self::fixed(K::API_VERSION, K::KIND, K::URL_PATH_SEGMENT, true)
+    }
+
+    pub const fn cluster_scoped<K: k8s_openapi::Resource<Scope = ClusterResourceScope>>() -> Self {
+        Self::fixed(K::API_VERSION, K::KIND, K::URL_PATH_SEGMENT, false)
+    }
+
+    /// For a kind that is not built in.
     pub const fn fixed(
         api_version: &'static str,
         kind: &'static str,
@@ -59,7 +60,7 @@ impl Resource {
     }
 
     pub fn group(&self) -> &str {
-        self.api_version.split_once('/').map_or("", |(group, _)| group)
+        group_of(&self.api_version)
     }
 
     pub fn group_kind(&self) -> GroupKind {

@@ -63,6 +63,11 @@ impl fmt::Display for GroupKind {
     }
 }
 
+/// The group in an `apiVersion`. That of the core group is empty.
+pub fn group_of(api_version: &str) -> &str {
+    api_version.split_once('/').map_or("", |(group, _)| group)
+}
+
 /// Identifies an object by name, whatever its uid is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ObjectKey<'a> {
@@ -83,8 +88,19 @@ pub struct ObjectRef {
 }
 
 impl ObjectRef {
+    /// The id of an object whose uid is not known.
+    pub fn named(api_version: &str, kind: &str, namespace: Option<&str>, name: &str) -> Self {
+        Self {
+            api_version: api_version.to_owned(),
+            kind: kind.to_owned(),
+            namespace: namespace.map(str::to_owned),
+            name: name.to_owned(),
+            uid: Uid::default(),
+        }
+    }
+
     pub fn group(&self) -> &str {
-        self.api_version.split_once('/').map_or("", |(group, _)| group)
+        group_of(&self.api_version)
     }
 
     /// For a tool's name of an object or release, which may leave its namespace out.

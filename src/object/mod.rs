@@ -21,7 +21,7 @@ use serde_json::{Map, Value};
 pub use self::diff::{Change, diff};
 pub use self::digest::{Digest, Fingerprint, Key, hex, sha256};
 pub use self::fields::FieldSet;
-pub use self::identity::{GroupKind, ObjectKey, ObjectRef, ResourceVersion, Uid};
+pub use self::identity::{GroupKind, ObjectKey, ObjectRef, ResourceVersion, Uid, group_of};
 pub use self::managed::{ManagedFields, Manager};
 pub use self::path::{FieldPath, PathError, Step, scalar};
 pub use self::redact::Redactor;

@@ -16,7 +16,7 @@ use super::timeline::Timeline;
 use super::{Options, Plan, RollbackError, revisions};
 use crate::api::{Deploy, Runner, Seq, Stack};
 use crate::drift::check::settled_ledger;
-use crate::k8s::{Api, ApiError, Catalog, Discovery};
+use crate::k8s::{Api, ApiError, Catalog};
 use crate::ledger::{
     ConfigMaps, Cursor, Head, History, Item, LedgerError, LedgerView, Record, Run, RunEvent,
     Storage as _,
@@ -109,7 +109,7 @@ async fn gather(
         return Err(RollbackError::SnapshotsGone { stack: name, deploy });
     }
 
-    let catalog = Discovery::new(api.clone()).catalog(Duration::ZERO).await;
+    let catalog = api.catalog().await;
     let catalog = catalog.map_err(|source| unreadable("which kinds are served", source))?;
     let reads: Vec<_> = timelines.iter().map(|t| read(api, &catalog, t.first.object)).collect();
     let lives: Vec<_> = stream::iter(reads).buffered(AT_ONCE).try_collect().await?;

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use http::StatusCode;
+use k8s_openapi::api::core::v1::PersistentVolume;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{DeleteOptions, Preconditions};
 use serde_json::Value;
 
@@ -16,7 +17,7 @@ use crate::object::{ObjectRef, Uid};
 
 /// For an object to go, or for a kind to be served. A Pod has 30 s to stop, as a rule.
 pub const MAX_WAIT: Duration = Duration::from_secs(90);
-const VOLUME: Resource = Resource::fixed("v1", "PersistentVolume", "persistentvolumes", false);
+const VOLUME: Resource = Resource::cluster_scoped::<PersistentVolume>();
 
 #[derive(derive_more::From)]
 pub enum StepError {

@@ -13,7 +13,6 @@ use tracing::debug;
 use crate::k8s::{Api, Resource};
 use crate::object::Uid;
 
-const EVENT: Resource = Resource::fixed("v1", "Event", "events", true);
 /// Where Kubernetes keeps the Events of cluster-scoped objects.
 const NAMESPACE: &str = "default";
 
@@ -45,7 +44,7 @@ pub async fn publish(
         count: Some(1),
         ..Event::default()
     };
-    let path = EVENT.within(Some(NAMESPACE)).path();
+    let path = Resource::namespaced::<Event>().within(Some(NAMESPACE)).path();
     if let Err(error) = api.store(Method::POST, &path, &event).await {
         debug!(stack, %error, "failed to create an Event");
     }

@@ -4,7 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::object::{ObjectRef, Uid, scalar};
+use crate::object::scalar;
 
 /// The items of a list. Any other value has none.
 pub fn items(value: &Value) -> &[Value] {
@@ -24,17 +24,6 @@ pub fn metadata<'a>(object: &'a Value, field: &str) -> &'a str {
 /// When the object was created, by the API server's clock.
 pub fn created(object: &Value) -> Option<Timestamp> {
     metadata(object, "creationTimestamp").parse().ok()
-}
-
-/// The id of an object whose uid is not known.
-pub fn id_by_name(api_version: &str, kind: &str, namespace: Option<&str>, name: &str) -> ObjectRef {
-    ObjectRef {
-        api_version: api_version.to_owned(),
-        kind: kind.to_owned(),
-        namespace: namespace.map(str::to_owned),
-        name: name.to_owned(),
-        uid: Uid::default(),
-    }
 }
 
 /// Moves a Secret's `stringData` into `data`, as the API server does, and returns its keys.

@@ -9,7 +9,6 @@ use serde_json::{Value, json};
 use super::InitError;
 use super::draft::StackDraft;
 use crate::api::{Stack, ToolName};
-use crate::client::kinds::Kinds;
 use crate::k8s::{Api, ApiError, Collection, Resource};
 use crate::object::{Object, ObjectRef};
 use crate::tools;
@@ -40,7 +39,7 @@ pub async fn draft(
     let probes = probes.collect::<Result<Vec<_>, _>>()?;
 
     let mut collections = Vec::new();
-    for (kind, resource) in &Kinds::read(api).await?.0.resources {
+    for (kind, resource) in &api.catalog().await?.resources {
         if !probes.iter().any(|probe| probe.covers_kind(&kind.group, &kind.kind)) {
             continue;
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::draft::StackDraft;
-use crate::client::kinds::Kinds;
+use crate::k8s::Catalog;
 use crate::object::ObjectRef;
 use crate::tools::state::{Role, ToolState};
 
@@ -24,12 +24,12 @@ const CLUSTER_SCOPED: [&str; 13] = [
     "ValidatingWebhookConfiguration",
 ];
 
-pub fn draft(state: &ToolState, kinds: Option<&Kinds>) -> StackDraft {
+pub fn draft(state: &ToolState, kinds: Option<&Catalog>) -> StackDraft {
     let mut draft = StackDraft::new(state.tool);
     draft.state = state.identity.clone();
     for resource in &state.resources {
         let id = &resource.id;
-        draft.cover(&kinds.and_then(|kinds| kinds.0.place(id)).unwrap_or_else(|| guess_place(id)));
+        draft.cover(&kinds.and_then(|kinds| kinds.place(id)).unwrap_or_else(|| guess_place(id)));
     }
 
     let has_release = state.resources.iter().any(|r| matches!(r.role, Role::Release { .. }));

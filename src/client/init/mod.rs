@@ -11,7 +11,6 @@ use itertools::Itertools as _;
 
 pub use self::draft::StackDraft;
 pub use self::from_cluster::recognisable_tools;
-use super::kinds::Kinds;
 use super::requests::{RequestError, who_am_i};
 use crate::api::{SubjectSpec, ToolName};
 use crate::drift::state_file::{self, StateFileError};
@@ -62,8 +61,8 @@ pub async fn draft(
         Source::State(path) => {
             let state = state_file::read(path, None)?.state;
             // Only the cluster knows for sure which kinds have a namespace.
-            let kinds = async { Kinds::read(&api?.within(Duration::from_secs(5))).await };
-            from_state::draft(&state, kinds.await.ok().as_ref())
+            let kinds = async { api?.within(Duration::from_secs(5)).catalog().await };
+            from_state::draft(&state, kinds.await.ok().as_deref())
         }
         Source::Cluster { tool, namespaces } => {
             from_cluster::draft(&api?, ledger_namespace, tool, namespaces).await?

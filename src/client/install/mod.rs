@@ -7,22 +7,15 @@ mod reference;
 pub mod switch;
 mod uninstall;
 
+use k8s_openapi::api::admissionregistration::v1::ValidatingAdmissionPolicyBinding;
 use k8s_openapi::api::rbac::v1::ClusterRoleBinding;
 
 pub use self::manifests::manifests;
 pub use self::uninstall::{InstalledObject, SAVED_STACKS, Uninstall};
 use crate::k8s::{Api, ApiError, Resource};
 
-const RBAC: &str = "rbac.authorization.k8s.io/v1";
-const ADMISSION: &str = "admissionregistration.k8s.io/v1";
-const CLUSTER_BINDING: Resource =
-    Resource::fixed(RBAC, "ClusterRoleBinding", "clusterrolebindings", false);
-const POLICY_BINDING: Resource = Resource::fixed(
-    ADMISSION,
-    "ValidatingAdmissionPolicyBinding",
-    "validatingadmissionpolicybindings",
-    false,
-);
+const CLUSTER_BINDING: Resource = Resource::cluster_scoped::<ClusterRoleBinding>();
+const POLICY_BINDING: Resource = Resource::cluster_scoped::<ValidatingAdmissionPolicyBinding>();
 
 /// The namespace that the server is installed in, or `None` if it is not installed.
 async fn installed_namespace(api: &Api) -> Result<Option<String>, ApiError> {

@@ -3,13 +3,16 @@
 use std::time::Duration;
 
 use http::StatusCode;
-use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::api::core::v1::{ConfigMap, Service, ServiceAccount};
+use k8s_openapi::api::{
+    admissionregistration, apps, flowcontrol, networking, policy, rbac, scheduling,
+};
 use kube::ResourceExt as _;
 use kube::api::{DynamicObject, ObjectMeta, PartialObjectMeta};
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
-use super::{ADMISSION, CLUSTER_BINDING, POLICY_BINDING, RBAC, installed_namespace};
+use super::{CLUSTER_BINDING, POLICY_BINDING, installed_namespace};
 use crate::api::{OWN_LABEL, OWN_NAME, is_own_name};
 use crate::k8s::{Api, ApiError, Collection, Named, Resource};
 use crate::registration::TLS_SECRET;
@@ -17,7 +20,6 @@ use crate::snapshots::STACK_LABEL;
 
 /// The ConfigMap in which the stacks are saved, because deleting their CRD deletes them.
 pub const SAVED_STACKS: &str = "driftgate-stacks";
-const FLOW: &str = "flowcontrol.apiserver.k8s.io/v1";
 const MONITORING: &str = "monitoring.coreos.com/v1";
 /// The API server goes on enforcing the policy that protects the before-images for a moment after
 /// that policy is deleted.
@@ -28,19 +30,19 @@ const POLICY_REMOVAL_TIMEOUT: Duration = Duration::from_secs(10);
 const REMOVAL_ORDER: [Resource; 21] = [
     Resource::VALIDATING_WEBHOOKS,
     Resource::MUTATING_WEBHOOKS,
-    Resource::fixed("apps/v1", "Deployment", "deployments", true),
-    Resource::fixed(RBAC, "RoleBinding", "rolebindings", true),
-    Resource::fixed(RBAC, "Role", "roles", true),
-    Resource::fixed(RBAC, "ClusterRole", "clusterroles", false),
-    Resource::fixed("v1", "ServiceAccount", "serviceaccounts", true),
+    Resource::namespaced::<apps::v1::Deployment>(),
+    Resource::namespaced::<rbac::v1::RoleBinding>(),
+    Resource::namespaced::<rbac::v1::Role>(),
+    Resource::cluster_scoped::<rbac::v1::ClusterRole>(),
+    Resource::namespaced::<ServiceAccount>(),
     POLICY_BINDING,
-    Resource::fixed(ADMISSION, "ValidatingAdmissionPolicy", "validatingadmissionpolicies", false),
-    Resource::fixed("v1", "Service", "services", true),
-    Resource::fixed("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", true),
-    Resource::fixed("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies", true),
-    Resource::fixed("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses", false),
-    Resource::fixed(FLOW, "FlowSchema", "flowschemas", false),
-    Resource::fixed(FLOW, "PriorityLevelConfiguration", "prioritylevelconfigurations", false),
+    Resource::cluster_scoped::<admissionregistration::v1::ValidatingAdmissionPolicy>(),
+    Resource::namespaced::<Service>(),
+    Resource::namespaced::<policy::v1::PodDisruptionBudget>(),
+    Resource::namespaced::<networking::v1::NetworkPolicy>(),
+    Resource::cluster_scoped::<scheduling::v1::PriorityClass>(),
+    Resource::cluster_scoped::<flowcontrol::v1::FlowSchema>(),
+    Resource::cluster_scoped::<flowcontrol::v1::PriorityLevelConfiguration>(),
     Resource::fixed(MONITORING, "PodMonitor", "podmonitors", true),
     Resource::fixed(MONITORING, "PrometheusRule", "prometheusrules", true),
     Resource::fixed("cert-manager.io/v1", "Certificate", "certificates", true),
@@ -89,7 +91,7 @@ impl Uninstall {
         let (api, objects) = (api.clone(), Vec::new());
         let mut plan = Self { api, namespace: namespace.to_owned(), objects, release: None };
         let labelled = |resource: &Resource| {
-            let within = Some(namespace).filter(|_| resource.api_version != RBAC);
+            let within = Some(namespace).filter(|_| resource.group() != CLUSTER_BINDING.group());
             resource.within(within).labelled(format!("{OWN_LABEL}={OWN_NAME}"))
         };
 

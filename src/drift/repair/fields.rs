@@ -1,14 +1,12 @@
 //! Hands back to the tool the fields that other managers took, so that its next apply meets no
 //! conflict. Only `managedFields` change.
 
-use std::time::Duration;
-
 use http::StatusCode;
 
 use super::error::RepairError;
 use crate::drift::assessment::Conflict;
 use crate::drift::check::CheckError;
-use crate::k8s::{Api, Discovery};
+use crate::k8s::Api;
 use crate::object::ObjectRef;
 
 /// Returns the objects that were patched.
@@ -16,8 +14,7 @@ pub async fn release_fields<'a>(
     api: &Api,
     conflicts: &'a [Conflict],
 ) -> Result<Vec<&'a ObjectRef>, RepairError> {
-    let catalog = Discovery::new(api.clone()).catalog(Duration::ZERO).await;
-    let catalog = catalog.map_err(CheckError::discovery)?;
+    let catalog = api.catalog().await.map_err(CheckError::discovery)?;
     let mut released = Vec::new();
     for Conflict { object, patch, .. } in conflicts {
         let Some(collection) = catalog.collection_of(object) else { continue };

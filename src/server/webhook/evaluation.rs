@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::api::{Deploy, Extent, Generation, Identity, Operation, Ownership, Stack, Via};
 use crate::ledger::{Evidence, Grant, Intent, LedgerView, OpenRun, Write};
-use crate::object::{Key, Object, ObjectRef, Redactor, ResourceVersion, diff};
+use crate::object::{Key, Object, ObjectRef, Redactor, ResourceVersion, diff, group_of};
 use crate::policy::ownership::{self, Candidate};
 use crate::policy::{
     self, AccessContext, Attempt, Refusal, ReleaseStep, Verdict, Violation, stamp,
@@ -240,11 +240,9 @@ fn adds_only_guarded_owners(state: &LedgerView, attempt: &Attempt) -> bool {
         object.content["metadata"]["ownerReferences"].as_array().map_or(&[], Vec::as_slice)
     }
     let is_it = |id: &ObjectRef, owner: &Value| {
-        let api_version = owner["apiVersion"].as_str().unwrap_or_default();
-        id.is(
-            api_version.split_once('/').map_or("", |(group, _)| group),
-            owner["kind"].as_str().unwrap_or_default(),
-        ) && owner["name"] == *id.name
+        let text = |field: &str| owner[field].as_str().unwrap_or_default();
+        id.is(group_of(text("apiVersion")), text("kind"))
+            && owner["name"] == *id.name
             && (id.namespace.is_none() || id.namespace == attempt.stored.id.namespace)
             && !id.runs_once()
     };

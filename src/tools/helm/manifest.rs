@@ -6,7 +6,7 @@ use itertools::Itertools as _;
 use serde_json::Value;
 
 use crate::object::ObjectRef;
-use crate::tools::json::{from_yaml, id_by_name, text};
+use crate::tools::json::{from_yaml, text};
 
 /// Heads a document that holds Helm's marks just as the live object does.
 const RECORDED: &str = "# Recorded by driftgate from the live object.";
@@ -116,7 +116,7 @@ fn comments(text: &str) -> impl Iterator<Item = &str> {
 fn id_of(object: &Value, namespace: &str) -> Option<ObjectRef> {
     let (api_version, kind) = (text(&object["apiVersion"])?, text(&object["kind"])?);
     let namespace = text(&object["metadata"]["namespace"]).unwrap_or(namespace);
-    Some(id_by_name(api_version, kind, Some(namespace), text(&object["metadata"]["name"])?))
+    Some(ObjectRef::named(api_version, kind, Some(namespace), text(&object["metadata"]["name"])?))
 }
 
 fn is_same(listed: &ObjectRef, id: &ObjectRef) -> bool {

@@ -19,7 +19,6 @@ mod undo;
 
 use self::objects::{RECORD_PREFIX, TITLE, mark};
 use super::driver::{Command, Driver, DriverError};
-use super::json::id_by_name;
 use super::tool::{Content, Profile, StateFormat, Tool};
 use crate::object::{Object, ObjectRef, shell_word};
 
@@ -67,7 +66,7 @@ fn record_name(release: &str, revision: u64) -> String {
 }
 
 fn secret(namespace: &str, name: &str) -> ObjectRef {
-    id_by_name("v1", "Secret", Some(namespace), name)
+    ObjectRef::named("v1", "Secret", Some(namespace), name)
 }
 
 #[cfg(test)]

@@ -7,13 +7,12 @@ use super::layout::Layout;
 use super::properties::Properties;
 use super::secrets::{self, Secrets};
 use crate::object::ObjectRef;
-use crate::tools::json::id_by_name;
 use crate::tools::state::{Lag, RELEASE_API_VERSION, RELEASE_KIND, Recorded, release_address};
 
 pub const TOKEN: &str = "kubernetes:helm.sh/v3:Release";
 
 pub fn id(namespace: Option<&str>, name: &str) -> ObjectRef {
-    id_by_name(RELEASE_API_VERSION, RELEASE_KIND, namespace, name)
+    ObjectRef::named(RELEASE_API_VERSION, RELEASE_KIND, namespace, name)
 }
 
 /// The release that a pending create names. The provider has filled in both parts by then.

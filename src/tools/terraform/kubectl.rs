@@ -26,7 +26,7 @@ pub fn recorded(
 ) -> Option<Recorded> {
     let text = |name: &str| json::text(&attributes[name]);
     let mut id =
-        json::id_by_name(text("api_version")?, text("kind")?, text("namespace"), text("name")?);
+        ObjectRef::named(text("api_version")?, text("kind")?, text("namespace"), text("name")?);
     id.uid = text("live_uid").unwrap_or_default().into();
     let applies = attributes["server_side_apply"] == true;
     let ignored = json::items(&attributes["ignore_fields"]).iter();

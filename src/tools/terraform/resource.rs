@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{kinds, kubectl, typed};
 use crate::api::Generation;
 use crate::object::{FieldPath, Object, ObjectRef, ResourceVersion, Stamp};
-use crate::tools::json::{id_by_name, items, text};
+use crate::tools::json::{items, text};
 use crate::tools::state::align::{align, content_of};
 use crate::tools::state::{Provider, RELEASE_API_VERSION, RELEASE_KIND, Recorded, Role, View};
 
@@ -76,7 +76,8 @@ fn provider_of(plugin: &'static str, reference: &str) -> Provider {
 
 fn id(api_version: &str, kind: &str, metadata: &Value) -> ObjectRef {
     let field = |name| text(&metadata[name]);
-    let id = id_by_name(api_version, kind, field("namespace"), field("name").unwrap_or_default());
+    let id =
+        ObjectRef::named(api_version, kind, field("namespace"), field("name").unwrap_or_default());
     ObjectRef { uid: field("uid").unwrap_or_default().into(), ..id }
 }
 

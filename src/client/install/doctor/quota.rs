@@ -7,7 +7,7 @@ use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use super::Check;
 use crate::k8s::{Api, ApiError, Resource};
 
-const QUOTA: Resource = Resource::fixed("v1", "ResourceQuota", "resourcequotas", true);
+const QUOTA: Resource = Resource::namespaced::<ResourceQuota>();
 const COUNTED: [&str; 2] = ["configmaps", "count/configmaps"];
 
 /// Returns `None` if no quota counts ConfigMaps, or if the caller may not list quotas.

@@ -3,8 +3,6 @@
 //! They need a live grant, which records why. Before-images are not redacted, so they get a
 //! deploy's images only if Kubernetes lets them read each of those objects.
 
-use std::time::Duration;
-
 use jiff::Timestamp;
 use k8s_openapi::api::authorization::v1::ResourceAttributes;
 
@@ -12,7 +10,7 @@ use super::request::Request;
 use super::snapshots::hand_over;
 use super::{RequestBody, RunStep};
 use crate::api::{Answer, Deploy, Identity, SnapshotQuery, Stack};
-use crate::k8s::{Api, ApiError, Catalog, Discovery};
+use crate::k8s::{Api, ApiError, Catalog};
 use crate::object::{ObjectRef, printable};
 use crate::server::stack_cache::CachedStack;
 use crate::snapshots::{Store, objects_in};
@@ -60,7 +58,7 @@ async fn hand_over_readable(
             "a before-image of deploy {deploy} is incomplete, so only a deployer may roll it back"
         ))
     })?;
-    let catalog = Discovery::new(api.clone()).catalog(Duration::ZERO).await.map_err(failed)?;
+    let catalog = api.catalog().await.map_err(failed)?;
     for object in &objects {
         if !may_read(api, &catalog, requester, object).await.map_err(failed)? {
             return Err(Answer::refused(format!(
