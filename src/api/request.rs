@@ -16,7 +16,7 @@ use crate::object::ObjectRef;
 pub const MAX_TARGETS: usize = 200;
 
 #[skip_serializing_none]
-#[derive(Clone, Debug, CustomResource, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, CustomResource, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "driftgate.dev",
     version = "v1alpha1",
@@ -94,27 +94,10 @@ pub struct SnapshotQuery {
     pub after: String,
 }
 
-impl StackRequestSpec {
-    /// Creates a request whose action-specific fields are all unset.
-    pub fn new(stack: &str, requester: Identity, action: Verb) -> Self {
-        let (stack, objects) = (stack.to_owned(), Vec::new());
-        Self {
-            stack,
-            requester,
-            action,
-            objects,
-            through: None,
-            runner: None,
-            deploy: None,
-            succeeded: None,
-            images: None,
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Verb {
+    #[default]
     Acknowledge,
     Adopt,
     Release,

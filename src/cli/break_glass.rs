@@ -10,7 +10,6 @@ use super::Cluster;
 use super::output::Format;
 use super::values::{self, ValueError};
 use crate::api::Answer;
-use crate::client::requests;
 use crate::object::printable;
 
 #[derive(Args)]
@@ -27,8 +26,7 @@ pub struct Unlock {
 
 pub async fn unlock(cluster: &Cluster, options: &Unlock) -> Result<()> {
     let Unlock { lock, duration, reason } = options;
-    let (api, namespace) = (cluster.connect().await?, &cluster.ledger_namespace);
-    let answer = requests::unlock(&api, namespace, &lock.stack, *duration, reason).await?;
+    let answer = cluster.requester(&lock.stack).await?.unlock(*duration, reason).await?;
     let advice = format!(
         "Your changes are recorded as break-glass. Put them in the source too, or the next deploy \
          undoes them.\nWhen you are done: {}\n",
@@ -58,8 +56,7 @@ pub struct Lock {
 }
 
 pub async fn lock(cluster: &Cluster, options: &Lock) -> Result<()> {
-    let (api, namespace) = (cluster.connect().await?, &cluster.ledger_namespace);
-    options.print(&requests::lock(&api, namespace, &options.stack).await?, "")
+    options.print(&cluster.requester(&options.stack).await?.lock().await?, "")
 }
 
 impl Lock {

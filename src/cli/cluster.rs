@@ -8,6 +8,7 @@ use clap::Args;
 use super::values;
 use crate::api::{DEFAULT_NAMESPACE, Stack};
 use crate::client::queries;
+use crate::client::requests::Requester;
 use crate::k8s::{Api, ApiError};
 use crate::ledger::LedgerError;
 use crate::object::shell_word;
@@ -60,6 +61,10 @@ impl Cluster {
         let api = self.connect().await?;
         let stack = queries::stack(&api, &self.ledger_namespace, name).await?;
         Ok((api, stack))
+    }
+
+    pub async fn requester(&self, stack: &str) -> Result<Requester> {
+        Ok(Requester::new(&self.connect().await?, &self.ledger_namespace, stack).await?)
     }
 
     pub async fn explain(&self, api: &Api, stack: &str, error: LedgerError) -> Error {

@@ -33,6 +33,6 @@ pub async fn acknowledge(
     if let Some(command) = tools::of(stack).state_command.filter(|_| lacks_state) {
         return Err(AcknowledgeError::NoState { stack: stack.name.clone(), command });
     }
-    let submit = async |action| Ok(requests::submit(api, stack, action).await.map(drop)?);
+    let submit = async |action| Ok(requests::submit(api, stack, action).await?);
     check.acknowledge(submit).await.map(|()| true)
 }

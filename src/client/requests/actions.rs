@@ -1,17 +1,16 @@
 //! Asks the server to acknowledge, adopt or release.
 
-use super::RequestError;
-use super::send::{send_stack_request, who_am_i};
+use super::{RequestError, Requester};
 use crate::api::{
     Action, Answer, Extent, MAX_TARGETS, Stack, StackRequestSpec, Target, Verb, tally,
 };
 use crate::k8s::Api;
 
-/// Returns the server's message once the action is in effect. Fails if any object was skipped.
-pub async fn submit(api: &Api, stack: &Stack, action: Action) -> Result<String, RequestError> {
+/// Returns once the action is in effect. Fails if any object was skipped.
+pub async fn submit(api: &Api, stack: &Stack, action: Action) -> Result<(), RequestError> {
     let Answer { message, skipped, .. } = ask(api, stack, action, |_| ()).await?;
     match skipped.into_iter().next() {
-        None => Ok(message),
+        None => Ok(()),
         Some(first) => Err(RequestError::SkippedObjects { summary: message, first }),
     }
 }
@@ -20,32 +19,26 @@ pub async fn submit(api: &Api, stack: &Stack, action: Action) -> Result<String, 
 /// answers. `progress` is called with the number of objects handled so far.
 pub async fn ask(
     api: &Api,
-    Stack { name: stack, ledger_namespace: namespace, .. }: &Stack,
+    stack: &Stack,
     action: Action,
     mut progress: impl FnMut(usize),
 ) -> Result<Answer, RequestError> {
-    let (verb, through, targets): (_, _, Vec<_>) = match action {
-        Action::Acknowledge { through } => (Verb::Acknowledge, Some(through.0), Vec::new()),
-        Action::ReleaseAll => (Verb::ReleaseAll, None, Vec::new()),
-        Action::Adopt { objects } => {
-            let targets = objects.into_iter().map(|(id, extent)| Target::new(id, extent));
-            (Verb::Adopt, None, targets.collect())
+    let requester = Requester::new(api, &stack.ledger_namespace, &stack.name).await?;
+    let (verb, objects) = match action {
+        Action::Acknowledge { through } => {
+            let spec = requester.spec(Verb::Acknowledge);
+            return requester.send(StackRequestSpec { through: Some(through.0), ..spec }).await;
         }
+        Action::ReleaseAll => return requester.send(requester.spec(Verb::ReleaseAll)).await,
+        Action::Adopt { objects } => (Verb::Adopt, objects),
         Action::Release { objects } => {
-            let targets = objects.into_iter().map(|id| Target::new(id, Extent::Whole));
-            (Verb::Release, None, targets.collect())
+            (Verb::Release, objects.into_iter().map(|id| (id, Extent::Whole)).collect())
         }
     };
-    let spec =
-        StackRequestSpec { through, ..StackRequestSpec::new(stack, who_am_i(api).await?, verb) };
-    if matches!(verb, Verb::Acknowledge | Verb::ReleaseAll) {
-        return send_stack_request(api, namespace, spec).await;
-    }
-
     let (mut sum, mut count) = (Answer::default(), 0);
-    for chunk in targets.chunks(MAX_TARGETS) {
-        let spec = StackRequestSpec { objects: chunk.to_vec(), ..spec.clone() };
-        let answer = send_stack_request(api, namespace, spec).await?;
+    for chunk in objects.chunks(MAX_TARGETS) {
+        let objects = chunk.iter().map(|(id, extent)| Target::new(id.clone(), *extent)).collect();
+        let answer = requester.send(StackRequestSpec { objects, ..requester.spec(verb) }).await?;
         sum.changed += answer.changed;
         sum.unchanged += answer.unchanged;
         sum.skipped.extend(answer.skipped);
@@ -53,5 +46,5 @@ pub async fn ask(
         count += chunk.len();
         progress(count);
     }
-    Ok(Answer { message: tally(verb == Verb::Adopt, stack, &sum), ..sum })
+    Ok(Answer { message: tally(verb == Verb::Adopt, &stack.name, &sum), ..sum })
 }

@@ -5,14 +5,12 @@
 
 mod actions;
 mod error;
-mod grants;
+mod requester;
 mod run_lock;
-mod send;
 mod snapshots;
 
 pub use self::actions::{ask, submit};
 pub use self::error::RequestError;
-pub use self::grants::{lock, unlock};
+pub use self::requester::{Requester, who_am_i};
 pub use self::run_lock::{RunLock, WaitPolicy};
-pub use self::send::who_am_i;
 pub use self::snapshots::snapshots;

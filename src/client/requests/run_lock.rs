@@ -3,12 +3,11 @@
 use std::time::Duration;
 
 use tokio::sync::watch;
+use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout_at};
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::AbortOnDropHandle;
 
-use super::RequestError;
-use super::send::{send_stack_request, who_am_i};
+use super::{RequestError, Requester};
 use crate::api::{Answer, Deploy, Runner, Stack, StackRequestSpec, Verb};
 use crate::k8s::{Api, ApiError};
 use crate::ledger::{RunLease, ToolProcess};
@@ -31,17 +30,14 @@ pub enum WaitPolicy {
 
 /// Dropping the lock stops the renewals, and the server then treats the run as dead.
 pub struct RunLock {
-    api: Api,
-    namespace: String,
-    /// The fields that all of this run's requests share.
-    spec: StackRequestSpec,
+    requester: Requester,
     deploy: Deploy,
     lost: CancellationToken,
     runner: Runner,
     lease: RunLease,
     tools: watch::Sender<Vec<ToolProcess>>,
-    _renewing: AbortOnDropHandle<()>,
-    _publishing_tools: AbortOnDropHandle<()>,
+    /// They renew the Lease, and publish the tool's processes on it.
+    _tasks: JoinSet<()>,
 }
 
 impl RunLock {
@@ -56,16 +52,15 @@ impl RunLock {
         mut on_wait: impl FnMut(&str),
     ) -> Result<Self, RequestError> {
         let (action, deploy) = undoes.map_or((Verb::Run, None), |it| (Verb::Rollback, Some(it.0)));
-        let mut spec = StackRequestSpec::new(stack, who_am_i(api).await?, action);
+        let requester = Requester::new(api, namespace, stack).await?;
         let (lease, began) = (RunLease::new(api, namespace, stack), Instant::now());
         let mut last_holder = String::new();
         let (answer, runner) = loop {
             // The start time is reset on each try, so that a state lock which a tool took during
             // the wait is not attributed to this run.
             let runner = Runner { started: jiff::Timestamp::now(), ..runner.clone() };
-            spec.runner = Some(runner.clone());
-            let request = StackRequestSpec { deploy, ..spec.clone() };
-            match send_stack_request(api, namespace, request).await {
+            let spec = StackRequestSpec { runner: Some(runner.clone()), ..requester.spec(action) };
+            match requester.send(StackRequestSpec { deploy, ..spec }).await {
                 Err(RequestError::Busy { message: holder }) if wait != WaitPolicy::None => {
                     if holder != last_holder {
                         on_wait(&holder);
@@ -80,24 +75,12 @@ impl RunLock {
         };
         let renewed = Instant::now();
         lease.renew(&runner).await.map_err(RequestError::Lease)?;
-        let lost = CancellationToken::new();
-        let renewing =
-            tokio::spawn(keep_renewing(lease.clone(), runner.clone(), renewed, lost.clone()));
+        let (lost, mut tasks) = (CancellationToken::new(), JoinSet::new());
+        tasks.spawn(keep_renewing(lease.clone(), runner.clone(), renewed, lost.clone()));
         let (tools, seen) = watch::channel(Vec::new());
-        let publishing_tools =
-            tokio::spawn(keep_publishing_tools(lease.clone(), runner.id.clone(), seen));
-        Ok(Self {
-            api: api.clone(),
-            namespace: namespace.to_owned(),
-            spec,
-            deploy: Deploy(answer.deploy.unwrap_or_default()),
-            lost,
-            runner,
-            lease,
-            tools,
-            _renewing: AbortOnDropHandle::new(renewing),
-            _publishing_tools: AbortOnDropHandle::new(publishing_tools),
-        })
+        tasks.spawn(keep_publishing_tools(lease.clone(), runner.id.clone(), seen));
+        let deploy = Deploy(answer.deploy.unwrap_or_default());
+        Ok(Self { requester, deploy, lost, runner, lease, tools, _tasks: tasks })
     }
 
     pub fn deploy(&self) -> Deploy {
@@ -133,23 +116,22 @@ impl RunLock {
     /// about its command.
     pub async fn begin(&mut self, runner: Runner) -> Result<(), RequestError> {
         self.runner = Runner { checking: false, ..runner };
-        self.spec.runner = Some(self.runner.clone());
         // The check's processes have ended, and must not be mistaken for the deploy's.
         self.tools.send_if_modified(|tools| !std::mem::take(tools).is_empty());
-        let answer = self.send(StackRequestSpec { action: Verb::Run, ..self.spec.clone() }).await?;
+        let answer = self.send(self.requester.spec(Verb::Run)).await?;
         self.deploy = answer.deploy.map_or(self.deploy, Deploy);
         Ok(())
     }
 
     /// Records the deploy as failed. From now on, deployers' changes count as its rollback.
     pub async fn roll_back(&mut self) -> Result<(), RequestError> {
-        let (action, deploy) = (Verb::Rollback, Some(self.deploy.0));
-        self.send(StackRequestSpec { action, deploy, ..self.spec.clone() }).await.map(drop)
+        let spec = self.requester.spec(Verb::Rollback);
+        self.send(StackRequestSpec { deploy: Some(self.deploy.0), ..spec }).await.map(drop)
     }
 
     pub async fn close(self, succeeded: bool) -> Result<(), RequestError> {
-        let (action, succeeded) = (Verb::Finish, Some(succeeded));
-        self.send(StackRequestSpec { action, succeeded, ..self.spec.clone() }).await.map(drop)
+        let spec = self.requester.spec(Verb::Finish);
+        self.send(StackRequestSpec { succeeded: Some(succeeded), ..spec }).await.map(drop)
     }
 
     /// A run that has lost its Lease sends nothing more. It is left to expire, so that its state
@@ -158,7 +140,7 @@ impl RunLock {
         if self.lost.is_cancelled() {
             return Err(RequestError::Lost);
         }
-        send_stack_request(&self.api, &self.namespace, spec).await
+        self.requester.send(StackRequestSpec { runner: Some(self.runner.clone()), ..spec }).await
     }
 }
 

@@ -3,22 +3,20 @@
 //! Each request carries a new public key, and the answer holds one page of pieces encrypted to that
 //! key. Other deployers can read the request, but they see only ciphertext.
 
-use super::RequestError;
-use super::send::{send_stack_request, who_am_i};
+use super::{RequestError, Requester};
 use crate::api::{Deploy, SnapshotQuery, Stack, StackRequestSpec, Verb};
 use crate::k8s::Api;
 use crate::snapshots::{Page, Pieces, Recipient};
 
 pub async fn snapshots(api: &Api, stack: &Stack, deploy: Deploy) -> Result<Pieces, RequestError> {
-    let namespace = &stack.ledger_namespace;
-    let spec = StackRequestSpec::new(&stack.name, who_am_i(api).await?, Verb::Images);
+    let requester = Requester::new(api, &stack.ledger_namespace, &stack.name).await?;
     let mut pieces = Pieces::new();
     loop {
         let recipient = Recipient::new().map_err(page_error)?;
         let after = pieces.keys().next_back().cloned().unwrap_or_default();
         let images = Some(SnapshotQuery { deploy: deploy.0, key: recipient.key(), after });
-        let answer =
-            send_stack_request(api, namespace, StackRequestSpec { images, ..spec.clone() }).await?;
+        let spec = StackRequestSpec { images, ..requester.spec(Verb::Images) };
+        let answer = requester.send(spec).await?;
         let opened = recipient.open(&answer.sealed.unwrap_or_default()).map_err(page_error)?;
         let page: Page = serde_json::from_slice(&opened).map_err(page_error)?;
         pieces.extend(page.pieces);

@@ -64,7 +64,7 @@ impl Host for RunHost<'_> {
     }
 
     fn submit(&self, action: Action) -> LocalBoxFuture<'_, Result<(), SubmitError>> {
-        Box::pin(async { Ok(requests::submit(self.api, self.stack, action).await.map(drop)?) })
+        Box::pin(async { Ok(requests::submit(self.api, self.stack, action).await?) })
     }
 }
 
