@@ -6,14 +6,14 @@ use anstyle::Style;
 use anyhow::{Result, ensure};
 use clap::Args;
 use itertools::Itertools as _;
-use jiff::Timestamp;
 use serde_json::Value;
 
+use super::log_filter::EntryFilter;
 use super::output::{self, Format};
 use super::render::{self, BOLD, DIM, GREEN, RED, YELLOW, time};
 use super::{Cluster, values};
-use crate::api::{Deploy, Operation, Via, short_username};
-use crate::client::queries::{self, EntryFilter, Follower};
+use crate::api::{Operation, Via, short_username};
+use crate::client::queries::{self, Follower};
 use crate::ledger::{Entry, EntryOperation, History, Outcome};
 use crate::object::{Change, printable};
 
@@ -24,28 +24,8 @@ pub struct Options {
     /// The name of the stack
     #[arg(long, value_name = "NAME", value_parser = values::stack)]
     stack: String,
-    /// Show only this object: NAME, KIND/NAME or KIND/NAMESPACE/NAME
-    #[arg(long)]
-    object: Option<String>,
-    /// Show only objects in this namespace
-    #[arg(long, short, value_name = "NAME")]
-    namespace: Option<String>,
-    /// Show only this deploy
-    #[arg(long, value_name = "NUMBER")]
-    deploy: Option<u64>,
-    /// Show only changes by this user. A service account may be written NAMESPACE/NAME
-    #[arg(long, value_name = "NAME")]
-    user: Option<String>,
-    /// Show only entries from this time on: a time or a date, in UTC unless it names a zone, or an
-    /// age such as 2h
-    #[arg(long, value_name = "TIME", value_parser = values::start_time)]
-    since: Option<Timestamp>,
-    /// Show only entries up to this time, or up to the end of this date
-    #[arg(long, value_name = "TIME", value_parser = values::end_time)]
-    until: Option<Timestamp>,
-    /// Include aborted writes, which the gate allowed but the API server never stored
-    #[arg(long)]
-    all: bool,
+    #[command(flatten)]
+    filter: EntryFilter,
     /// Keep running, and print each new entry once its outcome is known. JSON output then has one
     /// entry per line
     #[arg(long, short)]
@@ -56,20 +36,6 @@ pub struct Options {
     /// The output format
     #[arg(long, short, value_name = "FORMAT", default_value = "text")]
     output: Format,
-}
-
-impl Options {
-    fn filter(&self) -> EntryFilter<'_> {
-        EntryFilter {
-            object: self.object.as_deref(),
-            namespace: self.namespace.as_deref(),
-            deploy: self.deploy.map(Deploy),
-            user: self.user.as_deref(),
-            since: self.since,
-            until: self.until,
-            include_aborted: self.all,
-        }
-    }
 }
 
 pub async fn run(cluster: &Cluster, options: &Options) -> Result<()> {
@@ -83,8 +49,7 @@ pub async fn run(cluster: &Cluster, options: &Options) -> Result<()> {
 }
 
 fn print(history: &History, options: &Options) -> Result<()> {
-    let filter = options.filter();
-    let entries: Vec<_> = history.entries.values().filter(|entry| filter.matches(entry)).collect();
+    let entries = history.entries.values().filter(|it| options.filter.matches(it)).collect_vec();
     match options.output {
         Format::Json => output::print_json(&entries)?,
         Format::Text if entries.is_empty() => output::note("No entries."),
@@ -102,9 +67,9 @@ fn print(history: &History, options: &Options) -> Result<()> {
 }
 
 async fn follow(mut follower: Follower, options: &Options) -> Result<()> {
-    let (filter, mut render) = (options.filter(), renderer(options.verbose));
+    let mut render = renderer(options.verbose);
     loop {
-        for entry in follower.take_settled().filter(|entry| filter.matches(entry)) {
+        for entry in follower.take_settled().filter(|entry| options.filter.matches(entry)) {
             match options.output {
                 Format::Text => output::print(&render(&entry))?,
                 Format::Json => output::print_json_line(&entry)?,

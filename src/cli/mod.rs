@@ -10,6 +10,7 @@ mod console;
 mod doctor;
 mod init;
 mod log;
+mod log_filter;
 mod manifests;
 mod output;
 #[cfg(test)]
@@ -21,7 +22,6 @@ mod rollback;
 mod rollback_text;
 mod run;
 mod serve;
-mod state_flags;
 mod status;
 mod suggest;
 mod switch;

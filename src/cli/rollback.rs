@@ -14,10 +14,9 @@ use serde_json::json;
 use super::console::Console;
 use super::output::{self, Format};
 use super::run::lease;
-use super::state_flags::StateFlags;
 use super::{Cluster, exit_code, rollback_text as text, values};
 use crate::api::Deploy;
-use crate::client::run::{Prompt, Rollback, RollbackRequest};
+use crate::client::run::{Prompt, Rollback, RollbackRequest, StateOptions};
 use crate::rollback::{Hazard, Outcome, Plan};
 use crate::tools::driver::Command;
 
@@ -51,7 +50,7 @@ pub struct Options {
     #[arg(long, value_name = "FILE", requires = "command")]
     earlier_state: Option<PathBuf>,
     #[command(flatten)]
-    state: StateFlags,
+    state: StateOptions,
     /// The tool's command, as `run` takes it, to have the state that it names repaired. It is not run
     #[arg(last = true, value_name = "COMMAND")]
     command: Vec<OsString>,
@@ -66,7 +65,7 @@ pub async fn run(cluster: &Cluster, options: &Options) -> Result<ExitCode> {
         lease: options.lease_duration,
         command: (!options.command.is_empty()).then(|| Command::of(options.command.clone())),
         earlier_state: options.earlier_state.as_deref(),
-        state: options.state.options(),
+        state: &options.state,
     };
     let console = Rc::new(Console::new(&stack.name, None)?);
     let rollback = Rollback::plan(&api, &stack, request, console).await?;

@@ -10,10 +10,9 @@ use anyhow::{Error, Result};
 use clap::Args;
 
 use super::console::Console;
-use super::state_flags::StateFlags;
 use super::{Cluster, values};
 use crate::client::requests::WaitPolicy;
-use crate::client::run::{self, RunOptions};
+use crate::client::run::{self, RunOptions, StateOptions};
 use crate::tools::driver::Command;
 
 #[derive(Args)]
@@ -43,7 +42,7 @@ pub struct Options {
     #[arg(long, value_name = "FILE")]
     summary: Option<PathBuf>,
     #[command(flatten)]
-    state: StateFlags,
+    state: StateOptions,
     /// The tool's command, as you would run it
     #[arg(last = true, required = true, value_name = "COMMAND")]
     command: Vec<OsString>,
@@ -80,7 +79,7 @@ async fn deploy(
             None => WaitPolicy::None,
         },
         lease: options.lease_duration,
-        state: options.state.options(),
+        state: &options.state,
     };
     let command = Command::of(options.command.clone());
     let (code, error) = run::deploy(&api, &stack, &command, run_options, console.clone()).await?;

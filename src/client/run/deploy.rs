@@ -30,7 +30,7 @@ pub struct RunOptions<'a> {
     pub wait: WaitPolicy,
     /// How long this run may be silent before it is taken for dead.
     pub lease: Duration,
-    pub state: StateOptions<'a>,
+    pub state: &'a StateOptions,
 }
 
 /// Runs `command` as one deploy. An error means that the stack was never taken. Otherwise it
@@ -60,7 +60,7 @@ pub async fn deploy(
 
     let supervisor = Supervisor::new(interrupts, &run_lock, options.lease, reporter.clone());
     let (host, reporter) = (&RunHost { api, stack, tool, supervisor }, &*reporter);
-    let repairer = host.repairer(&options.state, reporter);
+    let repairer = host.repairer(options.state, reporter);
     let (ending, must_expire) = (None, false);
     let deployment =
         Deployment { host, repairer, reporter, run_lock, options, ending, must_expire };

@@ -36,13 +36,13 @@ pub struct RunHost<'a> {
 impl RunHost<'_> {
     pub fn repairer<'a>(
         &'a self,
-        options: &StateOptions<'a>,
+        options: &'a StateOptions,
         reporter: &'a dyn Reporter,
     ) -> StateRepairer<'a> {
         StateRepairer {
             checker: StateChecker::new(self.api, self.stack),
             tool: self.tool,
-            providers: options.providers,
+            providers: &options.provider,
             backups: options.backups(self.stack),
             host: self,
             reporter,

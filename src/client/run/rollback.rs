@@ -27,7 +27,7 @@ pub struct RollbackRequest<'a> {
     /// The tool's command, if the state that it names is to be repaired. It is never run.
     pub command: Option<Command>,
     pub earlier_state: Option<&'a Path>,
-    pub state: StateOptions<'a>,
+    pub state: &'a StateOptions,
 }
 
 /// How a rollback talks to the person who asked for it.
@@ -154,7 +154,7 @@ impl<'a> Rollback<'a> {
         let supervisor =
             Supervisor::new(interrupts, run_lock, self.request.lease, self.reporter.clone());
         let host = RunHost { api, stack, tool, supervisor };
-        let repairer = host.repairer(&self.request.state, &*self.reporter);
+        let repairer = host.repairer(self.request.state, &*self.reporter);
         let is_in_step = repairer.repair_forward(earlier.as_ref()).await.map_err(RunError::from)?;
         Ok(concluded? && is_in_step)
     }

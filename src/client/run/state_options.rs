@@ -1,7 +1,7 @@
-//! Where a tool's state is, as the user has said. `run` and `rollback` share it.
+//! Where a tool's state is, as the user has said. `run` and `rollback` share these flags.
 
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::RunError;
 use crate::api::{Deploy, Stack};
@@ -10,22 +10,31 @@ use crate::drift::state_file;
 use crate::tools::driver::{Command, StateExport};
 use crate::tools::{self, ToolCommand};
 
-pub struct StateOptions<'a> {
-    /// For a wrapper, the command line of the tool that it runs.
-    pub tool_command: Option<&'a str>,
-    /// A shell command that prints the state.
-    pub state_command: Option<&'a str>,
-    pub providers: &'a [String],
-    pub backup_dir: Option<&'a Path>,
+#[derive(clap::Args)]
+#[command(next_help_heading = "State")]
+pub struct StateOptions {
+    /// For a wrapper: the tool's own command line, as the wrapper runs it. It says where the state
+    /// is and how to repair it, and is never run itself
+    #[arg(long, value_name = "LINE")]
+    tool_command: Option<String>,
+    /// For a wrapper: a shell command that prints the state
+    #[arg(long, value_name = "LINE")]
+    state_command: Option<String>,
+    /// A provider of the state that reaches this cluster, though none of its objects is left to show it
+    #[arg(long, value_name = "NAME")]
+    pub(super) provider: Vec<String>,
+    /// Where copies of the state are kept [default: ~/.local/state/driftgate]
+    #[arg(long, value_name = "DIR")]
+    backup_dir: Option<PathBuf>,
 }
 
-impl StateOptions<'_> {
+impl StateOptions {
     /// Fails if the stack has a state, and nothing says where it is.
     pub(super) fn tool(&self, stack: &Stack, command: &Command) -> Result<ToolCommand, RunError> {
-        let wrapped = self.tool_command.map(split).transpose()?;
+        let wrapped = self.tool_command.as_deref().map(split).transpose()?;
         ensure_no_assignment("the command", command)?;
         wrapped.iter().try_for_each(|line| ensure_no_assignment("--tool-command", line))?;
-        Ok(ToolCommand::new(stack, command, self.state_command, wrapped.as_ref())?)
+        Ok(ToolCommand::new(stack, command, self.state_command.as_deref(), wrapped.as_ref())?)
     }
 
     /// The state from before `deploy`: that in `file`, or else the copy that its run kept here.
@@ -43,7 +52,7 @@ impl StateOptions<'_> {
     }
 
     pub(super) fn backups(&self, stack: &Stack) -> Backups {
-        Backups::new(self.backup_dir, &stack.name, stack.uid.as_str())
+        Backups::new(self.backup_dir.as_deref(), &stack.name, stack.uid.as_str())
     }
 }
 

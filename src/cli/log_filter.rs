@@ -1,0 +1,75 @@
+//! The flags of `driftgate log` that select entries by object, deploy, user and time.
+
+use clap::Args;
+use jiff::Timestamp;
+
+use super::values;
+use crate::api::{Deploy, short_username};
+use crate::ledger::{Entry, Outcome};
+use crate::object::ObjectRef;
+
+#[derive(Args)]
+pub struct EntryFilter {
+    /// Show only this object: NAME, KIND/NAME or KIND/NAMESPACE/NAME
+    #[arg(long)]
+    object: Option<String>,
+    /// Show only objects in this namespace
+    #[arg(long, short, value_name = "NAME")]
+    namespace: Option<String>,
+    /// Show only this deploy
+    #[arg(long, value_name = "NUMBER")]
+    deploy: Option<u64>,
+    /// Show only changes by this user. A service account may be written NAMESPACE/NAME
+    #[arg(long, value_name = "NAME")]
+    user: Option<String>,
+    /// Show only entries from this time on: a time or a date, in UTC unless it names a zone, or an
+    /// age such as 2h
+    #[arg(long, value_name = "TIME", value_parser = values::start_time)]
+    since: Option<Timestamp>,
+    /// Show only entries up to this time, or up to the end of this date
+    #[arg(long, value_name = "TIME", value_parser = values::end_time)]
+    until: Option<Timestamp>,
+    /// Include aborted writes, which the gate allowed but the API server never stored
+    #[arg(long)]
+    all: bool,
+}
+
+impl EntryFilter {
+    /// An entry must match every flag that is given.
+    pub fn matches(&self, entry: &Entry) -> bool {
+        let object = entry.object.as_ref();
+        let is_named = |text| object.is_some_and(|it| matches_object(text, it));
+        let namespace = object.and_then(|object| object.namespace.as_deref());
+        let is_by = |name| entry.users().any(|user| user == name || short_username(user) == name);
+        (self.all || entry.outcome != Outcome::Aborted)
+            && self.object.as_deref().is_none_or(is_named)
+            && self.namespace.as_deref().is_none_or(|name| namespace == Some(name))
+            && self.deploy.is_none_or(|deploy| entry.deploy == Some(Deploy(deploy)))
+            && self.user.as_deref().is_none_or(is_by)
+            && self.since.is_none_or(|since| entry.time >= since)
+            && self.until.is_none_or(|until| entry.time <= until)
+    }
+}
+
+fn matches_object(text: &str, object: &ObjectRef) -> bool {
+    let is_namespace = |name: &str| object.namespace.as_deref() == Some(name);
+    match *text.split('/').collect::<Vec<_>>() {
+        [name] => name == object.name,
+        [first, name] => {
+            name == object.name && (matches_kind(first, object) || is_namespace(first))
+        }
+        [kind, namespace, name] => {
+            name == object.name && matches_kind(kind, object) && is_namespace(namespace)
+        }
+        _ => false,
+    }
+}
+
+/// Accepts a kind as kubectl does: in any case, singular or plural, with or without its group.
+fn matches_kind(text: &str, object: &ObjectRef) -> bool {
+    let (text, kind) = (text.to_lowercase(), object.kind.to_lowercase());
+    let (name, group) = text.split_once('.').unwrap_or((&text, object.group()));
+    let plurals =
+        [format!("{kind}s"), format!("{kind}es"), format!("{}ies", kind.trim_end_matches('y'))];
+    group == object.group() && (name == kind || plurals.iter().any(|plural| plural == name))
+}
