@@ -2,12 +2,12 @@
 
 use serde_json::Value;
 
-use super::Evidence;
+use super::evidence::Inputs;
 use crate::api::Via;
 use crate::ledger::Entry;
 use crate::object::{Object, printable};
 use crate::tools;
-use crate::tools::state::{Recorded, Role, ToolState};
+use crate::tools::state::{Recorded, Role};
 
 /// Whether a missing object went as it was declared to. To forget a Job that has, would have the
 /// tool run it again. `deleted` is the ledger's entry for that, if it has one.
@@ -37,12 +37,8 @@ fn declares_expiry(object: &Value) -> bool {
 }
 
 /// The other release or stack that holds the object under one of the state's names, in words.
-pub(super) fn other_holder(
-    evidence: &Evidence<'_>,
-    state: &ToolState,
-    recorded: &Recorded,
-    object: &Object,
-) -> Option<String> {
+pub(super) fn other_holder(inputs: Inputs, recorded: &Recorded, object: &Object) -> Option<String> {
+    let Inputs { evidence, state, .. } = inputs;
     if recorded.role == Role::Patch {
         return None;
     }

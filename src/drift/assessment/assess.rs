@@ -6,7 +6,7 @@ use itertools::Itertools as _;
 use serde_json::json;
 
 use super::compare::Comparison;
-use super::evidence::is;
+use super::evidence::{Inputs, is};
 use super::result::{Assessment, Subject, field};
 use super::{
     Evidence, Live, Notice, NoticeKind, Presence, ProviderError, Trust, absence, conflict, hooks,
@@ -14,7 +14,6 @@ use super::{
 };
 use crate::api::{Extent, Operation};
 use crate::object::{FieldPath, Key, Object, Redactor};
-use crate::tools::Tool;
 use crate::tools::state::{Lag, LagKind, Recorded, Role, ToolState};
 
 /// With no state, the findings are what nobody has acknowledged.
@@ -26,7 +25,7 @@ pub fn assess(
 ) -> Result<Assessment, ProviderError> {
     let mut assessment = Assessment::default();
     match state {
-        Some(state) => assessment.compare_state(evidence, state, live, trust)?,
+        Some(state) => assessment.compare_state(Inputs { evidence, state, live }, trust)?,
         None => unacknowledged::find(evidence, &mut assessment),
     }
     assessment.notices.extend(stale::notices(evidence, live));
@@ -35,14 +34,9 @@ pub fn assess(
 }
 
 impl Assessment {
-    fn compare_state(
-        &mut self,
-        evidence: &Evidence<'_>,
-        state: &ToolState,
-        live: &Live,
-        trust: Trust<'_>,
-    ) -> Result<(), ProviderError> {
-        let confirmed = providers::confirm(evidence, state, live, trust)?;
+    fn compare_state(&mut self, inputs: Inputs, trust: Trust) -> Result<(), ProviderError> {
+        let Inputs { evidence, state, live } = inputs;
+        let confirmed = providers::confirm(inputs, trust)?;
         let (mut subjects, mut elsewhere) = (Vec::new(), BTreeMap::<_, usize>::new());
         let mut patchers = HashMap::<_, Vec<_>>::new();
         for (index, recorded) in state.resources.iter().enumerate() {
@@ -70,9 +64,9 @@ impl Assessment {
                 Role::Whole | Role::Patch => {
                     let mut others = patchers.get(&recorded.id.key()).cloned().unwrap_or_default();
                     others.retain(|name| Some(*name) != recorded.manager.as_deref());
-                    self.check_object(evidence, state, live, subject, &others);
+                    self.check_object(inputs, subject, &others);
                 }
-                Role::Release { revision } => self.check_release(evidence, live, subject, revision),
+                Role::Release { revision } => self.check_release(inputs, subject, revision),
                 Role::Stuck => {
                     let change = field("status", None, recorded.held["status"].clone());
                     let lag = subject.lag(LagKind::Behind, &recorded.id);
@@ -80,13 +74,13 @@ impl Assessment {
                     self.found(lag, Some(subject), vec![change], &[]);
                 }
                 Role::Leaving if is_last_copy(state, live, recorded) => {
-                    self.check_object(evidence, state, live, subject, &[]);
+                    self.check_object(inputs, subject, &[]);
                 }
                 Role::Creating | Role::Leaving => {}
             }
         }
-        orphans::find(evidence, state, &subjects, live, self);
-        self.find_fixes(evidence, state, live);
+        orphans::find(inputs, &subjects, self);
+        self.find_fixes(inputs);
         for lag in &mut self.lags {
             lag.undone = evidence.undone(&lag.object);
         }
@@ -106,18 +100,11 @@ impl Assessment {
         Ok(())
     }
 
-    fn check_object(
-        &mut self,
-        evidence: &Evidence<'_>,
-        state: &ToolState,
-        live: &Live,
-        subject: Subject<'_>,
-        patchers: &[&str],
-    ) {
+    fn check_object(&mut self, inputs: Inputs, subject: Subject, patchers: &[&str]) {
+        let Inputs { evidence, state, live } = inputs;
         let (recorded, id) = (subject.recorded, &subject.recorded.id);
         let object = live.object(id);
-        if object.as_ref().is_some_and(|object| self.is_anothers(evidence, state, subject, object))
-        {
+        if object.as_ref().is_some_and(|object| self.is_anothers(inputs, subject, object)) {
             return;
         }
         match (live.presence(id), object) {
@@ -151,25 +138,16 @@ impl Assessment {
                 let message = format!("exists, but {} is no longer served", id.api_version);
                 self.notice(subject, NoticeKind::Unchecked, message);
             }
-            (_, Some(object)) => {
-                self.compare(evidence, state.tool(), live, subject, &object, patchers);
-            }
+            (_, Some(object)) => self.compare(inputs, subject, &object, patchers),
             (_, None) => {
                 self.notice(subject, NoticeKind::Unchecked, "was not checked: it cannot be read");
             }
         }
     }
 
-    fn compare(
-        &mut self,
-        evidence: &Evidence<'_>,
-        tool: &dyn Tool,
-        live: &Live,
-        subject: Subject<'_>,
-        object: &Object,
-        patchers: &[&str],
-    ) {
-        let (recorded, id) = (subject.recorded, &object.id);
+    fn compare(&mut self, inputs: Inputs, subject: Subject, object: &Object, patchers: &[&str]) {
+        let Inputs { evidence, state, live } = inputs;
+        let (recorded, id, tool) = (subject.recorded, &object.id, state.tool());
         let comparison = Comparison::new(evidence, recorded, object, patchers);
         let difference = comparison.difference();
         let changes = difference.as_ref().map_or(&[][..], |difference| &difference.changes);

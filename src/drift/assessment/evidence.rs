@@ -2,10 +2,14 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use itertools::Itertools as _;
+
+use super::Live;
 use crate::api::{Operation, Ownership, Stack, Via};
 use crate::ledger::{Entry, EntryOperation, History, LedgerView, Outcome};
 use crate::object::{Change, FieldPath, Object, ObjectKey, ObjectRef};
 use crate::tools;
+use crate::tools::state::ToolState;
 
 pub struct Evidence<'a> {
     pub stack: &'a Stack,
@@ -16,15 +20,19 @@ pub struct Evidence<'a> {
     pub by_name: HashMap<ObjectKey<'a>, Vec<&'a Entry>>,
 }
 
+/// A state, and all that it is compared with.
+#[derive(Clone, Copy)]
+pub(super) struct Inputs<'a> {
+    pub evidence: &'a Evidence<'a>,
+    pub state: &'a ToolState,
+    pub live: &'a Live,
+}
+
 impl<'a> Evidence<'a> {
     pub fn new(stack: &'a Stack, ledger: &'a LedgerView, history: &'a History) -> Self {
-        let mut by_name = HashMap::<_, Vec<_>>::new();
-        for entry in history.entries.values().filter(|entry| entry.outcome != Outcome::Aborted) {
-            if let Some(object) = &entry.object {
-                by_name.entry(object.key()).or_default().push(entry);
-            }
-        }
-        Self { stack, ledger, release: None, by_name }
+        let landed = history.entries.values().filter(|entry| entry.outcome != Outcome::Aborted);
+        let by_name = landed.filter_map(|entry| Some((entry.object.as_ref()?.key(), entry)));
+        Self { stack, ledger, release: None, by_name: by_name.into_group_map() }
     }
 
     /// Whether anything but a deploy may have changed an object since the last acknowledgement.
@@ -103,9 +111,8 @@ pub(super) fn is_incomplete(entry: &Entry) -> bool {
 /// What a run of updates comes to: each path's first value and its last, where they differ.
 pub(super) fn net_changes(entries: &[&Entry]) -> Vec<Change> {
     let mut net = BTreeMap::<&FieldPath, Change>::new();
-    for change in
-        entries.iter().filter(|e| is(e, Operation::Update)).flat_map(|entry| &entry.changes)
-    {
+    let updates = entries.iter().filter(|entry| is(entry, Operation::Update));
+    for change in updates.flat_map(|entry| &entry.changes) {
         net.entry(&change.path).or_insert_with(|| change.clone()).after.clone_from(&change.after);
     }
     net.into_values().filter(|change| change.before != change.after).collect()

@@ -7,24 +7,20 @@ use std::collections::HashSet;
 
 use itertools::Itertools as _;
 
+use super::evidence::Inputs;
 use super::releases::{is_unfinished, owned_objects};
 use super::result::{Subject, unnamed_lag};
-use super::{Assessment, Evidence, Live, Notice, NoticeKind};
+use super::{Assessment, Evidence, Notice, NoticeKind};
 use crate::api::{Extent, Via};
 use crate::ledger::Entry;
 use crate::object::{Object, ObjectKey, ObjectRef, shell_word};
 use crate::tools;
-use crate::tools::state::{Lag, LagKind, Role, ToolState};
+use crate::tools::state::{Lag, LagKind, Role};
 
 const TAKEN: &str = "is to be created, but the name is taken by an object that is not this stack's";
 
-pub(super) fn find(
-    evidence: &Evidence<'_>,
-    state: &ToolState,
-    subjects: &[Subject<'_>],
-    live: &Live,
-    assessment: &mut Assessment,
-) {
+pub(super) fn find(inputs: Inputs, subjects: &[Subject], assessment: &mut Assessment) {
+    let Inputs { evidence, state, live } = inputs;
     let stack = evidence.stack;
     let (creating, held): (Vec<&Subject<'_>>, Vec<_>) =
         subjects.iter().partition(|s| s.recorded.role == Role::Creating);
@@ -35,13 +31,12 @@ pub(super) fn find(
 
     for &&subject in &creating {
         let is_new = |id: &ObjectRef| !accounted.contains(&id.key()) && is_new(evidence, id);
-        let id =
-            generated(evidence, subject, &creating, live, is_new).unwrap_or(&subject.recorded.id);
+        let id = generated(inputs, subject, &creating, is_new).unwrap_or(&subject.recorded.id);
         if subject.recorded.is_release() {
-            if needs_plan && is_anothers_release(evidence, live, id) {
+            if needs_plan && is_anothers_release(inputs, id) {
                 assessment.notice(subject, NoticeKind::Remark, TAKEN);
             } else {
-                assessment.find_release(evidence, live, subject);
+                assessment.find_release(inputs, subject);
             }
             continue;
         }
@@ -52,7 +47,7 @@ pub(super) fn find(
         };
         // An earlier state names it, and it was never deleted: it left the state on purpose.
         if subject.recorded.id.uid == object.id.uid
-            || assessment.is_anothers(evidence, state, subject, &object)
+            || assessment.is_anothers(inputs, subject, &object)
         {
             continue;
         }
@@ -73,7 +68,7 @@ pub(super) fn find(
             assessment.notice(subject, NoticeKind::Remark, TAKEN);
         }
     }
-    find_unnamed(evidence, state, subjects, live, &accounted, assessment);
+    find_unnamed(inputs, subjects, &accounted, assessment);
 }
 
 /// Whether the tool has created it since the state was last found in step.
@@ -95,18 +90,16 @@ fn predates_the_state(evidence: &Evidence<'_>, object: &Object) -> bool {
 }
 
 /// Whether a release of this name was installed whole, and no object of it is new.
-fn is_anothers_release(evidence: &Evidence<'_>, live: &Live, release: &ObjectRef) -> bool {
-    live.release(release.namespace_or_default(), &release.name)
-        .is_some_and(|latest| latest.was_installed)
-        && !owned_objects(evidence, live, release).any(|id| is_new(evidence, id))
+fn is_anothers_release(inputs: Inputs, release: &ObjectRef) -> bool {
+    let latest = inputs.live.release(release.namespace_or_default(), &release.name);
+    latest.is_some_and(|latest| latest.was_installed)
+        && !owned_objects(inputs, release).any(|id| is_new(inputs.evidence, id))
 }
 
 /// The owned objects that the state neither holds nor means to create.
 fn find_unnamed(
-    evidence: &Evidence<'_>,
-    state: &ToolState,
-    subjects: &[Subject<'_>],
-    live: &Live,
+    inputs @ Inputs { evidence, state, live }: Inputs,
+    subjects: &[Subject],
     accounted: &HashSet<ObjectKey<'_>>,
     assessment: &mut Assessment,
 ) {
@@ -118,7 +111,7 @@ fn find_unnamed(
         .collect();
     for (namespace, found) in live.releases.iter().filter(|_| !state.is_releases()) {
         assessment.lacks_a_release |= found.iter().any(|(name, latest)| {
-            is_unfinished(evidence, namespace, latest)
+            is_unfinished(stack, namespace, latest)
                 && !releases.contains(&Some(format!("{namespace}/{name}")))
         });
     }
@@ -152,7 +145,7 @@ fn find_unnamed(
             assessment.lacks_a_release |= !releases.contains(&mark);
         } else if let Some(entry) = evidence.creation(id).filter(|entry| {
             !may_be_in_another_state
-                && is_unrecorded(evidence, state, &object, entry)
+                && is_unrecorded(inputs, &object, entry)
                 && (!state.is_releases() || (is_of_the_state && !id.holds_data()))
         }) {
             let lag = Lag { live: live.value(id), ..unnamed_lag(LagKind::Orphan, id) };
@@ -166,20 +159,17 @@ fn find_unnamed(
                 been kept on delete";
             let fix =
                 format!("driftgate release --stack {} {}", stack.name, shell_word(&id.path()));
-            assessment.notices.push(Notice {
-                fix: Some(fix),
-                ..Notice::new(NoticeKind::Untracked, Some(id), message)
-            });
+            let notice = Notice::new(NoticeKind::Untracked, Some(id), message);
+            assessment.notices.push(Notice { fix: Some(fix), ..notice });
         }
     }
 }
 
 /// The object that a create under a generated name has made, if no other create or object fits.
 fn generated<'a>(
-    evidence: &Evidence<'a>,
-    subject: Subject<'_>,
-    creating: &[&Subject<'_>],
-    live: &Live,
+    Inputs { evidence, live, .. }: Inputs<'a>,
+    subject: Subject,
+    creating: &[&Subject],
     is_new: impl Fn(&ObjectRef) -> bool,
 ) -> Option<&'a ObjectRef> {
     let (wanted, prefix) = (&subject.recorded.id, subject.recorded.name_prefix.as_deref()?);
@@ -197,12 +187,7 @@ fn generated<'a>(
 }
 
 /// Whether the state should have heard of a create that nothing in it names.
-fn is_unrecorded(
-    evidence: &Evidence<'_>,
-    state: &ToolState,
-    object: &Object,
-    create: &Entry,
-) -> bool {
+fn is_unrecorded(Inputs { evidence, state, .. }: Inputs, object: &Object, create: &Entry) -> bool {
     evidence.is_by_tool(create)
         && evidence.is_unacknowledged(create)
         && (create.via == Via::Rollback || !state.tool().may_have_let_go(object))
@@ -213,16 +198,11 @@ fn changed_within_release(evidence: &Evidence<'_>, id: &ObjectRef) -> Option<Not
     let entries = evidence.of_uid(id);
     let latest = entries.iter().rfind(|entry| !entry.exempt)?;
     (evidence.is_unacknowledged(latest) && !evidence.is_by_tool(latest)).then(|| {
-        let message = format!(
-            "belongs to a {} release, and was changed outside it by entry {}",
-            tools::release_tool::TITLE,
-            latest.seq
-        );
-        let fix = format!(
-            "driftgate log --stack {} --object {}",
-            evidence.stack.name,
-            shell_word(&id.path())
-        );
+        let (tool, seq) = (tools::release_tool::TITLE, latest.seq);
+        let message =
+            format!("belongs to a {tool} release, and was changed outside it by entry {seq}");
+        let object = shell_word(&id.path());
+        let fix = format!("driftgate log --stack {} --object {object}", evidence.stack.name);
         Notice { fix: Some(fix), ..Notice::new(NoticeKind::Unchecked, Some(id), message) }
     })
 }

@@ -5,9 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools as _;
 
+use super::evidence::Inputs;
 use super::{Evidence, Live};
 use crate::object::ObjectRef;
-use crate::tools::state::{Provider, Recorded, Role, ToolState};
+use crate::tools::state::{Provider, Recorded, Role};
 
 /// What the user, or the way in which the state was read, says of its providers.
 #[derive(Clone, Copy)]
@@ -36,9 +37,7 @@ pub enum ProviderError {
 }
 
 pub(super) fn confirm<'a>(
-    evidence: &Evidence<'_>,
-    state: &'a ToolState,
-    live: &Live,
+    Inputs { evidence, state, live }: Inputs<'a>,
     trust: Trust<'_>,
 ) -> Result<BTreeSet<&'a Provider>, ProviderError> {
     let mut providers = BTreeMap::<_, Vec<_>>::new();
@@ -54,10 +53,8 @@ pub(super) fn confirm<'a>(
     let known = || providers.keys().map(|provider| &provider.name).join(", ");
     let is_named =
         |provider: &Provider, name: &String| *name == provider.name || *name == provider.reference;
-    if let Some(name) = named
-        .iter()
-        .find(|name| !is_young && !providers.keys().any(|provider| is_named(provider, name)))
-    {
+    let is_known = |name| providers.keys().any(|provider| is_named(provider, name));
+    if let Some(name) = named.iter().find(|name| !is_young && !is_known(name)) {
         return Err(ProviderError::UnknownProvider { name: name.clone(), known: known() });
     }
 

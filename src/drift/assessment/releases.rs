@@ -3,25 +3,20 @@
 use itertools::Itertools as _;
 use serde_json::json;
 
-use super::evidence::{is, net_changes};
+use super::evidence::{Inputs, is, net_changes};
 use super::result::{Subject, field};
-use super::{Assessment, Cause, Evidence, Finding, Live, Notice, NoticeKind};
-use crate::api::{Operation, Via};
+use super::{Assessment, Cause, Finding, Notice, NoticeKind};
+use crate::api::{Operation, Stack, Via};
 use crate::ledger::Entry;
 use crate::object::{Change, Object, ObjectRef};
 use crate::tools::releases::{OBJECTS, ReleaseStatus};
-use crate::tools::state::{Lag, LagKind, ToolState, release_address};
+use crate::tools::state::{Lag, LagKind, release_address};
 use crate::{policy, tools};
 
 impl Assessment {
     /// A release that the state holds at `revision`.
-    pub(super) fn check_release(
-        &mut self,
-        evidence: &Evidence<'_>,
-        live: &Live,
-        subject: Subject<'_>,
-        revision: u64,
-    ) {
+    pub(super) fn check_release(&mut self, inputs: Inputs, subject: Subject, revision: u64) {
+        let Inputs { evidence, live, .. } = inputs;
         let id = &subject.recorded.id;
         let Some(releases) = id.namespace.as_ref().and_then(|name| live.releases.get(name)) else {
             let message = "was not checked: its release Secrets cannot be listed";
@@ -38,7 +33,7 @@ impl Assessment {
                             && last.object.as_ref().is_some_and(|it| it.namespace == id.namespace)
                     })
             };
-            if evidence.by_name.values().any(was_uninstalled) && !has_objects(evidence, live, id) {
+            if evidence.by_name.values().any(was_uninstalled) && !has_objects(inputs, id) {
                 return self.found(subject.lag(LagKind::Ghost, id), Some(subject), Vec::new(), &[]);
             }
             let message = "has no release Secret; if it was uninstalled, refresh it";
@@ -55,7 +50,7 @@ impl Assessment {
         if changes.is_empty() && within.is_empty() {
             return self.in_step.push((id.clone(), subject.recorded.address.clone()));
         }
-        let is_drift = |cause: &Cause| !matches!(cause.via, Via::Deploy | Via::Rollback);
+        let is_drift = |cause: &Cause| !cause.via.is_deploy_or_rollback();
         let is_drifted = within.iter().any(|it| it.entries.iter().any(is_drift));
         let kind = if is_drifted { LagKind::Drifted } else { LagKind::Behind };
         self.found_release(subject, kind, changes, within);
@@ -63,16 +58,12 @@ impl Assessment {
 
     /// A release that is to be created, and exists already. It is this stack's if one of its objects
     /// is, or if the stack's tool began to install it and got no further.
-    pub(super) fn find_release(
-        &mut self,
-        evidence: &Evidence<'_>,
-        live: &Live,
-        subject: Subject<'_>,
-    ) {
+    pub(super) fn find_release(&mut self, inputs: Inputs, subject: Subject) {
+        let Inputs { evidence, live, .. } = inputs;
         let id = &subject.recorded.id;
         let namespace = id.namespace_or_default();
         let Some(latest) = live.release(namespace, &id.name) else { return };
-        if is_unfinished(evidence, namespace, latest) || has_objects(evidence, live, id) {
+        if is_unfinished(evidence.stack, namespace, latest) || has_objects(inputs, id) {
             let changes = vec![
                 field("revision", None, latest.revision.into()),
                 field("status", None, latest.status.as_str().into()),
@@ -102,7 +93,8 @@ impl Assessment {
 
     /// Finds the break-glass fixes that no finding shows, because a release's record has them
     /// already: one made with Helm itself, or one that a repair has recorded.
-    pub(super) fn find_fixes(&mut self, evidence: &Evidence<'_>, state: &ToolState, live: &Live) {
+    pub(super) fn find_fixes(&mut self, inputs: Inputs) {
+        let evidence = inputs.evidence;
         for (key, entries) in evidence.by_name.iter().sorted_by_key(|(key, _)| **key) {
             let unseen = entries.iter().copied().filter(|entry| evidence.is_unacknowledged(entry));
             let mut fix: Vec<_> = unseen.rev().take_while(|it| it.via == Via::BreakGlass).collect();
@@ -115,7 +107,7 @@ impl Assessment {
             changes.retain(|change| !policy::is_restart(&change.path));
             let is_change = !changes.is_empty() || !is(last, Operation::Update);
             let is_shown = self.findings.iter().any(|finding| finding.object.key() == *key);
-            if is_change && !is_shown && is_in_a_record(evidence, state, live, object, last) {
+            if is_change && !is_shown && is_in_a_record(inputs, object, last) {
                 let message = format!(
                     "was changed under break-glass by entry {}, and a deploy may undo that",
                     last.seq
@@ -127,14 +119,13 @@ impl Assessment {
     }
 }
 
-fn has_objects(evidence: &Evidence<'_>, live: &Live, release: &ObjectRef) -> bool {
-    owned_objects(evidence, live, release).next().is_some()
+fn has_objects(inputs: Inputs, release: &ObjectRef) -> bool {
+    owned_objects(inputs, release).next().is_some()
 }
 
 /// The objects of the release that the stack owns.
 pub(super) fn owned_objects<'a>(
-    evidence: &'a Evidence<'_>,
-    live: &'a Live,
+    Inputs { evidence, live, .. }: Inputs<'a>,
     release: &ObjectRef,
 ) -> impl Iterator<Item = &'a ObjectRef> {
     let mark = Some(release_address(release));
@@ -143,23 +134,13 @@ pub(super) fn owned_objects<'a>(
 }
 
 /// Whether the stack's tool wrote a release that was never installed whole.
-pub(super) fn is_unfinished(
-    evidence: &Evidence<'_>,
-    namespace: &str,
-    latest: &ReleaseStatus,
-) -> bool {
+pub(super) fn is_unfinished(stack: &Stack, namespace: &str, latest: &ReleaseStatus) -> bool {
     !latest.was_installed
-        && evidence.stack.covers_namespace(namespace)
-        && latest.writers.iter().any(|name| tools::is_tool(evidence.stack, name))
+        && stack.covers_namespace(namespace)
+        && latest.writers.iter().any(|name| tools::is_tool(stack, name))
 }
 
-fn is_in_a_record(
-    evidence: &Evidence<'_>,
-    state: &ToolState,
-    live: &Live,
-    id: &ObjectRef,
-    fix: &Entry,
-) -> bool {
+fn is_in_a_record(Inputs { evidence, state, live }: Inputs, id: &ObjectRef, fix: &Entry) -> bool {
     let is_releases = state.is_releases();
     let mark = match live.object(id) {
         Some(object) => tools::release_tool::mark(&object),

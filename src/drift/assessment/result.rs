@@ -4,11 +4,12 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use super::{Conflict, Evidence, Finding, Notice, NoticeKind, absence};
+use super::evidence::Inputs;
+use super::{Conflict, Finding, Notice, NoticeKind, absence};
 use crate::api::Extent;
 use crate::ledger::Entry;
 use crate::object::{Change, FieldPath, Object, ObjectRef};
-use crate::tools::state::{Lag, LagKind, Recorded, ToolState};
+use crate::tools::state::{Lag, LagKind, Recorded};
 
 #[derive(Debug, Default)]
 pub struct Assessment {
@@ -43,19 +44,13 @@ pub(super) struct Subject<'a> {
 }
 
 impl Assessment {
-    /// Whether another release or stack holds `object` now. If so, it is reported and left alone.
-    pub(super) fn is_anothers(
-        &mut self,
-        evidence: &Evidence<'_>,
-        state: &ToolState,
-        subject: Subject<'_>,
-        object: &Object,
-    ) -> bool {
-        let Some(holder) = absence::other_holder(evidence, state, subject.recorded, object) else {
+    /// Whether another release or stack holds `live` now. If so, it is reported and left alone.
+    pub(super) fn is_anothers(&mut self, inputs: Inputs, subject: Subject, live: &Object) -> bool {
+        let Some(holder) = absence::other_holder(inputs, subject.recorded, live) else {
             return false;
         };
         self.notice(subject, NoticeKind::Remark, format!("belongs to {holder}, and is left alone"));
-        self.tolerated.insert(subject.index, subject.lag(LagKind::Ghost, &object.id));
+        self.tolerated.insert(subject.index, subject.lag(LagKind::Ghost, &live.id));
         true
     }
 
@@ -72,16 +67,10 @@ impl Assessment {
         self.lags.push(lag);
     }
 
-    pub(super) fn notice(
-        &mut self,
-        Subject { recorded, .. }: Subject<'_>,
-        kind: NoticeKind,
-        message: impl Into<String>,
-    ) {
-        self.notices.push(Notice {
-            address: Some(recorded.address.clone()),
-            ..Notice::new(kind, Some(&recorded.id), message)
-        });
+    pub(super) fn notice(&mut self, subject: Subject, kind: NoticeKind, text: impl Into<String>) {
+        let Recorded { address, id, .. } = subject.recorded;
+        let notice = Notice::new(kind, Some(id), text);
+        self.notices.push(Notice { address: Some(address.clone()), ..notice });
     }
 }
 
