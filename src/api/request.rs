@@ -185,6 +185,11 @@ pub enum RequestResult {
 }
 
 impl Answer {
+    /// The request took effect.
+    pub fn done(message: impl Into<String>) -> Self {
+        Self { message: message.into(), ..Self::default() }
+    }
+
     /// Nothing was done.
     pub fn refused(message: impl Display) -> Self {
         Self { result: RequestResult::Refused, message: message.to_string(), ..Self::default() }

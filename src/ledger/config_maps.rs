@@ -10,6 +10,7 @@ use serde::Deserialize;
 
 use super::part::Part;
 use super::{PartName, Storage};
+use crate::api::Stack;
 use crate::k8s::{Api, ApiError, Collection, Metadata, Named, Resource};
 use crate::object::ResourceVersion;
 
@@ -42,6 +43,10 @@ impl ConfigMaps {
     pub fn new(api: Api, namespace: &str, stack: &str) -> Self {
         let collection = Arc::new(Resource::CONFIG_MAP.within(Some(namespace)));
         Self { api, collection, stack: stack.into() }
+    }
+
+    pub fn of(api: &Api, stack: &Stack) -> Self {
+        Self::new(api.clone(), &stack.ledger_namespace, &stack.name)
     }
 
     /// The heads of all ledgers.
@@ -111,11 +116,8 @@ impl Storage for ConfigMaps {
         name: PartName,
         part: &Part,
     ) -> Result<Option<ResourceVersion>, ApiError> {
-        unless_conflict(
-            self.api
-                .store(Method::POST, &self.collection.path(), &self.config_map(name, part))
-                .await,
-        )
+        let config_map = self.config_map(name, part);
+        unless_conflict(self.api.store(Method::POST, &self.collection.path(), &config_map).await)
     }
 
     async fn replace_head(&self, part: &Part) -> Result<Option<ResourceVersion>, ApiError> {

@@ -75,8 +75,8 @@ pub struct History {
     /// The version in the latest `object` record. Each observed change comes right after the
     /// `object` record that holds its version.
     last_object_version: ResourceVersion,
-    /// The latest run or rollback that was opened.
-    run: Option<Run>,
+    /// The starts and ends of runs and rollbacks, oldest first.
+    runs: Vec<Run>,
 }
 
 impl History {
@@ -118,9 +118,7 @@ impl History {
                 }
                 return;
             }
-            Item::Record(Record::Run(
-                run @ Run { event: RunEvent::Opened | RunEvent::RollingBack, .. },
-            )) => return self.run = Some(run),
+            Item::Record(Record::Run(run)) => return self.runs.push(run),
             Item::Record(_) => return,
             Item::Damage(damage) => {
                 // The unreadable records may have settled these entries. A later record can still
@@ -134,8 +132,14 @@ impl History {
         self.entries.insert(entry.seq, entry);
     }
 
+    /// The bounds of `deploy` and of its rollbacks.
+    pub fn runs_of(&self, deploy: Deploy) -> Vec<Run> {
+        self.runs.iter().filter(|run| run.deploy == deploy).cloned().collect()
+    }
+
     fn runner_of(&self, deploy: Option<Deploy>) -> Option<&Runner> {
-        let run = self.run.as_ref().filter(|run| Some(run.deploy) == deploy)?;
+        let is_start = |run: &&Run| matches!(run.event, RunEvent::Opened | RunEvent::RollingBack);
+        let run = self.runs.iter().rfind(is_start).filter(|run| Some(run.deploy) == deploy)?;
         // A run that was still checking had only reserved its number, and another deploy may have
         // used that number since.
         run.runner.as_ref().filter(|runner| !runner.checking)

@@ -31,10 +31,8 @@ impl History {
     pub async fn read(storage: &impl Storage) -> Result<Self, LedgerError> {
         loop {
             let (head, mut history) = (Head::read(storage).await?, Self::new(storage.stack()));
-            match Cursor::at_oldest(&head)
-                .advance(storage, &head, &mut |item| history.add(item))
-                .await
-            {
+            let mut add = |item| history.add(item);
+            match Cursor::at_oldest(&head).advance(storage, &head, &mut add).await {
                 Err(LedgerError::Moved) => {}
                 read => return read.map(|()| history),
             }

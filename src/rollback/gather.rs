@@ -8,19 +8,15 @@ use http::StatusCode;
 use jiff::Timestamp;
 use tokio::time::Instant;
 
-use super::case::Case;
 use super::plan::make;
 use super::raw::Raw;
-use super::scope::{DeployTarget, Scope, may_have_written};
-use super::timeline::Timeline;
+use super::scope::{Scope, may_have_written};
+use super::timeline::{Case, Timeline};
 use super::{Options, Plan, RollbackError, revisions};
 use crate::api::{Deploy, Runner, Seq, Stack};
 use crate::drift::check::settled_ledger;
 use crate::k8s::{Api, ApiError, Catalog};
-use crate::ledger::{
-    ConfigMaps, Cursor, Head, History, Item, LedgerError, LedgerView, Record, Run, RunEvent,
-    Storage as _,
-};
+use crate::ledger::{ConfigMaps, History, LedgerView, Run, RunEvent};
 use crate::object::{ObjectRef, ResourceVersion};
 use crate::snapshots::{Pieces, SnapshotId, Store};
 use crate::tools;
@@ -40,8 +36,7 @@ pub async fn plan<E: std::error::Error + Send + Sync + 'static>(
     pieces: impl Future<Output = Result<Pieces, E>>,
 ) -> Result<Plan, RollbackError> {
     let pieces = async { pieces.await.map_err(|error| RollbackError::Snapshots(error.into())) };
-    let storage = ConfigMaps::new(api.clone(), &stack.ledger_namespace, &stack.name);
-    Box::pin(gather(api, api, &storage, pieces, stack, deploy, options)).await
+    Box::pin(gather(api, api, pieces, stack, deploy, options)).await
 }
 
 /// The server's plan. It reads the ledger and the snapshots as itself, and objects as `account`.
@@ -51,13 +46,11 @@ pub async fn plan_as(
     stack: &Stack,
     deploy: Deploy,
 ) -> Result<Plan, RollbackError> {
-    let namespace = &stack.ledger_namespace;
     let pieces = async {
-        let pieces = Store::new(server, namespace).all(&stack.name, deploy).await;
+        let pieces = Store::new(server, &stack.ledger_namespace).all(&stack.name, deploy).await;
         pieces.map_err(|source| unreadable("the before-images", source))
     };
-    let storage = ConfigMaps::new(server.clone(), namespace, &stack.name);
-    let (_, runs) = read_ledger(&storage, deploy).await?;
+    let runs = History::read(&ConfigMaps::of(server, stack)).await?.runs_of(deploy);
     let opener = opener(&runs).map(|runner| &runner.id);
     let end = runs.iter().rfind(|run| run.event == RunEvent::Expired);
     if let Some(Run { runner: Some(runner), tools, .. }) = end
@@ -68,25 +61,20 @@ pub async fn plan_as(
     }
     let release = end.and_then(|run| run.runner.as_ref()?.release.clone());
     let seen = end.map(|run| run.tools.to_vec()).unwrap_or_default();
-    let options = Options {
-        target: release.map_or(DeployTarget::Unknown, DeployTarget::Release),
-        seen,
-        include: Vec::new(),
-    };
-    gather(account, server, &storage, pieces, stack, deploy, &options).await
+    let options = Options { target: release.map(Scope::Release), seen, include: Vec::new() };
+    Box::pin(gather(account, server, pieces, stack, deploy, &options)).await
 }
 
-/// Objects are read as `api`, and Helm's records as `auditor`.
+/// Objects are read as `api`, and the ledger and Helm's records as `auditor`.
 async fn gather(
     api: &Api,
     auditor: &Api,
-    storage: &ConfigMaps,
     pieces: impl Future<Output = Result<Pieces, RollbackError>>,
     stack: &Stack,
     deploy: Deploy,
     options: &Options,
 ) -> Result<Plan, RollbackError> {
-    let name = stack.name.clone();
+    let (name, storage) = (stack.name.clone(), &ConfigMaps::of(auditor, stack));
     if stack.spec.rollback.is_none() {
         return Err(RollbackError::Off(name));
     }
@@ -118,7 +106,8 @@ async fn gather(
 
     // The gate records a write before it lands. So the ledger as it is now has every write that
     // the objects just read can hold, and a later one fails a step's precondition.
-    let (history, runs) = read_ledger(storage, deploy).await?;
+    let history = History::read(storage).await?;
+    let runs = history.runs_of(deploy);
     let mut cases = Vec::new();
     for timeline in Timeline::all(&history, deploy) {
         let first = timeline.first;
@@ -130,7 +119,7 @@ async fn gather(
         let (is_owned, is_contested) = (owned.is_some(), owned.is_some_and(|it| it.ambiguous));
         cases.push(Case { timeline, snapshot, live, is_owned, is_contested });
     }
-    let scope = Scope::of(stack, deploy, opener(&runs), &options.target, &state, &cases)?;
+    let scope = Scope::of(stack, deploy, opener(&runs), options.target.clone(), &state, &cases)?;
     if let (Scope::Release(release), Some(runner)) = (&scope, opener(&runs)) {
         let since = runs.iter().rev().take_while(|run| run.event != RunEvent::Opened);
         let ended = since.last().map_or(Timestamp::MAX, |run| run.time);
@@ -141,38 +130,11 @@ async fn gather(
             Err(source) => return Err(unreadable("the release's revisions", source)),
         };
         if let Some(why) = concurrent_writer {
-            return Err(RollbackError::ConcurrentWriter {
-                stack: name,
-                deploy,
-                release: (*release).to_owned(),
-                why,
-            });
+            let release = release.clone();
+            return Err(RollbackError::ConcurrentWriter { stack: name, deploy, release, why });
         }
     }
     Ok(make(stack, deploy, &history, cases, &scope, options))
-}
-
-/// All the entries, and the bounds of `deploy` and of its rollbacks.
-async fn read_ledger(
-    storage: &ConfigMaps,
-    deploy: Deploy,
-) -> Result<(History, Vec<Run>), LedgerError> {
-    loop {
-        let (head, mut history) = (Head::read(storage).await?, History::new(storage.stack()));
-        let mut runs = Vec::new();
-        let mut add = |item: Item| {
-            if let Item::Record(Record::Run(run)) = &item
-                && run.deploy == deploy
-            {
-                runs.push(run.clone());
-            }
-            history.add(item);
-        };
-        match Cursor::at_oldest(&head).advance(storage, &head, &mut add).await {
-            Err(LedgerError::Moved) => {}
-            read => return read.map(|()| (history, runs)),
-        }
-    }
 }
 
 /// The run that made the deploy, if one did. One that was refused only had its number reserved.

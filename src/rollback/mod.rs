@@ -8,7 +8,6 @@
 //! A plan is made from how things stand, never from a record of progress. So a rollback that was
 //! interrupted is simply planned again, and the plan of a finished one is empty.
 
-mod case;
 mod execute;
 mod gather;
 mod order;
@@ -24,7 +23,7 @@ mod write;
 
 pub use self::gather::{plan, plan_as};
 pub use self::report::{Action, Outcome, Plan, Reason, Skip};
-pub use self::scope::{DeployTarget, StateObjects, may_have_written};
+pub use self::scope::{Scope, StateObjects, may_have_written};
 use crate::api::Deploy;
 use crate::k8s::ApiError;
 use crate::ledger::{LedgerError, ToolProcess};
@@ -46,7 +45,8 @@ pub enum Hazard {
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     pub include: Vec<Hazard>,
-    pub target: DeployTarget,
+    /// What the caller knows of the deploy's command, beyond what its run recorded.
+    pub target: Option<Scope>,
     /// The processes of the deploy's tool, where they are known.
     pub seen: Vec<ToolProcess>,
 }

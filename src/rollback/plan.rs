@@ -4,11 +4,10 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::case::Case;
 use super::raw::Raw;
 use super::report::Step;
 use super::scope::Scope;
-use super::timeline::{LandedWrite, Timeline};
+use super::timeline::{Case, LandedWrite, Timeline};
 use super::undo::Undo;
 use super::{Action, Options, Plan, Reason, Skip, order, recreate};
 use crate::api::{Deploy, Operation, Stack, Via};
@@ -23,12 +22,12 @@ pub fn make(
     deploy: Deploy,
     history: &History,
     cases: Vec<Case<'_>>,
-    scope: &Scope<'_>,
+    scope: &Scope,
     options: &Options,
 ) -> Plan {
     let (stack, mut staying) = (Arc::new(stack.clone()), Vec::new());
     let (steps, skipped) = (Vec::new(), Vec::new());
-    let release = if let Scope::Release(own) = scope { Some((*own).to_owned()) } else { None };
+    let release = if let Scope::Release(own) = scope { Some(own.clone()) } else { None };
     let mut plan =
         Plan { stack: stack.name.clone(), deploy, release, steps, skipped, unchanged: 0 };
     for case in cases {
@@ -104,16 +103,14 @@ fn decide(stack: &Arc<Stack>, case: &Case<'_>) -> Result<Option<Step>, Refusal> 
     }
     ensure_no_other_holder(stack, case)?;
     ensure_as_deployed(timeline, live, *is_owned)?;
+    let writers = || timeline.writers().into_iter().map(Glob::new);
     let step = |action, undo| Step {
         object: live.map_or(timeline.first.object, |live| &live.id).clone(),
         action,
         changes: Vec::new(),
         remark: None,
         found: found.clone(),
-        tool: tools::managers(stack)
-            .cloned()
-            .chain(timeline.writers().into_iter().map(Glob::new))
-            .collect(),
+        tool: tools::managers(stack).cloned().chain(writers()).collect(),
         undo,
     };
     if timeline.is_new() {

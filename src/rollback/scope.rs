@@ -4,22 +4,20 @@
 
 use std::collections::HashSet;
 
-use super::case::Case;
+use super::timeline::Case;
 use super::{Reason, RollbackError};
 use crate::api::{Deploy, Extent, Runner, Stack};
 use crate::ledger::{LedgerView, ToolProcess};
-use crate::object::{Object, ObjectRef};
+use crate::object::ObjectRef;
 use crate::tools;
 use crate::tools::state::{ToolState, release_address};
 
-/// What the caller knows of the deploy's command, beyond what its run recorded.
-#[derive(Clone, Debug, Default)]
-pub enum DeployTarget {
-    #[default]
-    Unknown,
+/// Whose writes a rollback undoes.
+#[derive(Clone, Debug)]
+pub enum Scope {
     Release(String),
     State(StateObjects),
-    /// A person has asked for all the writes, whoever's they were.
+    /// All the writes, whoever's they were.
     Everything,
 }
 
@@ -78,30 +76,23 @@ impl StateObjects {
     }
 }
 
-pub enum Scope<'a> {
-    Everything,
-    Release(&'a str),
-    State(&'a StateObjects),
-}
-
-impl<'a> Scope<'a> {
+impl Scope {
     /// `runner` is the deploy's. One that no run made has no command, and so is undone whole.
-    pub fn of(
+    pub(super) fn of(
         stack: &Stack,
         deploy: Deploy,
-        runner: Option<&'a Runner>,
-        target: &'a DeployTarget,
+        runner: Option<&Runner>,
+        target: Option<Self>,
         ledger: &LedgerView,
         cases: &[Case<'_>],
     ) -> Result<Self, RollbackError> {
         let is_shared = runner.is_some_and(|runner| {
             runner.shared || may_have_siblings(stack) || has_releases(stack, ledger, cases)
         });
-        Ok(match (target, runner.and_then(|runner| runner.release.as_deref())) {
-            (DeployTarget::Everything, _) => Self::Everything,
-            (_, Some(release)) => Self::Release(release),
-            (DeployTarget::Release(release), None) => Self::Release(release),
-            (DeployTarget::State(names), None) if is_shared || names.has_creates => {
+        Ok(match (target, runner.and_then(|runner| runner.release.clone())) {
+            (Some(Self::Everything), _) => Self::Everything,
+            (_, Some(release)) | (Some(Self::Release(release)), None) => Self::Release(release),
+            (Some(Self::State(names)), None) if is_shared || names.has_creates => {
                 Self::State(names)
             }
             _ if is_shared => {
@@ -112,11 +103,10 @@ impl<'a> Scope<'a> {
     }
 
     /// Why the name is left alone, unless it is known to be the deploy's own.
-    pub fn reason_to_skip(&self, case: &Case<'_>) -> Option<(Reason, String)> {
+    pub(super) fn reason_to_skip(&self, case: &Case<'_>) -> Option<(Reason, String)> {
         // Whoever holds it now comes first.
         let mark = case.copies().find_map(tools::release_tool::mark);
         let (id, is_new) = (case.timeline.first.object, case.timeline.is_new());
-        let is_hook = |object: &Object| tools::release_tool::is_part_of_a_release(object);
         let (reason, message) = match (self, mark.as_deref()) {
             (Self::Everything, _) => return None,
             (Self::Release(own), Some(mark)) if tools::mark_names(mark, own) => return None,
@@ -124,7 +114,7 @@ impl<'a> Scope<'a> {
             (Self::Release(_), Some(mark)) => {
                 (Reason::OtherWriter, format!("it belongs to release {mark}"))
             }
-            (_, None) if case.copies().any(is_hook) => {
+            (_, None) if case.copies().any(tools::release_tool::is_part_of_a_release) => {
                 (Reason::Spared, "it is a hook, and hooks do not name their release".to_owned())
             }
             (Self::Release(own), None) => {

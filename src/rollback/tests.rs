@@ -1,11 +1,10 @@
 use serde_json::{Value, json};
 
-use super::case::Case;
 use super::execute::without_values;
 use super::plan::make;
 use super::raw::Raw;
 use super::scope::Scope;
-use super::timeline::Timeline;
+use super::timeline::{Case, Timeline};
 use super::{Hazard, Options, Plan};
 use crate::api::{Deploy, Seq, Stack};
 use crate::k8s::ApiError;

@@ -1,12 +1,11 @@
-//! What the ledger says happened to each name that a deploy wrote.
-
-use std::collections::BTreeMap;
+//! What happened to each name that a deploy wrote, as the ledger and the cluster tell it.
 
 use itertools::Itertools as _;
 
+use super::raw::Raw;
 use crate::api::{Deploy, Operation, Via};
 use crate::ledger::{Entry, EntryOperation, History, Outcome};
-use crate::object::{Change, FieldPath, ObjectRef, ResourceVersion, Uid};
+use crate::object::{Change, FieldPath, Object, ObjectRef, ResourceVersion, Uid};
 
 /// A ledger entry for a write that reached the cluster, or may have.
 #[derive(Clone, Copy)]
@@ -49,6 +48,24 @@ impl<'a> LandedWrite<'a> {
     }
 }
 
+/// All that is known of one object name that the deploy wrote.
+pub struct Case<'a> {
+    pub timeline: Timeline<'a>,
+    pub snapshot: Option<Raw>,
+    pub live: Option<Raw>,
+    /// Whether the ledger has the live object as the stack's.
+    pub is_owned: bool,
+    /// Whether another stack has come to have an equal claim to it.
+    pub is_contested: bool,
+}
+
+impl Case<'_> {
+    /// The live object and then the snapshot, as far as they exist.
+    pub fn copies(&self) -> impl Iterator<Item = &Object> {
+        self.live.iter().chain(&self.snapshot).map(|raw| &raw.object)
+    }
+}
+
 pub struct Timeline<'a> {
     deploy: Deploy,
     /// The deploy's first change to the object that held the name before it, or else its create.
@@ -60,10 +77,7 @@ pub struct Timeline<'a> {
 impl<'a> Timeline<'a> {
     /// In the order in which the deploy came to them.
     pub fn all(history: &'a History, deploy: Deploy) -> Vec<Self> {
-        let mut by_name = BTreeMap::<_, Vec<_>>::new();
-        for write in LandedWrite::all(history) {
-            by_name.entry(write.object.key()).or_default().push(write);
-        }
+        let by_name = LandedWrite::all(history).into_group_map_by(|write| write.object.key());
         let timelines = by_name.into_values().filter_map(|writes| Self::new(deploy, writes));
         timelines.sorted_by_key(|timeline| timeline.first.entry.seq).collect()
     }

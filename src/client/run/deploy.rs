@@ -18,7 +18,7 @@ use crate::drift::check::CheckInput;
 use crate::drift::repair::{Locks, RepairError, RepairMode, StateRepairer};
 use crate::k8s::Api;
 use crate::ledger::{DeadRun, ToolProcess};
-use crate::rollback::{self, DeployTarget, Outcome, RollbackError};
+use crate::rollback::{self, Outcome, RollbackError};
 use crate::tools;
 use crate::tools::driver::{Command, DriverError, ReleaseCommand, StateExport};
 
@@ -141,9 +141,8 @@ impl Deployment<'_> {
 
     /// This run, as the ledger would have it if it died now.
     fn as_dead(&self) -> DeadRun {
-        let Runner { id, host, started: from, release, .. } = self.run_lock.runner().clone();
         let (deploy, tools) = (self.run_lock.deploy(), self.run_lock.tools().borrow().clone());
-        DeadRun { deploy, id, host, from, until: Timestamp::now(), tools, release }
+        DeadRun::new(deploy, self.run_lock.runner().clone(), Timestamp::now(), tools)
     }
 
     /// Returns whether the tool may run, and its state. `is_marked` says whether what the command
@@ -277,8 +276,7 @@ impl Deployment<'_> {
             ));
             return Ok(None);
         }
-        let target = input
-            .map_or(DeployTarget::Unknown, |it| target::find(&self.repairer, it, deploy, earlier));
+        let target = input.and_then(|it| target::find(&self.repairer, it, deploy, earlier));
         self.repairer.host.ensure_uninterrupted()?;
         self.run_lock.roll_back().await?;
         let options = rollback::Options { target, seen: seen.to_vec(), include: Vec::new() };

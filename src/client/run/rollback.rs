@@ -14,7 +14,7 @@ use crate::api::{Deploy, Runner, Stack};
 use crate::client::requests::{self, RunLock, WaitPolicy};
 use crate::drift::repair::Reporter;
 use crate::k8s::Api;
-use crate::rollback::{self, DeployTarget, Hazard, Outcome, Plan, RollbackError};
+use crate::rollback::{self, Hazard, Outcome, Plan, RollbackError, Scope};
 use crate::tools::driver::{Command, StateExport};
 use crate::tools::{self, ToolCommand};
 
@@ -77,11 +77,8 @@ impl<'a> Rollback<'a> {
             None => None,
         };
         let release = repair.as_ref().and_then(|(tool, _)| tool.release());
-        let target = if request.everything {
-            DeployTarget::Everything
-        } else {
-            release.map_or(DeployTarget::Unknown, DeployTarget::Release)
-        };
+        let target =
+            request.everything.then_some(Scope::Everything).or(release.map(Scope::Release));
         let mut options =
             rollback::Options { include: request.include.to_vec(), target, seen: Vec::new() };
 

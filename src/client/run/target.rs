@@ -3,18 +3,18 @@
 use crate::api::Deploy;
 use crate::drift::check::{CheckError, CheckInput};
 use crate::drift::repair::StateRepairer;
-use crate::rollback::{DeployTarget, StateObjects};
+use crate::rollback::{Scope, StateObjects};
 use crate::tools::driver::StateExport;
 
-/// What the command of `deploy` addresses. `earlier` is the state from before that deploy.
+/// What the command of `deploy` addresses, if that is known. `earlier` is the state from before it.
 pub fn find(
     repairer: &StateRepairer<'_>,
     CheckInput { ledger, state }: CheckInput,
     deploy: Deploy,
     earlier: Option<&StateExport>,
-) -> DeployTarget {
+) -> Option<Scope> {
     let Some(mut current) = state.filter(|it| !it.state.is_releases()) else {
-        return repairer.tool.release().map_or(DeployTarget::Unknown, DeployTarget::Release);
+        return repairer.tool.release().map(Scope::Release);
     };
     let mut names = StateObjects::default();
     for export in earlier.into_iter().chain([&current]) {
@@ -27,7 +27,7 @@ pub fn find(
         names.has_creates = driver.name_orphans(repairer.host, &mut current, None).is_ok();
         names.add(&current.state);
     }
-    DeployTarget::State(names)
+    Some(Scope::State(names))
 }
 
 /// Whether the stack owns objects that `current` lacks, which another state may then hold.

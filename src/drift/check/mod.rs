@@ -98,12 +98,8 @@ impl<'a> StateChecker<'a> {
         Self { api, stack, progress: &|_, _| (), release: None }
     }
 
-    fn storage(&self) -> ConfigMaps {
-        ConfigMaps::new(self.api.clone(), &self.stack.ledger_namespace, &self.stack.name)
-    }
-
     pub async fn ledger(&self) -> Result<LedgerView, CheckError> {
-        Ok(settled_ledger(&self.storage()).await?)
+        Ok(settled_ledger(&ConfigMaps::of(self.api, self.stack)).await?)
     }
 
     /// Checks a state that the user supplied. Without one, it checks the stack's releases if they are
@@ -161,7 +157,7 @@ impl<'a> StateChecker<'a> {
         objects::read(self, &discovery, &catalog, &wanted, &mut live).await?;
 
         // A write is recorded before it lands, so the history read now explains all that was seen.
-        let history = History::read(&self.storage()).await?;
+        let history = History::read(&ConfigMaps::of(self.api, self.stack)).await?;
         let evidence =
             Evidence { release: self.release, ..Evidence::new(self.stack, ledger, &history) };
         if let Some(state) = state {

@@ -69,6 +69,13 @@ pub struct DeadRun {
     pub release: Option<String>,
 }
 
+impl DeadRun {
+    pub fn new(deploy: Deploy, runner: Runner, until: Timestamp, tools: Vec<ToolProcess>) -> Self {
+        let Runner { id, host, started: from, release, .. } = runner;
+        Self { deploy, id, host, from, until, tools, release }
+    }
+}
+
 impl Summary {
     pub(super) fn note_run(&mut self, Run { deploy, event, user, runner, until, tools, .. }: Run) {
         let has_number = runner.as_ref().is_none_or(|runner| !runner.checking);
@@ -84,19 +91,8 @@ impl Summary {
                 Some(OpenRun { deploy, user, runner, rolling_back, wrote: false, release })
             }
             RunEvent::Expired => {
-                let dead =
-                    runner.zip(until).map(|(Runner { id, host, started, release, .. }, until)| {
-                        DeadRun {
-                            deploy,
-                            id,
-                            host,
-                            from: started,
-                            until,
-                            tools: tools.into(),
-                            release,
-                        }
-                    });
-                self.dead.extend(dead);
+                let dead = |(runner, until)| DeadRun::new(deploy, runner, until, tools.into());
+                self.dead.extend(runner.zip(until).map(dead));
                 self.dead.drain(..self.dead.len().saturating_sub(MAX_DEAD));
                 None
             }

@@ -137,7 +137,7 @@ async fn check_impersonation(api: &Api, stack: &Stack) -> Option<Check> {
 }
 
 async fn check_ledger(api: &Api, stack: &Stack) -> Result<Vec<Check>, LedgerError> {
-    let storage = ConfigMaps::new(api.clone(), &stack.ledger_namespace, &stack.name);
+    let storage = ConfigMaps::of(api, stack);
     let report = ledger::verify(&storage).await?;
     if let Some(damage) = report.damage.first() {
         return Ok(vec![damaged(&stack.name, damage)]);

@@ -17,5 +17,5 @@ pub(super) async fn hand_over(
         format!("Handed over {} pieces of before-images of deploy {deploy}.", pieces.len());
     let page = serde_json::to_vec(&Page { pieces, more }).map_err(|error| failed(&error))?;
     let sealed = Some(seal(key, page).map_err(|error| failed(&error))?);
-    Ok(Answer { message, sealed, ..Answer::default() })
+    Ok(Answer { sealed, ..Answer::done(message) })
 }

@@ -49,15 +49,12 @@ impl Caller<'_> {
     fn roll_back(&self, deploy: Deploy) -> Result<Decision, Refusal> {
         let (name, latest) = (&self.stack.name, self.summary.deploy);
         if self.stack.spec.rollback.is_none() {
-            return Err(Answer::refused(format!(
+            return refuse(format!(
                 "stack {name} keeps nothing to roll back to. Set its spec.rollback to {{}} for later deploys"
-            )).into());
+            ));
         }
         if !(Deploy(1)..=latest).contains(&deploy) {
-            return Err(Answer::refused(format!(
-                "stack {name} has no deploy {deploy}; its latest is {latest}"
-            ))
-            .into());
+            return refuse(format!("stack {name} has no deploy {deploy}; its latest is {latest}"));
         }
         let mut records = Vec::new();
         match self.own_run()? {
@@ -93,31 +90,25 @@ impl Caller<'_> {
 
     fn refuse_if_expired(&self) -> Result<(), Refusal> {
         match self.summary.dead.iter().find(|dead| dead.id == self.runner.id) {
-            Some(dead) => {
-                Err(Answer::refused(format!("the Lease of deploy {} has expired", dead.deploy))
-                    .into())
-            }
+            Some(dead) => refuse(format!("the Lease of deploy {} has expired", dead.deploy)),
             None => Ok(()),
         }
     }
 
     fn record(&self, deploy: Deploy, event: RunEvent) -> Record {
         let (user, runner) = (self.user.clone(), Some(self.runner.clone()));
-        Record::Run(Run {
-            deploy,
-            event,
-            time: self.now,
-            user,
-            runner,
-            until: None,
-            tools: Box::default(),
-        })
+        let (time, tools) = (self.now, Box::default());
+        Record::Run(Run { deploy, event, time, user, runner, until: None, tools })
     }
 }
 
+fn refuse<T>(message: String) -> Result<T, Refusal> {
+    Err(Answer::refused(message).into())
+}
+
 fn opened(deploy: Deploy, records: Vec<Record>) -> Decision {
-    let message = format!("Deploy {deploy} is held.");
-    (Answer { message, deploy: Some(deploy.0), ..Answer::default() }, records)
+    let answer = Answer::done(format!("Deploy {deploy} is held."));
+    (Answer { deploy: Some(deploy.0), ..answer }, records)
 }
 
 fn busy(stack: &str, run: &OpenRun) -> Answer {
@@ -149,24 +140,16 @@ fn end(run: &OpenRun, succeeded: bool) -> RunEvent {
 /// Ends the run, if there still is one.
 pub fn close(run: Option<&OpenRun>, succeeded: bool, now: Timestamp) -> Decision {
     let record = run.map(|run| Record::Run(run.record(end(run, succeeded), now)));
-    (
-        Answer { message: "The run is closed.".to_owned(), ..Answer::default() },
-        Vec::from_iter(record),
-    )
+    (Answer::done("The run is closed."), Vec::from_iter(record))
 }
 
 /// Ends a run that has gone silent, and hands what it did to the server to undo, if the stack says
 /// so. `last` is what the runner last put in its Lease.
 pub fn expire(stack: &Stack, run: &OpenRun, last: LeaseStatus, now: Timestamp) -> Vec<Record> {
-    let until = run
-        .runner
-        .as_ref()
-        .and_then(|runner| last.renewed.unwrap_or(runner.started).checked_add(runner.lease()).ok());
-    let mut records = vec![Record::Run(Run {
-        until,
-        tools: last.tools.into(),
-        ..run.record(RunEvent::Expired, now)
-    })];
+    let end = |it: &Runner| last.renewed.unwrap_or(it.started).checked_add(it.lease()).ok();
+    let until = run.runner.as_ref().and_then(end);
+    let expired = Run { until, tools: last.tools.into(), ..run.record(RunEvent::Expired, now) };
+    let mut records = vec![Record::Run(expired)];
     let has_work = run.rolling_back || (run.wrote && !run.is_checking());
     if let Some(user) = stack.rollback_user().filter(|_| has_work) {
         let servers = OpenRun { user, runner: None, ..run.clone() };
@@ -186,7 +169,7 @@ pub fn grant(stack: &str, summary: &Summary, grant: Grant) -> Decision {
         None => format!("Stack {stack} is locked: {user} holds no grant."),
     };
     let record = (until.is_some() || is_held).then_some(Record::Grant(grant));
-    (Answer { message, until, ..Answer::default() }, Vec::from_iter(record))
+    (Answer { until, ..Answer::done(message) }, Vec::from_iter(record))
 }
 
 #[cfg(test)]

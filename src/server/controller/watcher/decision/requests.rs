@@ -22,7 +22,7 @@ pub fn acknowledge(state: &LedgerView, through: Seq, user: String, time: Timesta
     let is_news = through > acknowledged || state.summary.deploying.is_some();
     let record = is_news.then_some(Record::Acknowledged(Acknowledgement { through, time, user }));
     let message = format!("Acknowledged through seq {}.", through.max(acknowledged));
-    (Answer { message, ..Answer::default() }, Vec::from_iter(record))
+    (Answer::done(message), Vec::from_iter(record))
 }
 
 pub fn release(state: &LedgerView, objects: &[ObjectRef]) -> Decision {
