@@ -1,6 +1,5 @@
 //! What becomes of a write to an owned object. Nothing here does I/O.
 
-mod access_context;
 mod attempt;
 mod indirect;
 pub mod ownership;
@@ -9,8 +8,7 @@ pub mod stamp;
 mod system;
 mod verdict;
 
-pub use self::access_context::AccessContext;
-pub use self::attempt::{Attempt, ReleaseStep, Route};
+pub use self::attempt::{AccessContext, Attempt, ReleaseStep, Route};
 pub use self::refusal::{Refusal, Violation, as_warning};
 pub use self::system::{PLATFORM_USERS, system_identities};
 pub use self::verdict::{

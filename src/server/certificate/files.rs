@@ -14,9 +14,8 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use x509_cert::Certificate;
 use x509_cert::der::Decode as _;
 
-use super::error::{Cause, CertificateError};
 use super::trust::Authority;
-use super::{ServingCertificate, provider};
+use super::{Cause, CertificateError, ServingCertificate, provider};
 use crate::tools::state::decode;
 
 pub type Chain = Vec<CertificateDer<'static>>;

@@ -11,9 +11,8 @@ use rcgen::{
 };
 use rustls::pki_types::PrivatePkcs8KeyDer;
 
-use super::ServingCertificate;
-use super::error::CertificateError;
 use super::trust::{Authority, Rotation};
+use super::{CertificateError, ServingCertificate};
 
 /// The API server's clock may be behind.
 const BACKDATED: Duration = Duration::from_hours(24);

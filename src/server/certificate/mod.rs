@@ -5,7 +5,6 @@
 //! authority is listed in one shared Secret, from which the leader makes the `caBundle`, and `trust`
 //! says when a replica may move to a new one.
 
-mod error;
 mod files;
 mod issue;
 mod trust;
@@ -24,14 +23,34 @@ use tokio::sync::watch;
 use tokio::time::sleep;
 use tracing::{info, warn};
 
-use self::error::Cause;
-pub use self::error::CertificateError;
 use self::files::Chain;
 use self::trust::{Authority, BundleHistory, Rotation};
 use super::registered::Registered;
-use crate::k8s::{Api, SecretData, SecretError, SharedSecret, amend, random_bytes};
+use crate::k8s::{Api, ApiError, SecretData, SecretError, SharedSecret, amend, random_bytes};
 use crate::object::hex;
 use crate::registration::TLS_SECRET;
+
+type Cause = Box<dyn std::error::Error + Send + Sync>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum CertificateError {
+    #[error("failed to read {}: {cause}", path.display())]
+    Read { path: PathBuf, cause: Cause },
+    #[error("{} holds no whole PEM certificate", .0.display())]
+    NoCertificate(PathBuf),
+    #[error("{} holds no unencrypted PEM key", .0.display())]
+    NoKey(PathBuf),
+    #[error("{} does not vouch for {} as {host}: {cause}", authority.display(), leaf.display())]
+    Untrusted { authority: PathBuf, leaf: PathBuf, host: String, cause: Cause },
+    #[error("failed to make a certificate authority: {0}")]
+    Authority(rcgen::Error),
+    #[error("failed to sign a certificate for {host}: {cause}")]
+    Sign { host: String, cause: rcgen::Error },
+    #[error("failed to use the certificate with its key: {0}")]
+    Unusable(Cause),
+    #[error("failed to list its authority: {0}")]
+    Publish(ApiError),
+}
 
 #[derive(Clone)]
 pub struct TlsOptions {

@@ -6,7 +6,7 @@ use super::document::{Document, Pending, Resource};
 use super::error::PulumiError;
 use super::layout::Layout;
 use super::read::{Origin, visit_resources};
-use super::{amend, forward, graph, pending, release};
+use super::{amend, forward, graph, release};
 use crate::object::printable;
 use crate::tools::state::{Corrected, Lag, LagKind, Recorded, StateError, ToolState};
 
@@ -71,10 +71,7 @@ pub fn correct_forward<'a>(
         format!("The component {} is removed too, since nothing is left in it.", printable(urn))
     });
     let forgotten = open.iter().map(|operation| {
-        format!(
-            "The import forgets that Pulumi was {}. Check what became of it first.",
-            pending::describe(operation)
-        )
+        format!("The import forgets that Pulumi was {operation}. Check what became of it first.")
     });
     let notes = emptied.chain(forgotten).collect();
     Ok((Corrected { text: document.export(&resources, &open)?, corrected, notes }, lines))

@@ -10,6 +10,7 @@ use serde_json::value::RawValue;
 use super::error::PulumiError;
 use super::layout::{Layout, Members};
 use crate::api::StateIdentity;
+use crate::object::printable;
 use crate::tools::state::StateError;
 
 pub struct Document<'a> {
@@ -120,6 +121,8 @@ impl<'a> Resource<'a> {
 }
 
 /// A step that Pulumi began and never recorded the end of.
+#[derive(derive_more::Display)]
+#[display("{} {}", printable(action), printable(&resource.head.urn))]
 pub struct Pending<'a> {
     /// Such as `creating`, `updating` or `deleting`.
     pub action: String,
@@ -251,6 +254,14 @@ impl<'a> Pending<'a> {
     pub fn parse(text: &'a str) -> serde_json::Result<Self> {
         let Operation { action, resource } = serde_json::from_str(text)?;
         Ok(Self { action, resource: Resource::parse(resource.get())?, text })
+    }
+
+    /// Whether the next run does it again, with nothing left over from this time.
+    pub fn is_repeatable(&self) -> bool {
+        let (action, head) = (&self.action, &self.resource.head);
+        let is_patch =
+            head.is_kubernetes() && head.token.ends_with("Patch") && action == "creating";
+        action == "reading" || !head.custom || head.as_provider().is_some() || is_patch
     }
 }
 

@@ -9,14 +9,13 @@ use serde_json::Value;
 use super::advice::is_refreshable;
 use super::command::Invocation;
 use super::correct::correct_forward;
-use super::document::Document;
+use super::document::{Document, Pending};
 use super::error::PulumiError;
-use super::pending::{describe, unsettled};
 use super::{backend, forward, locks, neighbours, preview, release, secrets, sidecars};
 use crate::object::printable;
 use crate::tools::driver::{Command, Driver, DriverError, Lock, Repair, Shell, StateExport};
 use crate::tools::json::metadata;
-use crate::tools::state::{Lag, LagKind};
+use crate::tools::state::{Lag, LagKind, Role, ToolState};
 
 /// `None` if the command's program is not Pulumi.
 pub fn driver(command: &Command) -> Option<Box<dyn Driver>> {
@@ -201,7 +200,7 @@ impl Driver for PulumiDriver {
         let unsettled = unsettled(&document, &current.state);
         let is_needed = !lines.is_empty() || !targets.is_empty();
         if is_needed && !unsettled.is_empty() {
-            let operations = unsettled.into_iter().map(describe).collect();
+            let operations = unsettled.into_iter().map(Pending::to_string).collect();
             return Err(PulumiError::WouldForget { operations }.into());
         }
         // What a kill left with no lag beside it is dropped only where that costs nothing.
@@ -222,9 +221,7 @@ impl Driver for PulumiDriver {
             .extend(uninstalls.filter(|head| head.token == release::TOKEN).map(|head| &*head.urn));
 
         let stored = Document::parse(&as_read)?.pending;
-        lines.extend(
-            stored.iter().map(|own| format!("dropped the pending operation: {}", describe(own))),
-        );
+        lines.extend(stored.iter().map(|own| format!("dropped the pending operation: {own}")));
         if !lines.is_empty() {
             let import = self.cli.on_stack(&["stack", "import"]);
             shell.read(&Command { input: result.text.clone().into_bytes(), ..import })?;
@@ -250,4 +247,15 @@ fn refreshable<'a>(current: &'a StateExport, lag: &Lag) -> Result<&'a str, Drive
         None => PulumiError::Unnamed(object),
     };
     Err(why.into())
+}
+
+/// The pending operations of which the cluster does not show the outcome, so that an import must
+/// not erase them.
+fn unsettled<'a>(document: &'a Document<'a>, state: &ToolState) -> Vec<&'a Pending<'a>> {
+    let checked = state.resources.iter().filter(|own| own.is_checked);
+    let shown: BTreeSet<_> =
+        checked.map(|own| (&own.address, own.role == Role::Creating)).collect();
+    let is_shown =
+        |own: &Pending<'_>| shown.contains(&(&own.resource.head.urn, own.action == "creating"));
+    document.pending.iter().filter(|own| !is_shown(own) && !own.is_repeatable()).collect()
 }

@@ -22,7 +22,6 @@ mod layout;
 mod locks;
 mod neighbours;
 mod options;
-mod pending;
 mod preview;
 mod properties;
 mod read;
