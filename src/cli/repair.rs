@@ -17,7 +17,7 @@ use crate::drift::check::{CheckError, StateChecker};
 use crate::drift::repair::manual::{self, Outcome, Remedy, Report};
 use crate::drift::repair::{RepairError, record_on_request};
 use crate::object::printable;
-use crate::tools;
+use crate::tools::release_tool;
 use crate::tools::releases::ReleaseRevision;
 
 #[derive(Args)]
@@ -71,7 +71,7 @@ async fn record(
         }
         repaired => repaired?,
     };
-    let (name, address, tool) = (&stack.name, release.address(), tools::release_tool::TITLE);
+    let (name, address, tool) = (&stack.name, release.address(), release_tool::TITLE);
     let mut text = String::new();
     for object in &repaired.released {
         let _ = writeln!(text, "The fields of {object} are {tool}'s again.");

@@ -2,8 +2,8 @@
 
 use crate::api::{Identity, Operation, Stack, Via};
 use crate::object::{Change, Manager, Object};
-use crate::tools;
 use crate::tools::releases::ReleaseOperation;
+use crate::tools::{self, release_tool};
 
 /// The endpoint that a write came through.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,9 +28,9 @@ impl ReleaseStep {
     /// The operation that a write to a release's record starts, if any. The write that ends one is no
     /// start, so an operation that was let in can always finish. Nor is repairing a record with kubectl.
     pub fn of_record(attempt: &Attempt) -> Option<Self> {
-        let release = tools::release_tool::release_in_record(&attempt.stored.id)?;
+        let release = release_tool::release_in_record(&attempt.stored.id)?;
         let operation = match attempt.result() {
-            Some(record) => tools::release_tool::operation_begun(attempt.operation, record)?,
+            Some(record) => release_tool::operation_begun(attempt.operation, record)?,
             // Old revisions are pruned before a new one is recorded, with no propagation policy.
             None if !attempt.names_propagation => ReleaseOperation::PruneHistory,
             None => return None,

@@ -8,8 +8,8 @@ use crate::api::{DEFAULT_NAMESPACE, Stack, SubjectSpec};
 use crate::object::{
     FieldPath, Manager, ObjectRef, Redactor, and_more, first_few, printable, shell_word,
 };
-use crate::tools;
 use crate::tools::releases::ReleaseOperation;
+use crate::tools::{self, release_tool};
 
 const MAX_FIELDS_NAMED: usize = 5;
 const MAX_SUBJECTS_NAMED: usize = 3;
@@ -213,7 +213,7 @@ impl Refusal<'_> {
         match self.violation {
             Violation::DeleteContents { .. } => format!("{object} holds objects owned"),
             Violation::Release { release, .. } => {
-                format!("{} release {} is guarded", tools::release_tool::TITLE, printable(release))
+                format!("{} release {} is guarded", release_tool::TITLE, printable(release))
             }
             _ => format!("{object} is owned"),
         }

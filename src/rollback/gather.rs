@@ -19,7 +19,7 @@ use crate::k8s::{Api, ApiError, Catalog};
 use crate::ledger::{ConfigMaps, History, LedgerView, Run, RunEvent};
 use crate::object::{ObjectRef, ResourceVersion};
 use crate::snapshots::{Pieces, SnapshotId, Store};
-use crate::tools;
+use crate::tools::release_store;
 
 /// An intent that stays open for longer has most likely failed, and is taken as one that may have
 /// landed: the live object then decides.
@@ -123,7 +123,7 @@ async fn gather(
     if let (Scope::Release(release), Some(runner)) = (&scope, opener(&runs)) {
         let since = runs.iter().rev().take_while(|run| run.event != RunEvent::Opened);
         let ended = since.last().map_or(Timestamp::MAX, |run| run.time);
-        let concurrent_writer = match tools::release_store::revisions(auditor, release).await {
+        let concurrent_writer = match release_store::revisions(auditor, release).await {
             Ok(all) => revisions::concurrent_writer(&all, runner, ended, &options.seen),
             // A person need not have the right to list them.
             Err(error) if error.is(StatusCode::FORBIDDEN) => None,

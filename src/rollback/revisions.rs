@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::api::Runner;
 use crate::ledger::ToolProcess;
-use crate::tools;
+use crate::tools::release_tool;
 use crate::tools::releases::RevisionSummary;
 
 /// The API server notes whole seconds, by a clock that is not the runner's.
@@ -45,7 +45,7 @@ pub fn concurrent_writer(
                 maker.is_some() || !runner.wrapped || !fits_a_process(record)
             }
             _ if is_later(record) => {
-                index + 1 == revisions.len() && tools::release_tool::is_stuck(&record.status)
+                index + 1 == revisions.len() && release_tool::is_stuck(&record.status)
             }
             // An upgrade inherits the labels of the revision before it. Helm's own rollback does not.
             Some(before) if revision > before => record.inherits_run_label,

@@ -9,8 +9,8 @@ use super::{Reason, RollbackError};
 use crate::api::{Deploy, Extent, Runner, Stack};
 use crate::ledger::{LedgerView, ToolProcess};
 use crate::object::ObjectRef;
-use crate::tools;
 use crate::tools::state::{ToolState, release_address};
+use crate::tools::{self, release_tool};
 
 /// Whose writes a rollback undoes.
 #[derive(Clone, Debug)]
@@ -105,7 +105,7 @@ impl Scope {
     /// Why the name is left alone, unless it is known to be the deploy's own.
     pub(super) fn reason_to_skip(&self, case: &Case<'_>) -> Option<(Reason, String)> {
         // Whoever holds it now comes first.
-        let mark = case.copies().find_map(tools::release_tool::mark);
+        let mark = case.copies().find_map(release_tool::mark);
         let (id, is_new) = (case.timeline.first.object, case.timeline.is_new());
         let (reason, message) = match (self, mark.as_deref()) {
             (Self::Everything, _) => return None,
@@ -114,7 +114,7 @@ impl Scope {
             (Self::Release(_), Some(mark)) => {
                 (Reason::OtherWriter, format!("it belongs to release {mark}"))
             }
-            (_, None) if case.copies().any(tools::release_tool::is_part_of_a_release) => {
+            (_, None) if case.copies().any(release_tool::is_part_of_a_release) => {
                 (Reason::Spared, "it is a hook, and hooks do not name their release".to_owned())
             }
             (Self::Release(own), None) => {
@@ -143,7 +143,7 @@ fn may_have_siblings(stack: &Stack) -> bool {
 /// Whether it is a Helm stack of more than one release.
 fn has_releases(stack: &Stack, ledger: &LedgerView, cases: &[Case<'_>]) -> bool {
     let copies = cases.iter().flat_map(Case::copies);
-    let mut marks: HashSet<_> = copies.filter_map(tools::release_tool::mark).collect();
+    let mut marks: HashSet<_> = copies.filter_map(release_tool::mark).collect();
     marks.extend(ledger.owned().filter_map(|(_, ownership)| ownership.mark.clone()));
     tools::of(stack).state_is_releases && marks.len() > 1
 }

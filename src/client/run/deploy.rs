@@ -19,8 +19,8 @@ use crate::drift::repair::{Locks, RepairError, RepairMode, StateRepairer};
 use crate::k8s::Api;
 use crate::ledger::{DeadRun, ToolProcess};
 use crate::rollback::{self, Outcome, RollbackError};
-use crate::tools;
 use crate::tools::driver::{Command, DriverError, ReleaseCommand, StateExport};
+use crate::tools::release_tool;
 
 pub struct RunOptions<'a> {
     pub repair: bool,
@@ -168,7 +168,7 @@ impl Deployment<'_> {
             let deploys = repairer.tool.release_command().is_some_and(ReleaseCommand::deploys);
             if deploys && runner.release.is_some() && (is_marked || runner.wrapped) {
                 let held = state.iter().flat_map(|it| &it.state.resources);
-                let latest = held.map(|it| tools::release_tool::history(it).latest).max();
+                let latest = held.map(|it| release_tool::history(it).latest).max();
                 runner.revision = latest.unwrap_or(0).try_into().ok();
             }
             self.run_lock.begin(runner).await?;

@@ -6,7 +6,7 @@ use super::evidence::Inputs;
 use crate::api::Via;
 use crate::ledger::Entry;
 use crate::object::{Object, printable};
-use crate::tools;
+use crate::tools::release_tool;
 use crate::tools::state::{Recorded, Role};
 
 /// Whether a missing object went as it was declared to. To forget a Job that has, would have the
@@ -42,8 +42,8 @@ pub(super) fn other_holder(inputs: Inputs, recorded: &Recorded, object: &Object)
     if recorded.role == Role::Patch {
         return None;
     }
-    let mark = tools::release_tool::mark(object);
-    let [_, name] = tools::release_tool::MARK_ANNOTATIONS;
+    let mark = release_tool::mark(object);
+    let [_, name] = release_tool::MARK_ANNOTATIONS;
     let is_declared = || recorded.declared["metadata"]["annotations"].get(name).is_some();
     let is_anothers = |mark: &String| {
         if state.is_releases() { *mark != recorded.address } else { !is_declared() }

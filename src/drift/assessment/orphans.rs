@@ -14,8 +14,8 @@ use super::{Assessment, Evidence, Notice, NoticeKind};
 use crate::api::{Extent, Via};
 use crate::ledger::Entry;
 use crate::object::{Object, ObjectKey, ObjectRef, shell_word};
-use crate::tools;
 use crate::tools::state::{Lag, LagKind, Role};
+use crate::tools::{self, release_tool};
 
 const TAKEN: &str = "is to be created, but the name is taken by an object that is not this stack's";
 
@@ -52,7 +52,7 @@ pub(super) fn find(inputs: Inputs, subjects: &[Subject], assessment: &mut Assess
             continue;
         }
         let is_marked =
-            tools::release_tool::mark(&object).is_some_and(|it| it == subject.recorded.address);
+            release_tool::mark(&object).is_some_and(|it| it == subject.recorded.address);
         let is_owned = evidence.ownership(&object).is_some();
         let is_anothers = object.stamp.stack.as_ref().is_some_and(|name| *name != stack.name);
         let is_own =
@@ -131,7 +131,7 @@ fn find_unnamed(
         else {
             continue;
         };
-        let mark = tools::release_tool::mark(&object);
+        let mark = release_tool::mark(&object);
         if evidence.release.is_some_and(|own| mark.as_deref() != Some(own)) {
             continue;
         }
@@ -140,7 +140,7 @@ fn find_unnamed(
         let may_be_in_another_state = needs_plan
             && stack.has_patterns()
             && id.namespace.as_ref().is_none_or(|it| !namespaces.contains(it));
-        if tools::release_tool::is_part_of_a_release(&object) && !state.is_releases() {
+        if release_tool::is_part_of_a_release(&object) && !state.is_releases() {
             assessment.notices.extend(changed_within_release(evidence, id));
             assessment.lacks_a_release |= !releases.contains(&mark);
         } else if let Some(entry) = evidence.creation(id).filter(|entry| {
@@ -198,7 +198,7 @@ fn changed_within_release(evidence: &Evidence<'_>, id: &ObjectRef) -> Option<Not
     let entries = evidence.of_uid(id);
     let latest = entries.iter().rfind(|entry| !entry.exempt)?;
     (evidence.is_unacknowledged(latest) && !evidence.is_by_tool(latest)).then(|| {
-        let (tool, seq) = (tools::release_tool::TITLE, latest.seq);
+        let (tool, seq) = (release_tool::TITLE, latest.seq);
         let message =
             format!("belongs to a {tool} release, and was changed outside it by entry {seq}");
         let object = shell_word(&id.path());

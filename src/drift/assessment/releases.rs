@@ -9,6 +9,7 @@ use super::{Assessment, Cause, Finding, Notice, NoticeKind};
 use crate::api::{Operation, Stack, Via};
 use crate::ledger::Entry;
 use crate::object::{Change, Object, ObjectRef};
+use crate::tools::release_tool;
 use crate::tools::releases::{OBJECTS, ReleaseStatus};
 use crate::tools::state::{Lag, LagKind, release_address};
 use crate::{policy, tools};
@@ -26,7 +27,7 @@ impl Assessment {
             // Helm can keep releases in ConfigMaps or a database, so a missing Secret is no proof.
             let was_uninstalled = |entries: &Vec<&Entry>| {
                 let mut managers = entries.iter().filter_map(|entry| entry.manager.as_deref());
-                managers.any(tools::release_tool::is_embedded_manager)
+                managers.any(release_tool::is_embedded_manager)
                     && entries.last().is_some_and(|last| {
                         is(last, Operation::Delete)
                             && evidence.is_unacknowledged(last)
@@ -43,7 +44,7 @@ impl Assessment {
         if latest.revision != revision {
             changes.push(field("revision", Some(json!(revision)), json!(latest.revision)));
         }
-        if tools::release_tool::is_stuck(&latest.status) {
+        if release_tool::is_stuck(&latest.status) {
             changes.push(field("status", None, json!(latest.status)));
         }
         let within = live.findings_in(id);
@@ -129,7 +130,7 @@ pub(super) fn owned_objects<'a>(
     release: &ObjectRef,
 ) -> impl Iterator<Item = &'a ObjectRef> {
     let mark = Some(release_address(release));
-    let is_its = move |object: Object| tools::release_tool::mark(&object) == mark;
+    let is_its = move |object: Object| release_tool::mark(&object) == mark;
     evidence.owned().filter(move |id| live.object(id).is_some_and(&is_its))
 }
 
@@ -143,7 +144,7 @@ pub(super) fn is_unfinished(stack: &Stack, namespace: &str, latest: &ReleaseStat
 fn is_in_a_record(Inputs { evidence, state, live }: Inputs, id: &ObjectRef, fix: &Entry) -> bool {
     let is_releases = state.is_releases();
     let mark = match live.object(id) {
-        Some(object) => tools::release_tool::mark(&object),
+        Some(object) => release_tool::mark(&object),
         // What is gone has no mark, so it counts only where no other release can be meant.
         None if is_releases && is(fix, Operation::Delete) && !id.runs_once() => {
             let mut marks = evidence.ledger.owned().filter_map(|(_, it)| it.mark.as_deref());

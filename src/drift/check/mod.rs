@@ -19,10 +19,10 @@ use crate::api::{Ownership, Stack, short_username};
 use crate::k8s::{Api, ApiError, Discovery};
 use crate::ledger::{ConfigMaps, History, Journal, LedgerError, LedgerView, OpenRun};
 use crate::object::{Glob, ObjectRef, printable};
-use crate::tools;
 use crate::tools::driver::StateExport;
 use crate::tools::release_store::ReleaseError;
 use crate::tools::state::{Recorded, Role, ToolState, release_address};
+use crate::tools::{self, release_store, release_tool};
 
 /// How long to wait for the watcher to settle the writes of a run that has just ended.
 const SETTLING: Duration = Duration::from_secs(3);
@@ -206,7 +206,7 @@ impl<'a> StateChecker<'a> {
             );
         }
         for namespace in namespaces {
-            let found = tools::release_store::statuses(self.api, namespace).await?;
+            let found = release_store::statuses(self.api, namespace).await?;
             live.releases.extend(found.map(|found| (namespace.to_owned(), found)));
         }
 
@@ -217,7 +217,7 @@ impl<'a> StateChecker<'a> {
             }
             let address = release_address(id);
             // The tool's own state can be checked without it, and the ledger still tells of drift.
-            let mut state = match tools::release_store::state(self.api, &address).await {
+            let mut state = match release_store::state(self.api, &address).await {
                 Err(ReleaseError::Damaged(_)) => continue,
                 Err(ReleaseError::Read { source, .. }) if source.is(StatusCode::FORBIDDEN) => {
                     continue;
@@ -227,10 +227,8 @@ impl<'a> StateChecker<'a> {
             let checker = StateChecker { release: Some(&address), ..*self };
             let Assessment { findings, lags, .. } =
                 Box::pin(checker.assess(evidence.ledger, Some(&mut state), Trust::All)).await?;
-            let objects = findings
-                .into_iter()
-                .zip(&lags)
-                .filter(|(_, lag)| !tools::release_tool::is_held(lag));
+            let objects =
+                findings.into_iter().zip(&lags).filter(|(_, lag)| !release_tool::is_held(lag));
             live.release_findings.insert(address, objects.map(|(finding, _)| finding).collect());
         }
         Ok(())

@@ -6,9 +6,9 @@ use crate::api::Stack;
 use crate::k8s::Api;
 use crate::ledger::LedgerView;
 use crate::object::Glob;
-use crate::tools;
 use crate::tools::driver::StateExport;
 use crate::tools::release_store::ReleaseError;
+use crate::tools::{self, release_store};
 
 /// The state of all of the stack's releases. `None` if it has none.
 pub async fn state_of_releases(
@@ -37,5 +37,5 @@ pub async fn state_of_releases(
     let is_wanted = |namespace: &str, name: &str, is_installing: bool| {
         is_own(&format!("{namespace}/{name}")) || (is_installing && hooked.contains(namespace))
     };
-    tools::release_store::state_of_all(api, namespaces, is_wanted).await
+    release_store::state_of_all(api, namespaces, is_wanted).await
 }

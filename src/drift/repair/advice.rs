@@ -8,9 +8,9 @@ use crate::api::Stack;
 use crate::drift::assessment::{Assessment, NoticeKind};
 use crate::drift::check::Check;
 use crate::object::shell_word;
-use crate::tools;
 use crate::tools::driver::StateExport;
 use crate::tools::state::{Advice, LagKind, ToolState};
+use crate::tools::{self, release_tool};
 
 /// What the suggested commands call a corrected state.
 const REPAIRED: &str = "repaired.json";
@@ -41,7 +41,7 @@ pub fn advise(
         return Advice::default();
     };
     let own = state.tool().advise(state, &assessment.lags, lines.program);
-    let advice = tools::release_tool::add_advice(state, &assessment.lags, own, |release| {
+    let advice = release_tool::add_advice(state, &assessment.lags, own, |release| {
         format!("{} --record {}", lines.bare_repair, shell_word(&release.to_string()))
     });
     add_fixes(state, &advice, &lines.repair, assessment);
@@ -76,8 +76,7 @@ fn add_fixes(state: &ToolState, advice: &Advice, repair: &str, assessment: &mut 
         let has_conflict = conflicted.contains(&finding.object.uid) && !state.is_releases();
         finding.fix = Some(match fix {
             Some(fix)
-                if import.is_some()
-                    && tools::release_tool::lagging_release(state, lag).is_some() =>
+                if import.is_some() && release_tool::lagging_release(state, lag).is_some() =>
             {
                 format!("{fix} && {repair}{then}")
             }

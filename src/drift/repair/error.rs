@@ -5,9 +5,9 @@ use std::io;
 use crate::drift::check::CheckError;
 use crate::k8s::ApiError;
 use crate::object::{ObjectRef, printable, shell_word};
-use crate::tools;
 use crate::tools::driver::DriverError;
 use crate::tools::release_store::ReleaseError;
+use crate::tools::release_tool;
 use crate::tools::releases::ReleaseRevision;
 
 /// Why the server did not carry out a request.
@@ -64,7 +64,7 @@ pub enum Obstacle {
 
 /// The tool has no command that frees a stuck release, so users are pointed to driftgate's.
 pub fn how_to_free(stack: &str, release: &ReleaseRevision) -> String {
-    let (tool, release) = (tools::release_tool::TITLE, shell_word(&release.to_string()));
+    let (tool, release) = (release_tool::TITLE, shell_word(&release.to_string()));
     format!(
         "If you know that no {tool} is running: driftgate repair --stack {stack} --record {release}"
     )

@@ -7,9 +7,9 @@ use crate::drift::assessment::Trust;
 use crate::drift::check::{StateChecker, in_progress};
 use crate::ledger::LedgerView;
 use crate::object::{Manager, ObjectRef};
-use crate::tools;
 use crate::tools::releases::ReleaseRevision;
 use crate::tools::state::Lag;
+use crate::tools::{self, release_store};
 
 /// Recording an orphan can reveal what has changed in it since, which takes another round.
 const ROUNDS: usize = 3;
@@ -58,7 +58,7 @@ pub async fn repair_release(
         (latest.address(), latest.clone(), Repaired::default());
     let checker = StateChecker { release: Some(&address), ..checker };
     for _ in 0..ROUNDS {
-        let mut state = tools::release_store::state_at(checker.api, &latest).await?.state;
+        let mut state = release_store::state_at(checker.api, &latest).await?.state;
         let assessment = Box::pin(checker.assess(ledger, Some(&mut state), Trust::All)).await?;
         let released = release_fields(checker.api, &assessment.conflicts).await?;
         repaired.released.extend(released.into_iter().cloned());
@@ -81,5 +81,5 @@ pub async fn record(
 ) -> Result<Vec<String>, RepairError> {
     let is_tool = |entry: &Manager| tools::is_tool(stack, &entry.name);
     let is_embedded = tools::of(stack).embeds_releases;
-    Ok(tools::release_store::record(api, latest, lags, &is_tool, is_embedded).await?)
+    Ok(release_store::record(api, latest, lags, &is_tool, is_embedded).await?)
 }

@@ -8,11 +8,11 @@ use super::repairer::StateRepairer;
 use crate::api::Via;
 use crate::drift::check::Check;
 use crate::ledger::LedgerView;
-use crate::tools;
 use crate::tools::driver::{DriverError, StateExport};
 use crate::tools::release_store::UndoError;
 use crate::tools::releases::{FailedUpgrade, NotUndone, ReleaseRevision, ReleaseStatus};
 use crate::tools::state::{Lag, LagKind, ToolState};
+use crate::tools::{self, release_store, release_tool};
 
 impl StateRepairer<'_> {
     /// Corrects the records of the releases that `lags` are of. Returns a line for each write.
@@ -24,14 +24,14 @@ impl StateRepairer<'_> {
     ) -> Result<Vec<String>, RepairError> {
         let mut releases = BTreeMap::<_, Vec<_>>::new();
         for lag in lags {
-            if let Some(release) = tools::release_tool::lagging_release(state, lag) {
+            if let Some(release) = release_tool::lagging_release(state, lag) {
                 releases.entry(release).or_default().push(lag);
             }
         }
         let mut steps = Vec::new();
         for (mut release, lags) in releases {
             self.host.ensure_uninterrupted()?;
-            if lags.iter().any(|lag| tools::release_tool::is_held(lag)) {
+            if lags.iter().any(|lag| release_tool::is_held(lag)) {
                 self.ensure_abandoned(state, &release).await?;
             }
             steps.extend(if state.is_releases() {
@@ -49,7 +49,7 @@ impl StateRepairer<'_> {
         state: &ToolState,
         lagging: &ReleaseRevision,
     ) -> Result<(), RepairError> {
-        let latest = tools::release_store::status(self.checker.api, &lagging.address()).await?;
+        let latest = release_store::status(self.checker.api, &lagging.address()).await?;
         let is_abandoned = |latest: ReleaseStatus| {
             if let Some(command) = self.tool.release_command() {
                 // A dead run's locks have been lifted, so this one was taken since.
@@ -72,9 +72,9 @@ impl StateRepairer<'_> {
 
     /// Tells the user how to free each release that is stuck.
     pub(super) fn explain_stuck_releases(&self, Check { state, assessment, .. }: &Check) {
-        let held = assessment.lags.iter().filter(|lag| tools::release_tool::is_held(lag));
+        let held = assessment.lags.iter().filter(|lag| release_tool::is_held(lag));
         let state = state.as_ref().map(|it| &it.state).filter(|it| it.is_releases());
-        for release in held.filter_map(|lag| tools::release_tool::lagging_release(state?, lag)) {
+        for release in held.filter_map(|lag| release_tool::lagging_release(state?, lag)) {
             self.reporter.say(&how_to_free(&self.checker.stack.name, &release));
         }
     }
@@ -86,8 +86,7 @@ impl StateRepairer<'_> {
         earlier: Option<&StateExport>,
         run: &str,
     ) -> Result<(), RepairError> {
-        let history =
-            |it: &StateExport| it.state.resources.first().map(tools::release_tool::history);
+        let history = |it: &StateExport| it.state.resources.first().map(release_tool::history);
         let earlier = earlier.filter(|it| history(it).is_some_and(|it| it.deployed.is_some()));
         let command = self.tool.release_command().filter(|it| it.deploys());
         let (Some(command), Some(earlier), Some(address)) = (command, earlier, self.tool.release())
@@ -99,10 +98,8 @@ impl StateRepairer<'_> {
         else {
             return Ok(());
         };
-        let lagging = assessment
-            .lags
-            .iter()
-            .find_map(|lag| tools::release_tool::lagging_release(&state.state, lag));
+        let lagging =
+            assessment.lags.iter().find_map(|lag| release_tool::lagging_release(&state.state, lag));
         let Some(lagging) = lagging else { return Ok(()) };
 
         let foreign = assessment.findings.iter().find(|finding| {
@@ -118,7 +115,7 @@ impl StateRepairer<'_> {
         };
         let prepared = match foreign {
             Some(finding) => Err(NotUndone::OtherWriter(finding.object.clone().into()).into()),
-            None => tools::release_store::prepare_undo(self.checker.api, self.host, upgrade).await,
+            None => release_store::prepare_undo(self.checker.api, self.host, upgrade).await,
         };
         let rollback = match prepared {
             Ok(revision) => command.rollback(&lagging.namespace, &lagging.name, revision),

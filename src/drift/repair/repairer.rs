@@ -12,7 +12,7 @@ use crate::drift::assessment::Trust;
 use crate::drift::check::{self, Check, CheckError, CheckInput, StateChecker};
 use crate::ledger::LedgerView;
 use crate::tools::driver::{DriverError, Shell, StateExport};
-use crate::tools::{self, ToolCommand};
+use crate::tools::{ToolCommand, release_store, release_tool};
 
 /// What a repair needs from the process that holds the stack, besides running commands.
 pub trait Host: Shell {
@@ -82,7 +82,7 @@ impl StateRepairer<'_> {
         let ledger = self.checker.ledger().await?;
         let state = if self.tool.state_is_in_the_cluster() {
             Some(match self.tool.release() {
-                Some(address) => tools::release_store::state(self.checker.api, &address).await?,
+                Some(address) => release_store::state(self.checker.api, &address).await?,
                 None => self.all_releases(&ledger).await?,
             })
         } else {
@@ -99,7 +99,7 @@ impl StateRepairer<'_> {
         ledger: &LedgerView,
     ) -> Result<StateExport, CheckError> {
         let all = check::state_of_releases(self.checker.api, self.checker.stack, ledger).await?;
-        Ok(all.unwrap_or_else(|| StateExport::empty(tools::release_tool::NAME)))
+        Ok(all.unwrap_or_else(|| StateExport::empty(release_tool::NAME)))
     }
 
     /// Checks the state, or only the one release if the command names one.

@@ -3,7 +3,7 @@
 use super::Candidate;
 use crate::api::{Declared, Extent, Ownership};
 use crate::object::{FieldSet, Manager, Object, printable};
-use crate::tools;
+use crate::tools::{self, release_tool};
 
 #[derive(Debug, thiserror::Error)]
 pub enum AdoptionError {
@@ -49,7 +49,7 @@ pub fn adopt(
     let declared: Declared =
         held.map_or_else(|| declared(own, object, extent).into(), |o| o.declared.clone());
     let mark = mark.or_else(|| held?.mark.clone());
-    let release = tools::release_tool::declared_release(object, &declared.fields());
+    let release = release_tool::declared_release(object, &declared.fields());
     let ownership =
         Ownership { extent, declared, mark, release, ambiguous: false, presumed: false };
     if ownership.is_spent() {

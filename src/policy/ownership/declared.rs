@@ -3,7 +3,7 @@
 use crate::api::{Extent, Operation, Ownership, Stack};
 use crate::object::{FieldSet, Manager, Object, Step};
 use crate::policy::Attempt;
-use crate::tools;
+use crate::tools::{self, release_tool};
 
 /// The ownership of an object whose stored `managedFields` name the tool.
 pub(super) fn found(stack: &Stack, object: &Object) -> Ownership {
@@ -15,7 +15,7 @@ pub(super) fn found(stack: &Stack, object: &Object) -> Ownership {
     let is_patch = tools::of(stack).patches && only_applies && object.managed.iter().any(made_it);
     Ownership {
         extent: if is_patch { Extent::Part } else { Extent::Whole },
-        release: tools::release_tool::declared_release(object, &declared),
+        release: release_tool::declared_release(object, &declared),
         declared: declared.into(),
         mark: tools::of(stack).mark(object),
         ambiguous: false,
@@ -85,7 +85,7 @@ pub fn after_deploy(stack: &Stack, before: &Ownership, attempt: &Attempt) -> Own
     }
     declared.add(&still_listed(stack, before, result));
     Ownership {
-        release: tools::release_tool::declared_release(result, &declared),
+        release: release_tool::declared_release(result, &declared),
         declared: declared.into(),
         mark: tools::of(stack).mark(result).or_else(|| before.mark.clone()),
         presumed: false,
@@ -109,7 +109,7 @@ pub fn after_observation(
         declared.add(&before.declared.fields());
     }
     declared.add(&still_listed(stack, before, object));
-    let release = tools::release_tool::declared_release(object, &declared);
+    let release = release_tool::declared_release(object, &declared);
     Ownership { declared: declared.into(), release, ..before.clone() }
 }
 

@@ -7,7 +7,7 @@ use crate::api::{Extent, Identity, Operation, Ownership, SubjectSpec};
 use crate::ledger::LedgerView;
 use crate::object::FieldPath;
 use crate::policy::Attempt;
-use crate::tools;
+use crate::tools::{self, release_tool};
 
 /// The releases, as `NAMESPACE/NAME`, that hold owned objects or are about to.
 pub fn releases(state: &LedgerView) -> BTreeSet<&str> {
@@ -44,7 +44,7 @@ pub fn recreated(
     attempt: &Attempt,
 ) -> Option<Ownership> {
     let object = Some(&attempt.stored).filter(|_| attempt.operation == Operation::Create)?;
-    let release = tools::release_tool::mark(object)?;
+    let release = release_tool::mark(object)?;
     let is_own = own.stack.covers(&object.id)
         && attempt.manager.as_deref().is_some_and(|name| tools::is_tool(own.stack, name))
         && guards_release(own, rivals, &release, &attempt.identity);
@@ -59,10 +59,7 @@ pub fn is_charts_account(own: Candidate<'_>, ownership: &Ownership, attempt: &At
     }
     let SubjectSpec { namespace, name, .. } = SubjectSpec::of_user(&attempt.identity.username);
     let is_hook = |account: &Ownership| {
-        account
-            .declared
-            .fields()
-            .overlaps(&FieldPath::annotation(tools::release_tool::HOOK_ANNOTATION))
+        account.declared.fields().overlaps(&FieldPath::annotation(release_tool::HOOK_ANNOTATION))
     };
     namespace.is_some()
         && own.state.owned().any(|(id, account)| {

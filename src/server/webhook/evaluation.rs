@@ -13,7 +13,7 @@ use crate::policy::ownership::{self, Candidate};
 use crate::policy::{
     self, AccessContext, Attempt, Refusal, ReleaseStep, Verdict, Violation, stamp,
 };
-use crate::tools;
+use crate::tools::{self, release_tool};
 
 pub struct Evaluation<'a> {
     stack: &'a Stack,
@@ -222,12 +222,12 @@ fn is_outside_the_run(state: &LedgerView, attempt: &Attempt) -> bool {
     let Some(run) = &state.summary.run else { return false };
     // A hook's label is only a convention, so it counts if it names a release that is known.
     let release_of = |object| {
-        let of_hook = || tools::release_tool::release_of_hook(object);
+        let of_hook = || release_tool::release_of_hook(object);
         let is_known = |release: &String| ownership::releases(state).contains(release.as_str());
-        tools::release_tool::mark(object).or_else(|| of_hook().filter(is_known))
+        release_tool::mark(object).or_else(|| of_hook().filter(is_known))
     };
     let objects = attempt.updated.iter().chain([&attempt.stored]);
-    let in_record = tools::release_tool::release_in_record(&attempt.stored.id);
+    let in_record = release_tool::release_in_record(&attempt.stored.id);
     !run.addresses(&objects.filter_map(release_of).chain(in_record).collect::<Vec<_>>())
         || (attempt.release_step == Some(ReleaseStep::RollsBack)
             && run.user != attempt.identity.username)

@@ -5,8 +5,8 @@ use crate::api::Operation;
 use crate::k8s::{Api, ApiError};
 use crate::policy::{Attempt, ReleaseStep, ownership};
 use crate::server::stack_cache::CachedStack;
-use crate::tools;
 use crate::tools::releases::ReleaseOperation;
+use crate::tools::{release_store, release_tool};
 
 pub async fn step(
     api: &Api,
@@ -15,17 +15,15 @@ pub async fn step(
     has_grant: bool,
 ) -> Result<Option<ReleaseStep>, ApiError> {
     let (stack, object) = (&guarded.stack, &attempt.stored);
-    if attempt.is_by_deployer(stack) && tools::release_tool::release_in_record(&object.id).is_none()
-    {
-        let release =
-            tools::release_tool::mark(object).filter(|_| has_grant && attempt.is_deploy(stack));
+    if attempt.is_by_deployer(stack) && release_tool::release_in_record(&object.id).is_none() {
+        let release = release_tool::mark(object).filter(|_| has_grant && attempt.is_deploy(stack));
         let Some(release) = release else { return Ok(None) };
-        let is_rolling_back = is_held(guarded, &release)
-            && tools::release_store::is_rolling_back(api, &release).await?;
+        let is_rolling_back =
+            is_held(guarded, &release) && release_store::is_rolling_back(api, &release).await?;
         return Ok(is_rolling_back.then_some(ReleaseStep::RollsBack));
     }
     if attempt.operation == Operation::Create
-        && tools::release_tool::runs_on(object, tools::release_tool::PRE_DELETE_EVENT)
+        && release_tool::runs_on(object, release_tool::PRE_DELETE_EVENT)
     {
         return uninstall_behind_hook(api, guarded, attempt).await;
     }
@@ -56,7 +54,7 @@ async fn uninstall_behind_hook(
     for release in releases {
         if release.starts_with(&prefix)
             && is_held(guarded, &release)
-            && tools::release_store::has_hook(api, &release, hook).await?
+            && release_store::has_hook(api, &release, hook).await?
         {
             return Ok(Some(ReleaseStep::Starts {
                 release,
