@@ -57,7 +57,7 @@ impl<'a> Comparison<'a> {
         }
         let ownership = evidence.ownership(live);
         let declared = ownership.map(|ownership| ownership.declared.fields()).unwrap_or_default();
-        let view = (recorded.view)(recorded, live);
+        let view = recorded.view(live);
         let mut changes = diff(&view.content, &live.content, &live.managed.sets());
         changes.retain(|change| !view.opaque.iter().any(|opaque| opaque.covers(&change.path)));
         let held = OnceCell::new();

@@ -25,10 +25,10 @@ fn recorded(object: &Object) -> Recorded {
         held: object.content.clone(),
         declared: object.content.clone(),
         has_defaults: true,
-        view: |recorded, _| View {
+        view: Some(|recorded, _| View {
             content: recorded.held.clone(),
             opaque: recorded.secret.clone(),
-        },
+        }),
         ..Recorded::new(String::new(), provider, object.id.clone(), Role::Whole)
     }
 }

@@ -184,7 +184,7 @@ fn recorded(revision: &Revision, role: Role, listed: Listed<'_>) -> Recorded {
         }
     }
     Recorded {
-        view: |recorded, live| align(&recorded.declared, live),
+        view: Some(|recorded, live| align(&recorded.declared, live)),
         declared,
         manager: revision.is_server_side().then(|| "helm".to_owned()),
         ..Recorded::new(revision.address(), provider(), id, role)

@@ -162,7 +162,7 @@ fn is_as_it_was(former: &Recorded, live: &Object) -> bool {
     let matters = |change: &Change| {
         change.path.find(&former.declared).is_some() || held.overlaps(&change.path)
     };
-    let view = (former.view)(former, live);
+    let view = former.view(live);
     !diff(&view.content, &live.content, &live.managed.sets()).iter().any(matters)
 }
 

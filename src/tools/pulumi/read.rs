@@ -224,7 +224,7 @@ fn object(
         version: Some(held.version).filter(|version| version.0 > 0),
         generation: generation.map(Generation),
         held: flags.hold(held.content),
-        view,
+        view: Some(view),
         declared: declared.content,
         has_defaults,
         secret: secret.iter().map(path_of).collect(),

@@ -122,9 +122,10 @@ impl ToolState {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Role {
     /// An object that the tool made.
+    #[default]
     Whole,
     /// Some fields of someone else's object.
     Patch,
@@ -144,7 +145,7 @@ pub const RELEASE_API_VERSION: &str = "helm.sh/v3";
 pub const RELEASE_KIND: &str = "Release";
 
 /// One resource of a state.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Recorded {
     /// The URN, the Terraform address, or for Helm `NAMESPACE/RELEASE`.
     pub address: String,
@@ -162,7 +163,8 @@ pub struct Recorded {
     pub generation: Option<Generation>,
     /// The object as the state holds it, in whatever form `view` takes.
     pub held: Value,
-    pub view: fn(&Self, &Object) -> View,
+    /// `None` if nothing is known of its content.
+    pub view: Option<fn(&Self, &Object) -> View>,
     /// What the program declared, as content. Null where the state does not say.
     pub declared: Value,
     /// Whether `held` came from the API server, defaults and all, rather than from the program.
@@ -200,33 +202,17 @@ impl Recorded {
 
     /// A resource of which nothing is known but its name.
     pub fn new(address: String, provider: Provider, id: ObjectRef, role: Role) -> Self {
-        Self {
-            address,
-            provider,
-            id,
-            name_prefix: None,
-            role,
-            version: None,
-            generation: None,
-            held: Value::Null,
-            view: |_, live| View {
-                content: live.content.clone(),
-                opaque: vec![FieldPath::default()],
-            },
-            declared: Value::Null,
-            has_defaults: false,
-            secret: Vec::new(),
-            ignored: Vec::new(),
-            manager: None,
-            is_checked: false,
-            attempted: Vec::new(),
-            hooks: Arc::default(),
-            tolerated: None,
-        }
+        Self { address, provider, id, role, ..Self::default() }
+    }
+
+    /// What it says that the content of `live` is.
+    pub fn view(&self, live: &Object) -> View {
+        let unknown = || View { content: live.content.clone(), opaque: vec![FieldPath::default()] };
+        self.view.map_or_else(unknown, |view| view(self, live))
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Provider {
     /// Such as `kubernetes` or `helm`.
     pub plugin: &'static str,

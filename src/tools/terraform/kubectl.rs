@@ -43,7 +43,8 @@ pub fn recorded(
     if let Some(version) = text(APPLIED).and_then(|digest| digest.strip_prefix(STALE_SINCE)) {
         recorded.version = Some(ResourceVersion::parse(version));
     } else if text(APPLIED) == text("live_manifest_incluster") && !content.is_null() {
-        (recorded.held, recorded.view) = (content, view);
+        recorded.held = content;
+        recorded.view = Some(view);
     }
     Some(recorded)
 }

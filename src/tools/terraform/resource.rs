@@ -56,7 +56,7 @@ pub fn recorded(
                 version: text(&metadata["resource_version"]).map(ResourceVersion::parse),
                 generation: generation(metadata),
                 has_defaults: true,
-                view: typed::view,
+                view: Some(typed::view),
                 held: attributes,
                 ..new
             })
@@ -115,7 +115,7 @@ fn manifest(attributes: &Value, new: impl FnOnce(ObjectRef, Role) -> Recorded) -
     });
     Some(Recorded {
         held: content_of(&id, known.clone()),
-        view: aligned,
+        view: Some(aligned),
         declared: content_of(&id, manifest.clone()),
         has_defaults: object["kind"].is_string(),
         ignored,
@@ -170,7 +170,7 @@ fn patch(
     let content = content_of(&id, object);
     Some(Recorded {
         held: content.clone(),
-        view: aligned,
+        view: Some(aligned),
         declared: content,
         manager: Some(text(&attributes["field_manager"]).unwrap_or(MANAGER).to_owned()),
         ..new(id, Role::Patch)

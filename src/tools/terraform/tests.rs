@@ -30,7 +30,7 @@ fn compare(type_name: &str, attributes: &Value, mut live: Value) -> [Vec<String>
     let recorded = &state.resources[0];
     live["metadata"]["name"] = "web".into();
     let live = Object::parse_as(&recorded.id.api_version, &recorded.id.kind, live).unwrap();
-    let view = (recorded.view)(recorded, &live);
+    let view = recorded.view(&live);
     let changed =
         diff(&view.content, &live.content, &[]).into_iter().map(|change| change.path).collect();
     [changed, view.opaque].map(|paths| paths.iter().map(ToString::to_string).collect())

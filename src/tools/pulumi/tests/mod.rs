@@ -70,7 +70,7 @@ fn lag(state: &ToolState, name: &str, kind: LagKind, live: Option<&Value>) -> La
     let (index, recorded) = find(state, name);
     let changes = live.map(|whole| {
         let object = Object::parse(whole.clone()).unwrap();
-        diff(&(recorded.view)(recorded, &object).content, &object.content, &object.managed.sets())
+        diff(&recorded.view(&object).content, &object.content, &object.managed.sets())
     });
     Lag {
         kind,
@@ -268,7 +268,7 @@ fn a_secret_that_only_the_killed_run_knew_is_secret() {
         json!({SIGNATURE: "1b47061264138c4ac30d75fd1eb44270", "ciphertext": "v1:x"});
     let state = read(&export.to_string()).unwrap();
     let web = find(&state, "web").1;
-    let view = (web.view)(web, &Object::parse(live(&export.to_string(), "web")).unwrap());
+    let view = web.view(&Object::parse(live(&export.to_string(), "web")).unwrap());
     let containers = "spec.template.spec.containers".parse().unwrap();
     assert!(web.secret.contains(&containers) && view.opaque.contains(&containers));
     assert!(advise(&state, &[]).notes[0].contains("pulumi cancel"));
