@@ -210,9 +210,7 @@ impl Stack {
             namespaces: spec.namespaces.iter().map(Glob::new).collect(),
             kinds: kinds(&spec.kinds),
             deployers,
-            break_glass: break_glass
-                .map(|break_glass| subjects(&break_glass.subjects))
-                .unwrap_or_default(),
+            break_glass: break_glass.map(|policy| subjects(&policy.subjects)).unwrap_or_default(),
             max_grant: max_grant.map_err(|_| StackError::MaxDuration)?,
             allow: allow.collect::<Result<_, _>>()?,
             field_managers: spec.field_managers.iter().map(Glob::new).collect(),

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::path::scalar;
-use super::{FieldPath, FieldSet, Step, is_empty_value};
+use super::{FieldPath, FieldSet, Step, is_empty_value, items};
 
 /// The keys that identify the items of built-in lists, most specific first.
 pub(super) const WELL_KNOWN_KEYS: [&[&str]; 8] = [
@@ -36,13 +36,11 @@ impl Change {
     /// Whether the change only reorders a list. Its two sides then hold item keys instead of
     /// values.
     pub fn is_reordering(&self) -> bool {
+        let is_name =
+            |item: &Value| item.as_str().is_some_and(|it| it.starts_with('[') && it.contains('='));
         let names = |side: &Option<Value>| {
-            let items = side.as_ref().and_then(Value::as_array).filter(|items| !items.is_empty());
-            items.is_some_and(|items| {
-                items.iter().all(|item| {
-                    item.as_str().is_some_and(|name| name.starts_with('[') && name.contains('='))
-                })
-            })
+            let items = side.as_ref().map_or(&[][..], items);
+            !items.is_empty() && items.iter().all(is_name)
         };
         names(&self.before) && names(&self.after)
     }

@@ -34,6 +34,11 @@ impl Manager {
         self.subresource == "scale" && self.name == "kube-controller-manager"
     }
 
+    /// Whether it holds a field that one of `changes` set.
+    pub fn holds_any(&self, changes: &[Change]) -> bool {
+        changes.iter().any(|change| change.after.is_some() && self.fields.overlaps(&change.path))
+    }
+
     fn is_same_entry(&self, other: &Self) -> bool {
         self.name == other.name
             && self.applies == other.applies
@@ -102,11 +107,6 @@ impl ManagedFields {
             let mut before = old.into_iter().flat_map(|old| &old.0);
             !before.any(|o| o.is_same_entry(manager) && o.time == manager.time)
         };
-        let holds_a_change = |manager: &&Manager| {
-            changes
-                .iter()
-                .any(|change| change.after.is_some() && manager.fields.overlaps(&change.path))
-        };
         // Timestamps have a resolution of one second, so a manager that writes twice within a
         // second may not look fresh. If two managers hold a changed path, one may hold only the
         // enclosing map, so the one with the deeper fields wins.
@@ -114,7 +114,7 @@ impl ManagedFields {
             let leaves = manager.fields.leaves();
             changes.iter().filter(|c| leaves.iter().any(|leaf| c.path.covers(leaf))).count()
         };
-        let holders: Vec<_> = self.iter().filter(holds_a_change).collect();
+        let holders: Vec<_> = self.iter().filter(|manager| manager.holds_any(changes)).collect();
         match holders.as_slice() {
             [] => self.iter().find(|manager| is_fresh(manager)),
             [only] => Some(only),
@@ -141,9 +141,7 @@ impl Step {
 
 fn parse_fields(value: &Value) -> FieldSet {
     let children = value.as_object().into_iter().flatten();
-    FieldSet(
-        children
-            .filter_map(|(key, below)| Some((Step::from_managed_key(key)?, parse_fields(below))))
-            .collect(),
-    )
+    let parse =
+        |(key, below): (&String, _)| Some((Step::from_managed_key(key)?, parse_fields(below)));
+    FieldSet(children.filter_map(parse).collect())
 }

@@ -158,8 +158,13 @@ impl Object {
     }
 }
 
+/// The items of a list. Any other value has none.
+pub fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
 /// Whether a value is null, `{}` or `[]`.
-fn is_empty_value(value: &Value) -> bool {
+pub fn is_empty_value(value: &Value) -> bool {
     match value {
         Value::Null => true,
         Value::Array(items) => items.is_empty(),

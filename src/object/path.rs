@@ -160,11 +160,8 @@ impl FieldPath {
             Step::Index(index) => value.get(index),
             Step::Member(_) => value.as_array()?.iter().find(|item| step.selects_item(0, item)),
             Step::Item(keys) => value.as_array()?.iter().find(|item| {
-                let mut present = keys
-                    .iter()
-                    .filter_map(|(key, text)| Some(scalar(item.get(key)?)? == *text))
-                    .peekable();
-                present.peek().is_some() && present.all(|is_equal| is_equal)
+                let fits = |(key, text): &(String, String)| Some(scalar(item.get(key)?)? == *text);
+                keys.iter().filter_map(fits).reduce(|all, next| all && next) == Some(true)
             }),
             Step::Any => None,
         })
@@ -172,12 +169,8 @@ impl FieldPath {
 
     /// This path with each list index replaced by a wildcard.
     pub fn with_any_index(&self) -> Self {
-        Self(
-            self.0
-                .iter()
-                .map(|step| if matches!(step, Step::Index(_)) { Step::Any } else { step.clone() })
-                .collect(),
-        )
+        let widen = |step| if matches!(step, Step::Index(_)) { Step::Any } else { step };
+        Self(self.0.iter().cloned().map(widen).collect())
     }
 
     /// Whether one of the two patterns matches a prefix of the other.

@@ -94,10 +94,9 @@ impl Refusal<'_> {
     /// Whether a controller seems to be writing, which cannot act on advice itself.
     fn is_by_controller(&self) -> bool {
         let Attempt { identity, manager, .. } = self.attempt;
+        let is_known = |name| Manager::is_by_hand(name) || tools::is_tool(self.stack, name);
         (identity.is_service_account() || identity.username.starts_with("system:"))
-            && !manager
-                .as_deref()
-                .is_some_and(|name| Manager::is_by_hand(name) || tools::is_tool(self.stack, name))
+            && !manager.as_deref().is_some_and(is_known)
     }
 
     fn cause(&self) -> String {

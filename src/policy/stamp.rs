@@ -54,17 +54,14 @@ fn declares_stack(stack: &Stack, object: &Object) -> bool {
 
 /// The JSON patch that gives `sent` the `wanted` stamp. It is empty if it has it.
 pub fn patch(sent: &Object, wanted: &Stamp) -> Vec<Value> {
-    let mut operations: Vec<_> = sent
-        .stamp
-        .differences(wanted)
-        .map(|(name, value)| {
-            let path = format!("/metadata/annotations/{}", name.replace('/', "~1"));
-            match value {
-                Some(value) => json!({"op": "add", "path": path, "value": value}),
-                None => json!({"op": "remove", "path": path}),
-            }
-        })
-        .collect();
+    let mut operations = Vec::new();
+    for (name, value) in sent.stamp.differences(wanted) {
+        let path = format!("/metadata/annotations/{}", name.replace('/', "~1"));
+        operations.push(match value {
+            Some(value) => json!({"op": "add", "path": path, "value": value}),
+            None => json!({"op": "remove", "path": path}),
+        });
+    }
     if !sent.annotated && !operations.is_empty() {
         operations.insert(0, json!({"op": "add", "path": "/metadata/annotations", "value": {}}));
     }

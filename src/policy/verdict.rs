@@ -64,10 +64,8 @@ pub fn verdict_on_contents<'a>(
     let Some(&first) = guarded.iter().min_by_key(|object| object.key()) else {
         return Verdict::Record(Via::Allowed);
     };
-    in_mode(
-        stack,
-        Verdict::Refuse(Violation::DeleteContents { first: first.clone(), count: guarded.len() }),
-    )
+    let violation = Violation::DeleteContents { first: first.clone(), count: guarded.len() };
+    in_mode(stack, Verdict::Refuse(violation))
 }
 
 /// The verdict on starting an operation on a Helm release that holds owned objects. It is given up
@@ -93,10 +91,8 @@ pub fn verdict_on_release(stack: &Stack, attempt: &Attempt, context: AccessConte
     {
         return Verdict::Pass;
     }
-    in_mode(
-        stack,
-        Verdict::Refuse(Violation::Release { release: release.clone(), operation: *operation }),
-    )
+    let violation = Violation::Release { release: release.clone(), operation: *operation };
+    in_mode(stack, Verdict::Refuse(violation))
 }
 
 /// Whether a refused write is refused whatever later webhooks and the API server make of it, so that
@@ -221,15 +217,12 @@ fn by_rule(
             return Verdict::Pass;
         }
     }
-    let offending: Vec<_> = guarded
-        .into_iter()
-        .filter(|change| !permitted(&change.path))
-        .filter(|change| {
-            !(is_operator || sets_ca_bundle(attempt, change)) || is_declared(&change.path)
-        })
-        .filter(|change| !is_routine(change, &attempt.stored))
-        .map(|change| change.path.clone())
-        .collect();
+    let needs_a_rule = |change: &Change| {
+        !(is_operator || sets_ca_bundle(attempt, change)) || is_declared(&change.path)
+    };
+    guarded
+        .retain(|it| !permitted(&it.path) && needs_a_rule(it) && !is_routine(it, &attempt.stored));
+    let offending: Vec<_> = guarded.iter().map(|change| change.path.clone()).collect();
     if !offending.is_empty() {
         return Verdict::Refuse(Violation::Fields(offending));
     }
@@ -338,14 +331,8 @@ fn taken_from_tool(stack: &Stack, attempt: &Attempt, updated: &Object) -> FieldS
 
 /// Whether it is the field that `kubectl rollout restart` sets.
 pub fn is_restart(path: &FieldPath) -> bool {
-    *path
-        == FieldPath::of(&[
-            "spec",
-            "template",
-            "metadata",
-            "annotations",
-            "kubectl.kubernetes.io/restartedAt",
-        ])
+    let annotation = "kubectl.kubernetes.io/restartedAt";
+    *path == FieldPath::of(&["spec", "template", "metadata", "annotations", annotation])
 }
 
 /// A restart, or removing a finalizer from an object that is being deleted.

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use crate::k8s::ApiError;
-use crate::object::{Object, Stamp};
+use crate::object::{Object, Stamp, items};
 
 #[derive(Clone)]
 pub struct Raw {
@@ -19,7 +19,7 @@ impl Raw {
 
     /// The entries of `managedFields`.
     pub fn managers(&self) -> &[Value] {
-        self.json["metadata"]["managedFields"].as_array().map_or(&[], Vec::as_slice)
+        items(&self.json["metadata"]["managedFields"])
     }
 
     /// An update to `content`, which the API server takes only on this uid and version.

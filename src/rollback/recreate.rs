@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::undo::Undo;
-use crate::object::{FieldPath, Manager, Object, Step};
+use crate::object::{FieldPath, Manager, Object, Step, items};
 
 /// The labels by which a Job knows its Pods.
 const JOB_LABELS: [&str; 2] = ["controller-uid", "batch.kubernetes.io/controller-uid"];
@@ -15,7 +15,7 @@ pub fn content(undo: &Undo) -> Value {
     let is_binder =
         |entry: &Manager| entry.name == "kube-controller-manager" && !entry.is_autoscaler();
     let mut stale = snapshot.held_by(is_binder).leaves();
-    let finalizers = snapshot.content["metadata"]["finalizers"].as_array().into_iter().flatten();
+    let finalizers = items(&snapshot.content["metadata"]["finalizers"]).iter();
     stale.extend(finalizers.filter_map(Value::as_str).map(|name| {
         let mut path = FieldPath::of(&["metadata", "finalizers"]);
         path.0.push(Step::Member(name.to_owned()));
@@ -70,10 +70,9 @@ pub fn drop_allocations(undo: &Undo, body: &mut Value) -> bool {
         field("healthCheckNodePort").cut(body);
     }
     let asked = declared.project(&snapshot.content);
-    let asked = asked["spec"]["ports"].as_array().map_or(&[][..], Vec::as_slice);
     let ports = body.pointer_mut("/spec/ports").and_then(Value::as_array_mut);
     for port in ports.into_iter().flatten() {
-        if !asked.iter().any(|own| own["nodePort"] == port["nodePort"]) {
+        if !items(&asked["spec"]["ports"]).iter().any(|own| own["nodePort"] == port["nodePort"]) {
             FieldPath::of(&["nodePort"]).cut(port);
         }
     }

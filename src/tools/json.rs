@@ -4,12 +4,8 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use jiff::Timestamp;
 use serde_json::Value;
 
+pub use crate::object::items;
 use crate::object::scalar;
-
-/// The items of a list. Any other value has none.
-pub fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
 
 /// The string, unless it is empty. Go writes an empty one for a field that is not set.
 pub fn text(value: &Value) -> Option<&str> {

@@ -58,14 +58,13 @@ pub fn is_charts_account(own: Candidate<'_>, ownership: &Ownership, attempt: &At
         return false;
     }
     let SubjectSpec { namespace, name, .. } = SubjectSpec::of_user(&attempt.identity.username);
-    let is_hook = |account: &Ownership| {
-        account.declared.fields().overlaps(&FieldPath::annotation(release_tool::HOOK_ANNOTATION))
-    };
+    let hook = FieldPath::annotation(release_tool::HOOK_ANNOTATION);
     namespace.is_some()
         && own.state.owned().any(|(id, account)| {
             id.is("", "ServiceAccount")
                 && (&id.namespace, &id.name) == (&namespace, &name)
                 && account.extent == Extent::Whole
-                && (account.release == ownership.release || is_hook(account))
+                && (account.release == ownership.release
+                    || account.declared.fields().overlaps(&hook))
         })
 }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::api::{Deploy, Extent, Generation, Identity, Operation, Ownership, Stack, Via};
 use crate::ledger::{Evidence, Grant, Intent, LedgerView, OpenRun, Write};
-use crate::object::{Key, Object, ObjectRef, Redactor, ResourceVersion, diff, group_of};
+use crate::object::{Key, Object, ObjectRef, Redactor, ResourceVersion, diff, group_of, items};
 use crate::policy::ownership::{self, Candidate};
 use crate::policy::{
     self, AccessContext, Attempt, Refusal, ReleaseStep, Verdict, Violation, stamp,
@@ -235,10 +235,8 @@ fn is_outside_the_run(state: &LedgerView, attempt: &Attempt) -> bool {
 
 /// Whether each owner that an update adds is as hard to delete as the object is. The garbage
 /// collector looks an owner up by name, so a true uid is not enough.
-fn adds_only_guarded_owners(state: &LedgerView, attempt: &Attempt) -> bool {
-    fn owners(object: &Object) -> &[Value] {
-        object.content["metadata"]["ownerReferences"].as_array().map_or(&[], Vec::as_slice)
-    }
+fn adds_only_guarded_owners<'a>(state: &LedgerView, attempt: &'a Attempt) -> bool {
+    let owners = |object: &'a Object| items(&object.content["metadata"]["ownerReferences"]);
     let is_it = |id: &ObjectRef, owner: &Value| {
         let text = |field: &str| owner[field].as_str().unwrap_or_default();
         id.is(group_of(text("apiVersion")), text("kind"))

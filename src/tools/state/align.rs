@@ -11,7 +11,7 @@ use serde_json::{Map, Value};
 use super::place::FREE_MAPS;
 pub use super::place::Place;
 use super::{View, defaults, quantity};
-use crate::object::{Manager, Object, ObjectRef, scalar};
+use crate::object::{Manager, Object, ObjectRef, is_empty_value, scalar};
 use crate::tools::json;
 
 /// The content of an object as a program writes it, with a Secret's `stringData` moved to `data`.
@@ -127,9 +127,8 @@ impl Walk {
         let mut fields = Map::new();
         for (name, value) in declared {
             let live = live.and_then(|live| live.get(name));
-            fields.extend(
-                self.value(place.child(name), value, live).map(|value| (name.clone(), value)),
-            );
+            let stored = self.value(place.child(name), value, live);
+            fields.extend(stored.map(|value| (name.clone(), value)));
         }
         for (name, value) in live.into_iter().flatten() {
             if fields.contains_key(name) {
@@ -225,14 +224,7 @@ pub fn is_same(place: Place, declared: &Value, live: &Value) -> bool {
 
 /// Whether it is what Go leaves out of JSON.
 pub fn is_zero(value: &Value) -> bool {
-    match value {
-        Value::Null => true,
-        Value::Bool(value) => !value,
-        Value::Number(number) => number.as_f64() == Some(0.0),
-        Value::String(text) => text.is_empty(),
-        Value::Array(items) => items.is_empty(),
-        Value::Object(fields) => fields.is_empty(),
-    }
+    is_empty_value(value) || value == false || value == "" || value.as_f64() == Some(0.0)
 }
 
 #[cfg(test)]

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::staged::StagedRecords;
 use crate::api::{Operation, Ownership, Stack};
 use crate::ledger::{LedgerView, ObjectRecord, ObjectStatus, Record, Write};
-use crate::object::{Change, Digest, Key, Manager, Object, Redactor, ResourceVersion, diff};
+use crate::object::{Change, Digest, Key, Object, Redactor, ResourceVersion, diff};
 use crate::policy::ownership::{self, Candidate};
 use crate::tools;
 
@@ -184,10 +184,7 @@ impl Observation<'_> {
 
     /// The watcher sees no identity, so it names the field manager that holds what changed.
     fn write(&self, operation: Operation, changes: Vec<Change>) -> Write {
-        let holds = |entry: &&Manager| {
-            changes.iter().any(|c| c.after.is_some() && entry.fields.overlaps(&c.path))
-        };
-        let holders = || self.object.managed.iter().filter(holds);
+        let holders = || self.object.managed.iter().filter(|entry| entry.holds_any(&changes));
         let manager = holders().max_by_key(|entry| &entry.time).map(|entry| entry.name.clone());
         let stack = self.inputs.stack;
         let is_by_tool =
