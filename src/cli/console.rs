@@ -32,11 +32,8 @@ impl Console {
     /// The summary is opened now, so that a wrong path costs no deploy.
     pub fn new(stack: &str, summary: Option<&Path>) -> Result<Self> {
         let open = |path: &Path| {
-            File::options()
-                .create(true)
-                .append(true)
-                .open(path)
-                .map_err(|error| anyhow!("failed to open {}: {error}", path.display()))
+            let file = File::options().create(true).append(true).open(path);
+            file.map_err(|error| anyhow!("failed to open {}: {error}", path.display()))
         };
         let (stack, summary) = (stack.to_owned(), summary.map(open).transpose()?);
         Ok(Self { stack, summary, messages: RefCell::default(), status: RefCell::default() })
@@ -51,12 +48,10 @@ impl Console {
         let Some(mut file) = self.summary.as_ref() else { return };
         let verdict =
             if code == 0 { "succeeded".to_owned() } else { format!("exited with {code}") };
-        let (messages, status) = (self.messages.borrow(), self.status.borrow());
+        let [messages, status] = [&self.messages, &self.status].map(|it| shortened(&it.borrow()));
         let page = format!(
-            "\n## driftgate run\n\nThe run on stack {} {verdict}.\n\n{}\n{}",
-            self.stack,
-            shortened(&messages),
-            shortened(&status)
+            "\n## driftgate run\n\nThe run on stack {} {verdict}.\n\n{messages}\n{status}",
+            self.stack
         );
         if let Err(error) = file.write_all(page.as_bytes()) {
             output::warn(format!("failed to write the summary: {error}"));

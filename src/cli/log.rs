@@ -133,10 +133,8 @@ fn render_entry(entry: &Entry, verbose: bool) -> String {
     if operation != Operation::Create || verbose {
         text.extend(entry.changes.iter().map(|it| render_change(it, entry.before_unknown)));
         if entry.before_unknown {
-            let _ = writeln!(
-                text,
-                "{INDENT}{DIM}(changed while nobody watched; earlier values are unknown){DIM:#}"
-            );
+            let remark = "changed while nobody watched; earlier values are unknown";
+            let _ = writeln!(text, "{INDENT}{DIM}({remark}){DIM:#}");
         }
         if entry.truncated {
             let _ = writeln!(text, "{INDENT}{DIM}(truncated){DIM:#}");

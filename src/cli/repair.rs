@@ -13,6 +13,7 @@ use super::output::Format;
 use super::render::{BOLD, GREEN, RED};
 use super::{Cluster, exit_code};
 use crate::client::requests::who_am_i;
+use crate::drift::assessment::Finding;
 use crate::drift::check::{CheckError, StateChecker};
 use crate::drift::repair::manual::{self, Outcome, Remedy, Report};
 use crate::drift::repair::{RepairError, record_on_request};
@@ -90,24 +91,17 @@ async fn record(
 fn describe(report: &Report<'_>) -> String {
     let mut text = String::new();
     if report.findings.is_empty() {
-        let _ = writeln!(
-            text,
-            "The state of stack {} is in step. There is nothing to repair.",
-            report.stack
-        );
+        let stack = report.stack;
+        text = format!("The state of stack {stack} is in step. There is nothing to repair.\n");
     }
-    for Outcome { finding, remedy } in &report.findings {
+    for Outcome { finding: Finding { kind, object, .. }, remedy } in &report.findings {
         let (style, how) = match remedy {
             Remedy::State => (GREEN, "corrected in the state"),
             Remedy::Command => (GREEN, "see the commands below"),
             Remedy::None => (RED, "left as it is"),
         };
-        let _ = writeln!(
-            text,
-            "{:<8} {BOLD}{}{BOLD:#}: {style}{how}{style:#}",
-            finding.kind.to_string(),
-            finding.object
-        );
+        let kind = kind.to_string();
+        let _ = writeln!(text, "{kind:<8} {BOLD}{object}{BOLD:#}: {style}{how}{style:#}");
     }
     for object in &report.released {
         let _ = writeln!(text, "released {BOLD}{object}{BOLD:#}: its fields are the tool's again");

@@ -117,14 +117,9 @@ fn time(
 pub fn bytes(text: &str) -> Result<u64, ValueError> {
     let (digits, unit) =
         text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
-    let power =
-        ["", "Ki", "Mi", "Gi"].iter().position(|known| *known == unit.trim_end_matches('B'));
-    let bytes = digits
-        .parse::<u64>()
-        .ok()
-        .zip(power)
-        .and_then(|(count, power)| count.checked_mul(1 << (10 * power)));
-    bytes.filter(|bytes| *bytes > 0).ok_or(ValueError::Size)
+    let power = ["", "Ki", "Mi", "Gi"].iter().position(|it| *it == unit.trim_end_matches('B'));
+    let bytes = || digits.parse::<u64>().ok()?.checked_mul(1 << (10 * power?));
+    bytes().filter(|bytes| *bytes > 0).ok_or(ValueError::Size)
 }
 
 pub fn https_url(text: &str) -> Result<http::Uri, ValueError> {

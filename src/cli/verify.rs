@@ -40,11 +40,8 @@ fn describe(report: &Report) -> String {
         let _ = writeln!(text, "ConfigMap {stray} is no part of the chain, and was left as it is");
     }
     let verdict = if report.intact { "is intact" } else { "is not intact. Readable" };
-    let seqs = report
-        .first_seq
-        .zip(report.last_seq)
-        .map(|(first, last)| format!(" (seq {first} to {last})"));
-    let Report { stack, entries, segments, checkpoint_shards, .. } = report;
+    let Report { stack, entries, segments, checkpoint_shards, first_seq, last_seq, .. } = report;
+    let seqs = first_seq.zip(*last_seq).map(|(first, last)| format!(" (seq {first} to {last})"));
     let _ = writeln!(
         text,
         "The ledger of stack {stack} {verdict}: {entries} entries{}, in the head and {segments} segments; \

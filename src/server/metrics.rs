@@ -14,6 +14,7 @@ use prometheus_client::registry::Registry;
 use super::controller::Conditions;
 use super::stack_cache::CachedStack;
 use crate::ledger::LedgerView;
+use crate::registration::ServerInfo;
 use crate::server::webhook::Gate;
 
 type Labels = Vec<(&'static str, String)>;
@@ -54,29 +55,21 @@ impl Metrics {
     }
 
     fn add_replica(&self, registry: &mut Registry) {
-        let server_info = self.gate.server_info();
-        let version = vec![("version", server_info.version)];
-        gauges(registry, "build_info", "The version of this replica", [(version, 1)]);
-        let expiry = server_info.certificate_expires.as_second().unsigned_abs();
+        let ServerInfo { version, certificate_expires, written, budget } = self.gate.server_info();
+        let labels = vec![("version", version)];
+        gauges(registry, "build_info", "The version of this replica", [(labels, 1)]);
+        let ends = certificate_expires.as_second().unsigned_abs();
+        let is_leader = self.conditions.lock().is_some();
         let mut gauge =
             |name, help, value| registry.register(name, help, ConstGauge::new(saturated(value)));
-        let (is_leader, written) = (self.conditions.lock().is_some(), server_info.written);
         gauge("leader", "Whether this replica is the one that watches", is_leader.into());
-        gauge(
-            "certificate_expiry_timestamp_seconds",
-            "When this replica's certificate ends",
-            expiry,
-        );
+        gauge("certificate_expiry_timestamp_seconds", "When this replica's certificate ends", ends);
         gauge(
             "ledger_recent_write_bytes",
             "What all ledgers wrote to etcd in ten minutes",
             written,
         );
-        gauge(
-            "ledger_write_budget_bytes",
-            "What they may write in ten minutes",
-            server_info.budget,
-        );
+        gauge("ledger_write_budget_bytes", "What they may write in ten minutes", budget);
         let help = "How long this replica took to answer";
         registry.register("review_duration_seconds", help, self.gate.decisions.durations.clone());
     }

@@ -5,7 +5,7 @@ use std::fmt::Write as _;
 use super::Report;
 use super::text::{MAX_CAUSES, cause, sentence};
 use crate::cli::render;
-use crate::object::printable;
+use crate::object::{Change, printable};
 
 pub fn render(report: &Report<'_>) -> String {
     let mut page = format!("## driftgate status\n\n{}\n", prose(&report.headline()));
@@ -19,13 +19,9 @@ pub fn render(report: &Report<'_>) -> String {
         if !finding.changes.is_empty() {
             let _ = writeln!(page, "\n| Field | {sides} |\n|---|---|---|");
         }
-        for change in &finding.changes {
-            let cells = [
-                change.path.to_string(),
-                render::value(change.before.as_ref()),
-                render::value(change.after.as_ref()),
-            ];
-            let _ = writeln!(page, "| {} |", cells.map(|text| cell(&text)).join(" | "));
+        for Change { path, before, after } in &finding.changes {
+            let [before, after] = [before, after].map(|it| cell(&render::value(it.as_ref())));
+            let _ = writeln!(page, "| {} | {before} | {after} |", cell(&path.to_string()));
         }
         page.push('\n');
         for entry in finding.entries.iter().skip(finding.entries.len().saturating_sub(MAX_CAUSES)) {
@@ -44,9 +40,7 @@ pub fn render(report: &Report<'_>) -> String {
     }
     if let Some(resources) = &report.resources {
         page.push_str("\n### In step\n\n");
-        page.extend(
-            resources.iter().map(|resource| format!("- {}\n", code(&resource.object.to_string()))),
-        );
+        page.extend(resources.iter().map(|it| format!("- {}\n", code(&it.object.to_string()))));
     }
     page
 }
@@ -65,14 +59,8 @@ fn cell(text: &str) -> String {
 }
 
 pub fn prose(text: &str) -> String {
-    let mut escaped = String::new();
-    for c in printable(text).chars() {
-        if "\\`*_[]<>&#~|!$@".contains(c) {
-            escaped.push('\\');
-        }
-        escaped.push(c);
-    }
-    escaped
+    let escape = |c: char| "\\`*_[]<>&#~|!$@".contains(c).then_some('\\');
+    printable(text).chars().flat_map(|c| escape(c).into_iter().chain([c])).collect()
 }
 
 #[cfg(test)]

@@ -14,7 +14,7 @@ pub const MAX_CAUSES: usize = 5;
 pub fn render(report: &Report<'_>) -> String {
     let style = if report.in_step { GREEN } else { RED };
     let mut text = format!("{style}{}{style:#}\n", report.headline());
-    let sides = if report.state.is_some() { ["state", "cluster"] } else { ["was", "now"] };
+    let [old, new] = if report.state.is_some() { ["state:", "cluster:"] } else { ["was:", "now:"] };
     for finding in report.findings {
         let (kind, meaning) = (finding.kind, report.meaning(finding.kind));
         let _ = writeln!(text, "\n{RED}{kind}{RED:#}  {BOLD}{}{BOLD:#}: {meaning}", finding.object);
@@ -23,15 +23,9 @@ pub fn render(report: &Report<'_>) -> String {
         }
         for change in &finding.changes {
             let _ = writeln!(text, "  {}", change.path);
-            for ((side, value), style) in
-                sides.iter().zip([&change.before, &change.after]).zip([RED, GREEN])
-            {
-                let _ = writeln!(
-                    text,
-                    "    {:<9}{style}{}{style:#}",
-                    format!("{side}:"),
-                    render::value(value.as_ref())
-                );
+            for (side, value, style) in [(old, &change.before, RED), (new, &change.after, GREEN)] {
+                let value = render::value(value.as_ref());
+                let _ = writeln!(text, "    {side:<9}{style}{value}{style:#}");
             }
         }
         let earlier = finding.entries.len().saturating_sub(MAX_CAUSES);
@@ -49,12 +43,8 @@ pub fn render(report: &Report<'_>) -> String {
     }
     for (index, resource) in report.resources.iter().flatten().enumerate() {
         let gap = if index == 0 { "\n" } else { "" };
-        let _ = writeln!(
-            text,
-            "{gap}{GREEN}in step{GREEN:#}  {}  {DIM}{}{DIM:#}",
-            resource.object,
-            printable(resource.address)
-        );
+        let (object, address) = (resource.object, printable(resource.address));
+        let _ = writeln!(text, "{gap}{GREEN}in step{GREEN:#}  {object}  {DIM}{address}{DIM:#}");
     }
     text
 }
@@ -68,9 +58,8 @@ fn fix(text: &mut String, command: Option<&str>) {
 /// `entry 7: update by ci/deploy, 2026-03-01 09:30:00Z, deploy 2`
 pub fn cause(entry: &Cause) -> String {
     let by = entry.user.as_deref().map(|user| format!(" by {}", short_username(user)));
-    let by = by
-        .or(entry.manager.as_ref().map(|manager| format!(" through {manager}")))
-        .unwrap_or_default();
+    let through = entry.manager.as_ref().map(|manager| format!(" through {manager}"));
+    let by = by.or(through).unwrap_or_default();
     let reason = entry.reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
     let (via, time) = (render::via(entry.via, entry.deploy), render::time(entry.time));
     format!("entry {}: {}{by}, {time}, {via}{reason}", entry.seq, entry.operation)

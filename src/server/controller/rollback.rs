@@ -78,7 +78,7 @@ impl RollbackController {
     async fn reconcile(self, stack: Stack, deploy: Deploy) {
         sleep(GRACE).await;
         let name = &stack.name;
-        let (succeeded, what) = match self.roll_back(&stack, deploy).await {
+        let (succeeded, outcome) = match self.roll_back(&stack, deploy).await {
             Ok(outcome) => (outcome.is_complete(), describe(&outcome)),
             Err(cause) => (
                 false,
@@ -88,16 +88,11 @@ impl RollbackController {
                 ),
             ),
         };
-        let message = format!("The run of deploy {deploy} has died. {what}");
+        let message = format!("The run of deploy {deploy} has died. {outcome}");
         if succeeded {
-            info!(stack = name, deploy = deploy.0, outcome = what, "rolled back a dead run");
+            info!(stack = name, deploy = deploy.0, outcome, "rolled back a dead run");
         } else {
-            warn!(
-                stack = name,
-                deploy = deploy.0,
-                outcome = what,
-                "failed to roll back a dead run"
-            );
+            warn!(stack = name, deploy = deploy.0, outcome, "failed to roll back a dead run");
         }
         let reason = if succeeded { "RolledBack" } else { "RollbackIncomplete" };
         events::publish(&self.api, name, &stack.uid, succeeded, reason, &message).await;

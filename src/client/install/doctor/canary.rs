@@ -34,17 +34,8 @@ pub enum NotEnforcing {
 pub struct Enforcement {
     /// What the replica that answered says of itself.
     pub server_info: Option<ServerInfo>,
-    configuration: Configuration,
-}
-
-impl Enforcement {
-    pub fn is_disabled(&self, stack: &str) -> bool {
-        self.configuration.disabled().contains(stack)
-    }
-
-    pub fn covers(&self, stack: &str) -> bool {
-        self.configuration.webhook_of(stack).is_some()
-    }
+    /// That of the validating phase.
+    pub configuration: Configuration,
 }
 
 pub async fn confirm_enforcement(api: &Api, namespace: &str) -> Result<Enforcement, NotEnforcing> {

@@ -36,11 +36,8 @@ pub async fn check(
             Ok((stack, status)) => check_stack(api, &stack, &status, enforcement).await,
             Err(cause) => {
                 let message = format!("It is invalid, and not guarded: {cause}");
-                vec![Check::problem(
-                    "enforced",
-                    message,
-                    format!("kubectl edit guardedstack {name}"),
-                )]
+                let fix = format!("kubectl edit guardedstack {name}");
+                vec![Check::problem("enforced", message, fix)]
             }
         };
         checks.extend(own.into_iter().map(|check| Check { stack: Some(name.clone()), ..check }));
@@ -64,15 +61,15 @@ async fn check_stack(
     let failing = |wanted: &str| {
         status.conditions.iter().find(|it| it.name == wanted && it.status == "False")
     };
-    let mut checks = vec![match (enforcement, failing("Ready")) {
+    let mut checks = vec![match (enforcement.map(|it| &it.configuration), failing("Ready")) {
         (None, _) => {
             Check::problem("enforced", "The canary did not get through", "See the canary, above")
         }
-        (Some(enforcement), _) if enforcement.is_disabled(name) => {
+        (Some(configuration), _) if configuration.disabled().contains(name.as_str()) => {
             let fix = format!("driftgate enable --stack {name}");
             Check::problem("enforced", "The gate is off for it", fix)
         }
-        (Some(enforcement), None) if enforcement.covers(name) => {
+        (Some(configuration), None) if configuration.webhook_of(name).is_some() => {
             let message = match stack.spec.mode {
                 Mode::Enforce => "Hand edits are refused",
                 Mode::Warn => "Hand edits are recorded with a warning, as its mode says",
