@@ -112,11 +112,10 @@ impl Election {
     }
 
     fn renewed(&self, metadata: ObjectMeta, holder: &str) -> Lease {
+        let seconds = self.duration.as_secs().max(1).try_into().unwrap_or(i32::MAX);
         let spec = LeaseSpec {
             holder_identity: Some(holder.to_owned()),
-            lease_duration_seconds: Some(
-                self.duration.as_secs().max(1).try_into().unwrap_or(i32::MAX),
-            ),
+            lease_duration_seconds: Some(seconds),
             renew_time: Some(MicroTime(Timestamp::now())),
             ..LeaseSpec::default()
         };

@@ -346,9 +346,8 @@ impl ToolProcess {
     /// lock behind are the last to be dropped.
     pub fn truncate_list(all: &mut Vec<Self>) {
         all.retain(|tool| tool.operation.len() <= Self::MAX_OPERATION);
-        all.sort_by_key(|it| {
-            (matches!(it.ended, None | Some(ToolEnd::Abrupt)), it.started, it.pid)
-        });
+        let may_hold_a_lock = |it: &Self| matches!(it.ended, None | Some(ToolEnd::Abrupt));
+        all.sort_by_key(|it| (may_hold_a_lock(it), it.started, it.pid));
         all.drain(..all.len().saturating_sub(Self::MAX_COUNT));
     }
 }

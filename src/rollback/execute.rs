@@ -32,11 +32,8 @@ impl Plan {
     /// Goes on past a step that fails, and returns once what it removed is gone.
     pub async fn carry_out(&self, api: &Api, stop: &CancellationToken) -> Outcome {
         let writer = Writer { api, discovery: Discovery::new(api.clone()) };
-        let mut tasks: Vec<_> = self
-            .steps
-            .iter()
-            .map(|step| Task { step, has_sent: false, written: None, result: None })
-            .collect();
+        let task = |step| Task { step, has_sent: false, written: None, result: None };
+        let mut tasks: Vec<_> = self.steps.iter().map(task).collect();
         let interrupted = stop.run_until_cancelled(writer.take_all(&mut tasks)).await.is_none();
 
         let (stack, deploy, skipped) = (self.stack.clone(), self.deploy, self.skipped.clone());

@@ -104,11 +104,8 @@ impl Outcome {
 
     /// Whether all is as it was before the deploy, but for what is spared on purpose or is another's.
     pub fn is_complete(&self) -> bool {
-        !self.interrupted
-            && self
-                .skipped
-                .iter()
-                .all(|skip| matches!(skip.reason, Reason::Spared | Reason::OtherWriter))
+        let is_meant = |skip: &Skip| matches!(skip.reason, Reason::Spared | Reason::OtherWriter);
+        !self.interrupted && self.skipped.iter().all(is_meant)
     }
 
     /// Whether running it again may get further.

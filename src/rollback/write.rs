@@ -137,12 +137,10 @@ impl Writer<'_> {
             return Err(StepError::Moved);
         }
         if !object.deleting {
-            let (uid, version) = (object.id.uid.as_str().to_owned(), String::from(object.version));
+            let uid = Some(object.id.uid.as_str().to_owned());
+            let resource_version = Some(object.version.into());
             let options = DeleteOptions {
-                preconditions: Some(Preconditions {
-                    uid: Some(uid),
-                    resource_version: Some(version),
-                }),
+                preconditions: Some(Preconditions { uid, resource_version }),
                 // A Job's Pods would be left behind otherwise.
                 propagation_policy: Some("Background".to_owned()),
                 ..DeleteOptions::default()
@@ -196,11 +194,8 @@ impl Writer<'_> {
 }
 
 fn is_as_found(step: &Step, live: &Raw) -> bool {
-    step.found.as_ref().is_some_and(|found| {
-        only_others_moved(&found.object, &live.object, |name| {
-            step.tool.iter().any(|tool| tool.matches(name))
-        })
-    })
+    let is_tool = |name: &str| step.tool.iter().any(|tool| tool.matches(name));
+    step.found.as_ref().is_some_and(|it| only_others_moved(&it.object, &live.object, is_tool))
 }
 
 fn as_tool(undo: &Undo, path: &str) -> String {

@@ -244,12 +244,11 @@ impl<'a> Comparison<'a> {
         let is_latest =
             |entry: &Entry, path| self.latest(path).is_some_and(|latest| latest.seq == entry.seq);
         entries.retain(|entry| {
+            let explains = |path| touches(entry, path) && (is_dated || is_latest(entry, path));
+            let may_be_missed = is_dated || self.evidence.is_unacknowledged(entry);
             !entry.exempt
-                && (paths
-                    .iter()
-                    .any(|path| touches(entry, path) && (is_dated || is_latest(entry, path)))
-                    || (is_incomplete(entry)
-                        && (is_dated || self.evidence.is_unacknowledged(entry)))
+                && (paths.iter().copied().any(explains)
+                    || (is_incomplete(entry) && may_be_missed)
                     || (is(entry, Operation::Create) && is_replaced(self.recorded, self.live)))
         });
         entries

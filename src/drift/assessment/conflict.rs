@@ -81,22 +81,16 @@ fn hand_over(
     entries.retain_mut(|entry| {
         let is_source =
             from.iter().any(|name| entry["manager"] == *name) && entry["subresource"] != "status";
-        let Some(fields) =
-            entry.get_mut("fieldsV1").and_then(Value::as_object_mut).filter(|_| is_source)
-        else {
-            return true;
-        };
+        let fields = entry.get_mut("fieldsV1").and_then(Value::as_object_mut);
+        let Some(fields) = fields.filter(|_| is_source) else { return true };
         for path in paths {
             move_field(fields, &mut moved, &path.0);
         }
         !fields.is_empty()
     });
     let is_target = |entry: &&mut Value| entry["manager"] == to && entry["operation"] == "Apply";
-    match entries
-        .iter_mut()
-        .find(is_target)
-        .and_then(|entry| entry.get_mut("fieldsV1")?.as_object_mut())
-    {
+    let target = entries.iter_mut().find(is_target);
+    match target.and_then(|entry| entry.get_mut("fieldsV1")?.as_object_mut()) {
         Some(fields) => merge(fields, moved),
         None => entries.push(json!({
             "manager": to,
@@ -111,11 +105,8 @@ fn hand_over(
 
 fn move_field(from: &mut Map<String, Value>, to: &mut Map<String, Value>, path: &[Step]) {
     let Some((step, rest)) = path.split_first() else { return };
-    let Some(key) =
-        from.keys().find(|key| Step::from_managed_key(key).as_ref() == Some(step)).cloned()
-    else {
-        return;
-    };
+    let is_step = |key: &&String| Step::from_managed_key(key).as_ref() == Some(step);
+    let Some(key) = from.keys().find(is_step).cloned() else { return };
     let Some(Value::Object(mut below)) = from.remove(&key) else { return };
     let mut taken = Map::new();
     if rest.is_empty() || below.is_empty() {

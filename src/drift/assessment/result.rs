@@ -44,6 +44,11 @@ pub(super) struct Subject<'a> {
 }
 
 impl Assessment {
+    /// The first change that was made under break-glass, and that a deploy may undo.
+    pub fn break_glass_fix(&self) -> Option<&Finding> {
+        self.findings.iter().chain(&self.fixes).find(|finding| finding.is_break_glass())
+    }
+
     /// Whether another release or stack holds `live` now. If so, it is reported and left alone.
     pub(super) fn is_anothers(&mut self, inputs: Inputs, subject: Subject, live: &Object) -> bool {
         let Some(holder) = absence::other_holder(inputs, subject.recorded, live) else {

@@ -15,10 +15,9 @@ use crate::object::{FieldPath, ObjectKey, ObjectRef, shell_word};
 /// The latest change to the values under each name. Creating a name again is one, creating it first is not.
 fn config_changes<'a>(evidence: &Evidence<'a>) -> HashMap<ObjectKey<'a>, &'a Entry> {
     let data = ["data", "binaryData"].map(|name| FieldPath::of(&[name]));
-    let configs = evidence
-        .by_name
-        .iter()
-        .filter(|(key, _)| key.group.is_empty() && ["ConfigMap", "Secret"].contains(&key.kind));
+    let is_config =
+        |it: &ObjectKey| it.group.is_empty() && ["ConfigMap", "Secret"].contains(&it.kind);
+    let configs = evidence.by_name.iter().filter(|(key, _)| is_config(key));
     let latest = configs.filter_map(|(key, entries)| {
         let landed = entries.iter().filter(|entry| entry.outcome == Outcome::Committed);
         let changes = landed.enumerate().filter(|(index, entry)| {
@@ -56,12 +55,7 @@ pub(super) fn notices(evidence: &Evidence<'_>, live: &Live) -> Vec<Notice> {
         let mut references = BTreeSet::new();
         collect_references(&workload.content["spec"]["template"]["spec"], &mut references);
         let mut stale = references.into_iter().filter_map(|(kind, name)| {
-            let change = changes.get(&ObjectKey {
-                group: "",
-                kind,
-                namespace: id.namespace.as_deref(),
-                name,
-            })?;
+            let change = changes.get(&ObjectKey { group: "", kind, name, ..id.key() })?;
             let is_later = Some(change.seq) > rolled_out && Some(change.time) >= workload.created;
             is_later.then(|| format!("{kind} {name} (entry {})", change.seq))
         });
@@ -69,13 +63,9 @@ pub(super) fn notices(evidence: &Evidence<'_>, live: &Live) -> Vec<Notice> {
         let message = format!(
             "has not been rolled out since a change to {stale}; its pods may run the old values"
         );
-        let (namespace, target) =
-            (id.namespace.as_deref()?, format!("{}/{}", id.kind.to_lowercase(), id.name));
-        let fix = format!(
-            "kubectl --namespace {} rollout restart {}",
-            shell_word(namespace),
-            shell_word(&target)
-        );
+        let namespace = shell_word(id.namespace.as_deref()?);
+        let target = shell_word(&format!("{}/{}", id.kind.to_lowercase(), id.name));
+        let fix = format!("kubectl --namespace {namespace} rollout restart {target}");
         Some(Notice { fix: Some(fix), ..Notice::new(NoticeKind::StaleConfig, Some(id), message) })
     };
     workloads_to_check(evidence).into_iter().filter_map(notice).collect()

@@ -2,7 +2,7 @@
 
 use super::{Check, CheckError};
 use crate::api::Action;
-use crate::drift::assessment::NoticeKind;
+use crate::drift::assessment::{Assessment, NoticeKind};
 use crate::object::ObjectRef;
 
 impl Check {
@@ -30,13 +30,10 @@ impl Check {
         submit(Action::Acknowledge { through }).await?;
         ledger.acknowledge(through);
         if state.is_none() {
-            assessment
-                .findings
-                .retain(|finding| finding.entries.iter().any(|entry| entry.seq > through));
-            assessment.is_in_doubt = ledger.pending().any(|intent| !intent.write.exempt);
-            assessment
-                .notices
-                .retain(|notice| assessment.is_in_doubt || notice.kind != NoticeKind::Unchecked);
+            let Assessment { findings, notices, is_in_doubt, .. } = assessment;
+            findings.retain(|finding| finding.entries.iter().any(|entry| entry.seq > through));
+            *is_in_doubt = ledger.pending().any(|intent| !intent.write.exempt);
+            notices.retain(|notice| *is_in_doubt || notice.kind != NoticeKind::Unchecked);
         }
         Ok(())
     }

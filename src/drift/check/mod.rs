@@ -201,9 +201,8 @@ impl<'a> StateChecker<'a> {
             let literal = self.stack.namespaces.iter().filter(|glob| glob.is_literal());
             namespaces.extend(literal.map(Glob::as_str));
         } else if state.is_releases() && has_outside_changes {
-            namespaces.extend(
-                state.resources.iter().filter_map(|it| Some(it.address.split_once('/')?.0)),
-            );
+            let addresses = state.resources.iter().filter_map(|it| it.address.split_once('/'));
+            namespaces.extend(addresses.map(|(namespace, _)| namespace));
         }
         for namespace in namespaces {
             let found = release_store::statuses(self.api, namespace).await?;

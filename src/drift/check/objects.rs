@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 
 use super::{CheckError, StateChecker};
 use crate::drift::assessment::{Live, Presence};
-use crate::k8s::{Api, ApiError, Catalog, Discovery, Named, Resource};
+use crate::k8s::{Api, ApiError, Catalog, Collection, Discovery, Named, Resource};
 use crate::object::ObjectRef;
 use crate::tools::{self, release_tool};
 
@@ -31,15 +31,14 @@ pub(super) async fn read(
     for &id in wanted {
         groups.entry((&id.api_version, &id.kind, &id.namespace)).or_default().push(id);
     }
-    let reads = groups.values().filter_map(|ids| Some((*ids.first()?, ids))).map(
-        |(first, ids)| async move {
-            let found = match catalog.resources.get(&first.group_kind()) {
-                Some(preferred) => read_group(checker.api, preferred, first, ids).await.map(Some),
-                None => Ok(None),
-            };
-            (first, ids, found)
-        },
-    );
+    let groups = groups.values().filter_map(|ids| Some((*ids.first()?, ids)));
+    let reads = groups.map(|(first, ids)| async move {
+        let found = match catalog.resources.get(&first.group_kind()) {
+            Some(preferred) => read_group(checker.api, preferred, first, ids).await.map(Some),
+            None => Ok(None),
+        };
+        (first, ids, found)
+    });
 
     let (mut reads, mut done) = (stream::iter(reads).buffer_unordered(AT_ONCE), 0);
     while let Some((first, ids, read)) = reads.next().await {
@@ -86,13 +85,13 @@ async fn read_group(
     if first.api_version != preferred.api_version {
         // Only a list tells a version that is not served from an object that is not there.
         let own = Resource { api_version: first.api_version.clone().into(), ..preferred.clone() };
-        match list(api, &own, namespace, ids).await {
+        match list(api, own.within(namespace), ids).await {
             Err(error) if error.is_not_found() => {}
             listed => return listed,
         }
     }
     if ids.len() > FEW {
-        return list(api, preferred, namespace, ids).await;
+        return list(api, preferred.within(namespace), ids).await;
     }
     let mut found = HashMap::new();
     for id in ids {
@@ -102,18 +101,13 @@ async fn read_group(
     Ok(found)
 }
 
-async fn list(
-    api: &Api,
-    resource: &Resource,
-    namespace: Option<&str>,
-    ids: &[&ObjectRef],
-) -> Result<Found, ApiError> {
+async fn list(api: &Api, all: Collection, ids: &[&ObjectRef]) -> Result<Found, ApiError> {
+    let all = all.without_secrets_of_type(release_tool::RECORD_SECRET_TYPE);
     let wanted: HashSet<_> = ids.iter().map(|id| &id.name).collect();
     let pick = |json: Box<RawValue>| {
         let Named { metadata } = serde_json::from_str(json.get()).ok()?;
-        wanted.contains(&metadata.name).then(|| (metadata.name, present(resource, json)))
+        wanted.contains(&metadata.name).then(|| (metadata.name, present(&all.resource, json)))
     };
-    let all = resource.within(namespace).without_secrets_of_type(release_tool::RECORD_SECRET_TYPE);
     api.list(&all, pick).await.map(Found::from_iter)
 }
 

@@ -185,16 +185,12 @@ pub async fn repair<'a>(
 /// An interrupted run leaves no trace of which of its new values were secret.
 fn unmarked_secrets(Check { state, assessment, .. }: &Check, corrected: &[bool]) -> Vec<String> {
     let is_unmarked = |lag: &Lag| {
-        let resource =
-            state.as_ref().zip(lag.resource).and_then(|(it, at)| it.state.resources.get(at));
+        let resource = state.as_ref().and_then(|it| it.state.resource_of(lag));
         lag.kind != LagKind::Orphan && resource.is_some_and(|resource| resource.secret.is_empty())
     };
     let hides_a_value = |finding: &Finding| {
-        finding
-            .changes
-            .iter()
-            .filter_map(|change| change.after.as_ref())
-            .any(|after| after.to_string().contains("(redacted"))
+        let mut values = finding.changes.iter().flat_map(|change| &change.after);
+        values.any(|after| after.to_string().contains("(redacted"))
     };
     let mut notes = Vec::new();
     for (finding, lag, is_corrected) in izip!(&assessment.findings, &assessment.lags, corrected) {

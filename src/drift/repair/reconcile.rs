@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::error::RepairError;
 use super::repairer::{Locks, RepairMode, StateRepairer};
-use crate::drift::assessment::{Assessment, Finding, Trust};
+use crate::drift::assessment::{Finding, Trust};
 use crate::drift::check::{Check, CheckInput};
 use crate::tools::driver::StateExport;
 use crate::tools::state::LagKind;
@@ -46,16 +46,16 @@ impl StateRepairer<'_> {
         if check.state.is_some() && !matches!(mode, RepairMode::Locked | RepairMode::ReportOnly) {
             check = Box::pin(self.repair_in_rounds(check, mode, earlier)).await?;
         }
-        let Assessment { findings, fixes, .. } = &check.assessment;
-        let fixed: Vec<_> = findings.iter().chain(fixes).filter(|it| it.is_break_glass()).collect();
-        let is_blocked = !fixed.is_empty() && mode != RepairMode::RevertBreakGlass;
-        if is_blocked || (check.state.is_some() && !findings.is_empty()) {
+        let findings = &check.assessment.findings;
+        let fix =
+            check.assessment.break_glass_fix().filter(|_| mode != RepairMode::RevertBreakGlass);
+        if fix.is_some() || (check.state.is_some() && !findings.is_empty()) {
             self.reporter.status(&check);
-            if let Some(first) = fixed.first().filter(|_| is_blocked) {
+            if let Some(Finding { object, .. }) = fix {
                 self.reporter.say(&format!(
-                    "{} was changed under break-glass, and a deploy may undo that fix. Put it in \
-                     the source, or decide against it, and then run with --revert-break-glass.",
-                    first.object
+                    "{object} was changed under break-glass, and a deploy may undo that fix. Put \
+                     it in the source, or decide against it, and then run with \
+                     --revert-break-glass."
                 ));
             } else if mode == RepairMode::ReportOnly {
                 self.reporter.say("A run with --repair corrects the state.");

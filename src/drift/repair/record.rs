@@ -39,10 +39,8 @@ pub async fn record_on_request(
         return Err(RepairError::StackHeld { stack: stack.name.clone(), holder: in_progress(run) });
     }
     if !caller.is_among(&stack.deployers) {
-        return Err(RepairError::NotDeployer {
-            user: caller.username.clone(),
-            stack: stack.name.clone(),
-        });
+        let user = caller.username.clone();
+        return Err(RepairError::NotDeployer { user, stack: stack.name.clone() });
     }
     repair_release(checker, &ledger, release).await
 }

@@ -63,11 +63,8 @@ impl StateRepairer<'_> {
         if latest.is_some_and(is_abandoned) {
             return Ok(());
         }
-        Err(Obstacle::ReleaseInUse {
-            stack: self.checker.stack.name.clone(),
-            release: lagging.clone(),
-        }
-        .into())
+        let stack = self.checker.stack.name.clone();
+        Err(Obstacle::ReleaseInUse { stack, release: lagging.clone() }.into())
     }
 
     /// Tells the user how to free each release that is stuck.
@@ -98,9 +95,8 @@ impl StateRepairer<'_> {
         else {
             return Ok(());
         };
-        let lagging =
-            assessment.lags.iter().find_map(|lag| release_tool::lagging_release(&state.state, lag));
-        let Some(lagging) = lagging else { return Ok(()) };
+        let lagging = |lag| release_tool::lagging_release(&state.state, lag);
+        let Some(lagging) = assessment.lags.iter().find_map(lagging) else { return Ok(()) };
 
         let foreign = assessment.findings.iter().find(|finding| {
             finding.kind == LagKind::Drifted

@@ -104,11 +104,8 @@ impl StateRepairer<'_> {
 
     /// Checks the state, or only the one release if the command names one.
     pub(super) async fn assess(&self, input: CheckInput) -> Result<Check, CheckError> {
-        let trust = if self.tool.state_is_in_the_cluster() {
-            Trust::All
-        } else {
-            Trust::Fetched(self.providers)
-        };
+        let is_from_the_cluster = self.tool.state_is_in_the_cluster();
+        let trust = if is_from_the_cluster { Trust::All } else { Trust::Fetched(self.providers) };
         let release = self.tool.release();
         StateChecker { release: release.as_deref(), ..self.checker }.check(input, trust).await
     }

@@ -11,7 +11,6 @@ use super::error::{Obstacle, RepairError};
 use super::fields::release_fields;
 use super::repairer::{RepairMode, StateRepairer};
 use crate::api::Via;
-use crate::drift::assessment::{Assessment, Finding};
 use crate::drift::check::{Check, CheckInput};
 use crate::tools;
 use crate::tools::driver::{DriverError, Repair, StateExport};
@@ -34,30 +33,26 @@ impl StateRepairer<'_> {
         let (earlier, deadline) = (earlier.or(kept.as_ref()), Instant::now() + DELETION);
         for round in 0..ROUNDS {
             check = self.await_deletions(check, deadline).await?;
-            let is_blocked = |Assessment { findings, fixes, .. }: &Assessment| {
-                mode == RepairMode::AllOrNothing
-                    && findings.iter().chain(fixes).any(Finding::is_break_glass)
+            let is_blocked = |check: &Check| {
+                mode == RepairMode::AllOrNothing && check.assessment.break_glass_fix().is_some()
             };
-            if !is_blocked(&check.assessment) {
+            if !is_blocked(&check) {
                 check = self.name_orphans(check, earlier).await?;
             }
-            if is_blocked(&check.assessment) {
+            if is_blocked(&check) {
                 break;
             }
-            match self.repair(&mut check, mode, earlier, round == 0).await {
-                Ok(true) | Err(RepairError::ObjectMoved(_)) => {}
-                Err(RepairError::Release(error @ ReleaseError::Moved(_))) => {
-                    self.reporter.say(&format!("The repair stopped: {error}."));
-                    return self.assess_with_claims(self.read().await?).await;
-                }
+            let stopped = match self.repair(&mut check, mode, earlier, round == 0).await {
+                Ok(true) | Err(RepairError::ObjectMoved(_)) => None,
                 Ok(false) => break,
-                Err(
-                    why @ (RepairError::Stopped(_) | RepairError::Driver(DriverError::Blocked(_))),
-                ) => {
-                    self.reporter.say(&format!("The repair stopped: {why}"));
-                    return self.assess_with_claims(self.read().await?).await;
-                }
+                Err(RepairError::Release(why @ ReleaseError::Moved(_))) => Some(format!("{why}.")),
+                Err(RepairError::Stopped(why)) => Some(why.to_string()),
+                Err(RepairError::Driver(DriverError::Blocked(why))) => Some(why.to_string()),
                 Err(error) => return Err(error),
+            };
+            if let Some(why) = stopped {
+                self.reporter.say(&format!("The repair stopped: {why}"));
+                return self.assess_with_claims(self.read().await?).await;
             }
             check = self.assess_with_claims(self.read().await?).await?;
         }

@@ -19,11 +19,8 @@ impl StateRepairer<'_> {
         let Some(driver) = &self.tool.driver else { return Ok((input, Locks::None)) };
         let held = driver.locks(self.host, input.state.as_ref())?;
         let dead: Vec<_> = input.ledger.summary.dead.iter().cloned().chain(own).collect();
-        let proof = if self.tool.tool.is_some_and(|tool| tool.works_without_plugins) {
-            Proof::Life
-        } else {
-            Proof::Provider
-        };
+        let needs_no_plugin = self.tool.tool.is_some_and(|tool| tool.works_without_plugins);
+        let proof = if needs_no_plugin { Proof::Life } else { Proof::Provider };
         let owner = |lock: &Lock| lock_owner::owner(lock, &dead, proof);
         if let Some(lock) = held.iter().find(|lock| owner(lock).is_none()) {
             self.reporter.say(&format!(

@@ -65,9 +65,8 @@ impl LedgerView {
     /// Every object that is owned or about to be, and is not being deleted.
     pub fn owned(&self) -> impl Iterator<Item = (&ObjectRef, &Ownership)> {
         let is_leaving = |uid| {
-            self.pending_for(uid)
-                .next_back()
-                .is_some_and(|i| i.write.operation == Operation::Delete)
+            let latest = self.pending_for(uid).next_back();
+            latest.is_some_and(|intent| intent.write.operation == Operation::Delete)
         };
         let settled = self.objects().map(|known| &known.record).filter(|t| !t.deleting);
         let settled = settled.filter_map(|record| Some((&record.object, record.ownership()?)));
