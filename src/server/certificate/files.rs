@@ -35,17 +35,12 @@ pub fn serving(
         let verifier = WebPkiServerVerifier::builder_with_provider(store(&roots)?, provider());
         let (own, rest) = chain.split_first().ok_or("it is empty")?;
         let name = ServerName::try_from(host)?;
-        Ok(verifier
-            .build()?
-            .verify_server_cert(own, rest, &name, &[], UnixTime::now())
-            .map(drop)?)
+        verifier.build()?.verify_server_cert(own, rest, &name, &[], UnixTime::now())?;
+        Ok(())
     };
-    verify().map_err(|cause| CertificateError::Untrusted {
-        authority,
-        leaf,
-        host: host.to_owned(),
-        cause,
-    })?;
+    if let Err(cause) = verify() {
+        return Err(CertificateError::Untrusted { authority, leaf, host: host.to_owned(), cause });
+    }
     let last_root = roots.iter().filter_map(expiry).max();
     let expires = chain.iter().filter_map(expiry).chain(last_root).min().unwrap_or(now);
     // Written afresh, so that nothing else in the file is ever published.

@@ -91,18 +91,13 @@ impl SharedSecret for TrustSecret {
 
     fn read(&self, data: &SecretData) -> Result<Trust, SecretError> {
         let field = |name: &str| data.get(name).map_or(&[][..], |ByteString(bytes)| bytes);
-        let authorities: Vec<Authority> =
-            serde_json::from_slice(field("authorities")).map_err(|_| SecretError::Malformed {
-                field: "authorities",
-                expected: "a list of them",
-            })?;
+        let malformed = |field, expected| SecretError::Malformed { field, expected };
+        let authorities = serde_json::from_slice(field("authorities"));
+        let authorities = authorities.map_err(|_| malformed("authorities", "a list of them"))?;
         let token = String::from_utf8_lossy(field("token")).into_owned();
-        if token.is_empty() || !token.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit())
-        {
-            return Err(SecretError::Malformed {
-                field: "token",
-                expected: "lower-case letters and digits",
-            });
+        let is_allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+        if token.is_empty() || !token.chars().all(is_allowed) {
+            return Err(malformed("token", "lower-case letters and digits"));
         }
         Ok(Trust { authorities, token })
     }
@@ -174,19 +169,16 @@ impl CertificateManager {
         trust: watch::Receiver<Arc<Trust>>,
         registered: Registered,
     ) -> Self {
-        let rotation =
-            Rotation { lifetime: options.lifetime.try_into().unwrap_or(SignedDuration::MAX) };
-        let (api, namespace, bundle_history) =
-            (api.clone(), namespace.to_owned(), BundleHistory::default());
+        let lifetime = options.lifetime.try_into().unwrap_or(SignedDuration::MAX);
         Self {
-            api,
-            namespace,
+            api: api.clone(),
+            namespace: namespace.to_owned(),
             host,
             options,
-            rotation,
+            rotation: Rotation { lifetime },
             trust,
             registered,
-            bundle_history,
+            bundle_history: BundleHistory::default(),
             current: None,
         }
     }

@@ -89,10 +89,8 @@ impl BundleHistory {
             authorities.iter().filter(|authority| bundle.contains(&authority.certificate));
         let since = |authority: &Authority| {
             let known = self.0.get(&authority.certificate).copied();
-            (
-                authority.certificate.clone(),
-                known.unwrap_or(if is_first { authority.added } else { now }),
-            )
+            let since = known.unwrap_or(if is_first { authority.added } else { now });
+            (authority.certificate.clone(), since)
         };
         self.0 = registered.map(since).collect();
     }

@@ -166,17 +166,13 @@ impl<'a> Evaluation<'a> {
             let schema = [result.managed.sets(), attempt.stored.managed.sets()].concat();
             diff(&before, &redactor.content(result), &schema)
         });
+        let changes = changes.unwrap_or_default();
         let write = Write {
             manager: attempt.manager.clone(),
             ambiguous: before.is_some_and(|ownership| ownership.ambiguous),
             exempt: via == Via::Allowed
                 || (via.is_deploy_or_rollback() && !tools::of(stack).keeps_state),
-            ..Write::new(
-                self.now,
-                attempt.stored.id.clone(),
-                attempt.operation,
-                changes.unwrap_or_default(),
-            )
+            ..Write::new(self.now, attempt.stored.id.clone(), attempt.operation, changes)
         };
 
         let stamp =
@@ -188,13 +184,12 @@ impl<'a> Evaluation<'a> {
         let deploy = stamped.filter(|deploy| {
             via == Via::Deploy && (latest.max(Deploy(1))..=latest.next()).contains(deploy)
         });
+        let current = current.filter(|_| via.is_deploy_or_rollback());
         Some(Intent {
             write,
             user: attempt.identity.username.clone(),
             via,
-            deploy: current
-                .filter(|_| via.is_deploy_or_rollback())
-                .map(|current| deploy.unwrap_or(current)),
+            deploy: current.map(|current| deploy.unwrap_or(current)),
             generation: stamp.and_then(|stamp| number(stamp.generation.as_ref())).map(Generation),
             reason: self.reason.clone().filter(|_| via == Via::BreakGlass),
             evidence,

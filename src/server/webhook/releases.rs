@@ -33,10 +33,9 @@ pub async fn step(
 /// Only the releases that the stack holds are looked up, so the names that reach the API server
 /// are ones that the tool wrote.
 fn is_held(guarded: &CachedStack, release: &str) -> bool {
+    let is_in_scope = |(namespace, _)| guarded.stack.covers_namespace(namespace);
     ownership::releases(&guarded.ledger.state()).contains(release)
-        && release
-            .split_once('/')
-            .is_some_and(|(namespace, _)| guarded.stack.covers_namespace(namespace))
+        && release.split_once('/').is_some_and(is_in_scope)
 }
 
 /// An uninstall takes no notice when its write to the record is refused, and goes on to run the

@@ -98,7 +98,7 @@ impl RequestController {
             let answer = match request {
                 Err(cause) => Answer::refused(format!("failed to read the request: {cause}")),
                 Ok(_) if age() > STALE_AFTER => {
-                    Answer::refused("the request expired before a server saw it".to_owned())
+                    Answer::refused("the request expired before a server saw it")
                 }
                 Ok(request) => self.answer(request).await,
             };
@@ -128,11 +128,8 @@ impl RequestController {
         if ledger.sync().await.is_err() {
             return is_early;
         }
-        ledger
-            .state()
-            .summary
-            .grant(user, Timestamp::now())
-            .is_some_and(|grant| grant.until == until)
+        let state = ledger.state();
+        state.summary.grant(user, Timestamp::now()).is_some_and(|grant| grant.until == until)
     }
 
     /// Keeps the ledgers true for their readers. The gate looks for itself before it honours a grant.

@@ -84,7 +84,7 @@ impl Observation<'_> {
             staged.record(&object.id.uid).filter(|known| known.ownership().is_some()).cloned();
         let own = Candidate { stack, state: &staged.state, precedents: self.inputs.state };
         let ownership = ownership::attribute(own, self.inputs.rivals, object, None);
-        let Some(ownership) = ownership.or_else(|| self.restored(staged)) else {
+        let Some(mut ownership) = ownership.or_else(|| self.restored(staged)) else {
             if let Some(known) = known {
                 staged.track(ObjectRecord { status: ObjectStatus::Forgotten, ..known });
             }
@@ -118,14 +118,11 @@ impl Observation<'_> {
                 let departs =
                     known.fingerprint.is_some_and(|earlier| fingerprint.differs_from(earlier));
                 let is_direct_change = departs && !is_same_content && !self.settled.any_committed;
-                self.settled
-                    .is_unexplained
-                    .unwrap_or(is_direct_change)
-                    .then(|| self.update(&ownership, &redacted))
+                let is_unexplained = self.settled.is_unexplained.unwrap_or(is_direct_change);
+                is_unexplained.then(|| self.update(&ownership, &redacted))
             }
         };
 
-        let mut ownership = ownership;
         if !is_same_fields && !self.settled.any_committed {
             ownership = ownership::after_observation(stack, &ownership, object, is_same_content);
             fingerprint = ownership::fingerprint(stack, key, &ownership, object);
@@ -149,11 +146,8 @@ impl Observation<'_> {
     fn restored(&self, staged: &StagedRecords) -> Option<Ownership> {
         let (id, stack) = (&self.object.id, self.inputs.stack);
         let is_back = self.seen_as == SeenAs::Listed && self.object.stamp.names(&stack.name);
-        let earlier = self
-            .inputs
-            .state
-            .holder_of(id.key())
-            .filter(|_| is_back && !staged.state.is_released(&id.uid))?;
+        let earlier = self.inputs.state.holder_of(id.key());
+        let earlier = earlier.filter(|_| is_back && !staged.state.is_released(&id.uid))?;
         earlier.record.ownership().filter(|_| earlier.record.object.uid != id.uid).cloned()
     }
 
@@ -190,10 +184,7 @@ impl Observation<'_> {
         let is_by_tool =
             manager.is_some() && holders().all(|entry| tools::is_tool(stack, &entry.name));
         let exempt = is_by_tool && !tools::of(stack).keeps_state;
-        Write {
-            manager,
-            exempt,
-            ..Write::new(self.inputs.now, self.object.id.clone(), operation, changes)
-        }
+        let write = Write::new(self.inputs.now, self.object.id.clone(), operation, changes);
+        Write { manager, exempt, ..write }
     }
 }
