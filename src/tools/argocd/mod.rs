@@ -23,12 +23,9 @@ impl Tool for ArgoCd {
     fn mark(&self, object: &Object) -> Option<String> {
         let tracked = object.annotation("argocd.argoproj.io/tracking-id");
         let application = tracked.and_then(|id| Some(id.split_once(':')?.0));
+        let application = application.or_else(|| object.label("app.kubernetes.io/instance"))?;
         // An application outside Argo CD's own namespace is written `NAMESPACE_NAME`.
-        Some(
-            application
-                .or_else(|| object.label("app.kubernetes.io/instance"))?
-                .replacen('_', "/", 1),
-        )
+        Some(application.replacen('_', "/", 1))
     }
 
     fn deploy_command(&self, mark: Option<&str>) -> Option<String> {

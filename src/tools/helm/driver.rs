@@ -17,13 +17,11 @@ use crate::tools::state::{Recorded, Role};
 
 pub fn driver(command: &Command) -> Result<Option<Box<dyn Driver>>, DriverError> {
     let Some(invocation) = Invocation::parse(command) else { return Ok(None) };
-    match std::env::var("HELM_DRIVER").unwrap_or_default().as_str() {
-        "" | "secret" | "secrets" => Ok(Some(Box::new(HelmDriver {
-            cli: invocation.resolved(),
-            stand_ins: OnceCell::new(),
-        }))),
-        other => Err(HelmError::OtherStorage(other.to_owned()).into()),
+    let storage = std::env::var("HELM_DRIVER").unwrap_or_default();
+    if !["", "secret", "secrets"].contains(&storage.as_str()) {
+        return Err(HelmError::OtherStorage(storage).into());
     }
+    Ok(Some(Box::new(HelmDriver { cli: invocation.resolved(), stand_ins: OnceCell::new() })))
 }
 
 struct HelmDriver {

@@ -10,6 +10,8 @@ use crate::tools::json::{from_yaml, text};
 
 /// Heads a document that holds Helm's marks just as the live object does.
 const RECORDED: &str = "# Recorded by driftgate from the live object.";
+/// YAML forbids these and U+007F to U+009F, or takes them for line breaks.
+const NOT_YAML: [char; 5] = ['\u{2028}', '\u{2029}', '\u{feff}', '\u{fffe}', '\u{ffff}'];
 
 #[derive(Clone, Debug)]
 pub struct Manifest {
@@ -91,17 +93,10 @@ impl Document {
         let mut text: String = comments.iter().flat_map(|line| ["\n", line]).collect();
         text.push('\n');
         for character in format!("{object:#}").chars() {
-            match character {
-                // YAML forbids these, or takes them for line breaks.
-                '\u{7f}'..='\u{9f}'
-                | '\u{2028}'
-                | '\u{2029}'
-                | '\u{feff}'
-                | '\u{fffe}'
-                | '\u{ffff}' => {
-                    let _ = write!(text, "\\u{:04x}", u32::from(character));
-                }
-                _ => text.push(character),
+            if NOT_YAML.contains(&character) || ('\u{7f}'..='\u{9f}').contains(&character) {
+                let _ = write!(text, "\\u{:04x}", u32::from(character));
+            } else {
+                text.push(character);
             }
         }
         Self { text, objects: Some(vec![object]) }

@@ -49,11 +49,8 @@ impl Tool for Helm {
 
     fn deploy_command(&self, mark: Option<&str>) -> Option<String> {
         let (namespace, release) = mark?.split_once('/')?;
-        Some(format!(
-            "helm upgrade {} CHART --namespace {}",
-            shell_word(release),
-            shell_word(namespace)
-        ))
+        let [namespace, release] = [namespace, release].map(shell_word);
+        Some(format!("helm upgrade {release} CHART --namespace {namespace}"))
     }
 
     fn driver(&self, command: &Command) -> Result<Option<Box<dyn Driver>>, DriverError> {

@@ -53,6 +53,7 @@ impl Release {
     pub fn status(&self) -> Option<ReleaseStatus> {
         let latest = self.latest()?;
         let name = |(name, _): (&str, bool)| name.to_owned();
+        let set_status = |(_, set_status): &(&str, bool)| *set_status;
         Some(ReleaseStatus {
             revision: latest.revision()?,
             status: latest.status().to_owned(),
@@ -60,11 +61,7 @@ impl Release {
             is_recorded: latest.is_recorded(),
             was_installed: self.was_installed(),
             writers: self.records().flat_map(Record::writers).map(name).collect(),
-            status_writers: latest
-                .writers()
-                .filter(|(_, set_status)| *set_status)
-                .map(name)
-                .collect(),
+            status_writers: latest.writers().filter(set_status).map(name).collect(),
         })
     }
 

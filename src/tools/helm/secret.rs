@@ -182,15 +182,13 @@ pub fn with_previous(secrets: &[Value]) -> impl Iterator<Item = (Record<'_>, Opt
 
 /// Summarises the Secrets of one release, which are oldest first.
 pub fn summaries(secrets: &[Value]) -> Vec<RevisionSummary> {
-    with_previous(secrets)
-        .map(|(record, previous)| RevisionSummary {
-            number: record.revision(),
-            status: record.status().to_owned(),
-            created: record.created(),
-            run: record.run(previous).map(str::to_owned),
-            is_recorded: record.is_recorded(),
-            inherits_run_label: record.label(RUN_LABEL)
-                == previous.and_then(|it| it.label(RUN_LABEL)),
-        })
-        .collect()
+    let summary = |(record, previous): (Record<'_>, Option<Record<'_>>)| RevisionSummary {
+        number: record.revision(),
+        status: record.status().to_owned(),
+        created: record.created(),
+        run: record.run(previous).map(str::to_owned),
+        is_recorded: record.is_recorded(),
+        inherits_run_label: record.label(RUN_LABEL) == previous.and_then(|it| it.label(RUN_LABEL)),
+    };
+    with_previous(secrets).map(summary).collect()
 }

@@ -290,12 +290,9 @@ async fn patch_record(api: &Api, record: Record<'_>, patch: &Value) -> Result<()
 }
 
 fn not_written(release: String) -> impl FnOnce(ApiError) -> ReleaseError {
-    |source| {
-        if source.is(StatusCode::CONFLICT) {
-            ReleaseError::Moved(release)
-        } else {
-            ReleaseError::Write { release, source }
-        }
+    |source| match source {
+        source if source.is_conflict() => ReleaseError::Moved(release),
+        source => ReleaseError::Write { release, source },
     }
 }
 

@@ -57,20 +57,13 @@ impl<'a> Undo<'a> {
 
         let (target, source, revision) = (target.text(), source.text(), good.version);
         let drafts = (target != unchanged.0 || source != unchanged.1).then(|| {
-            let draft = |like: Record<'a>, manifest, status, description| Draft {
-                like: like.0,
-                keeps_values: true,
-                manifest,
-                status,
-                description,
+            let draft = |Record(like): Record<'a>, manifest, status, what| {
+                let description = format!("{what} revision {}; recorded by driftgate", bad.version);
+                Draft { like, keeps_values: true, manifest, status, description }
             };
-            let was_live =
-                format!("What was live before revision {}; recorded by driftgate", bad.version);
-            let to_undo =
-                format!("What is to be undone of revision {}; recorded by driftgate", bad.version);
             [
-                draft(current, target, "superseded", was_live),
-                draft(failed, source, "failed", to_undo),
+                draft(current, target, "superseded", "What was live before"),
+                draft(failed, source, "failed", "What is to be undone of"),
             ]
         });
         Ok(Self { revision, drafts })

@@ -13,10 +13,8 @@ const LOCKED: &str = "The state has pending operations, so a run was killed or i
     Once none is going, `pulumi cancel` lifts the lock that it left.";
 
 pub fn advise(state: &ToolState, lags: &[Lag]) -> Advice {
-    let left: Vec<_> = lags
-        .iter()
-        .map(|lag| state.resource_of(lag).filter(|own| !is_correctable(lag, own)))
-        .collect();
+    let uncorrected = |lag| state.resource_of(lag).filter(|own| !is_correctable(lag, own));
+    let left: Vec<_> = lags.iter().map(uncorrected).collect();
     let targets = || left.iter().map(|own| own.filter(|own| is_refreshable(own)));
     let all: Vec<_> = targets().flatten().collect();
 
@@ -37,9 +35,6 @@ pub fn is_refreshable(resource: &Recorded) -> bool {
 }
 
 fn refresh(resources: &[&Recorded]) -> String {
-    let mut command = "pulumi refresh --yes".to_owned();
-    for resource in resources {
-        command.extend([" --target ", &shell_word(&resource.address)]);
-    }
-    command
+    let targets = resources.iter().map(|it| format!(" --target {}", shell_word(&it.address)));
+    format!("pulumi refresh --yes{}", targets.collect::<String>())
 }

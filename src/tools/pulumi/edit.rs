@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value};
 
-use crate::object::{Change, FieldPath, Step};
+use crate::object::{Change, FieldPath, Step, is_empty_value};
 use crate::tools::json;
 
 pub fn get<'a>(value: &'a Value, path: &[Step]) -> Option<&'a Value> {
@@ -57,9 +57,7 @@ pub fn copy(target: &mut Value, source: &Value, path: &[Step]) {
     }
     let Some(own) = get_mut(target, first) else { return };
     copy(own, wanted.unwrap_or(&Value::Null), rest);
-    let is_emptied =
-        own.as_object().is_some_and(Map::is_empty) || own.as_array().is_some_and(Vec::is_empty);
-    if wanted.is_none() && is_emptied {
+    if wanted.is_none() && !own.is_null() && is_empty_value(own) {
         remove(target, step);
     }
 }

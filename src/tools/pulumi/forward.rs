@@ -6,6 +6,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use itertools::Itertools as _;
 use serde_json::{Value, json};
 
 use super::amend;
@@ -49,10 +50,7 @@ pub fn restorations(
     lags: &[Lag],
 ) -> serde_json::Result<Vec<(usize, Resource<'static>)>> {
     let earlier_resources = earlier_resources(current, earlier);
-    let mut by_name = HashMap::<_, Vec<_>>::new();
-    for former in &earlier_resources {
-        by_name.entry(former.recorded.id.key()).or_default().push(former);
-    }
+    let by_name = earlier_resources.iter().into_group_map_by(|former| former.recorded.id.key());
     let lags: HashMap<_, _> = lags.iter().filter_map(|lag| Some((lag.resource?, lag))).collect();
     let ghosts = lags.values().filter(|lag| lag.kind == LagKind::Ghost);
     let ghosts = ghosts.filter_map(|lag| state.resource_of(lag));

@@ -1,8 +1,10 @@
 //! JSON that is taken apart and put together again, with the bytes of each part left as they were.
 
 use std::borrow::Cow;
+use std::fmt::Display;
 
 use indexmap::IndexMap;
+use itertools::Itertools as _;
 use serde::{Deserialize, Serialize as _};
 use serde_json::ser::PrettyFormatter;
 use serde_json::value::RawValue;
@@ -71,26 +73,17 @@ impl<'a> Layout<'a> {
         self.enclose('{', members.0.iter().map(member), '}')
     }
 
-    pub fn array(self, items: impl Iterator<Item = impl AsRef<str>>) -> String {
+    pub fn array(self, items: impl Iterator<Item: Display>) -> String {
         self.enclose('[', items, ']')
     }
 
-    fn enclose(
-        self,
-        open: char,
-        parts: impl Iterator<Item = impl AsRef<str>>,
-        close: char,
-    ) -> String {
-        let (mut text, line_break) = (String::from(open), self.inner().line_break());
-        for part in parts {
-            text.extend([line_break.as_str(), part.as_ref(), ","]);
+    fn enclose(self, open: char, parts: impl Iterator<Item: Display>, close: char) -> String {
+        let mut parts = parts.peekable();
+        if parts.peek().is_none() {
+            return format!("{open}{close}");
         }
-        if text.ends_with(',') {
-            text.pop();
-            text.push_str(&self.line_break());
-        }
-        text.push(close);
-        text
+        let (inner, outer) = (self.inner().line_break(), self.line_break());
+        format!("{open}{inner}{}{outer}{close}", parts.format(&format!(",{inner}")))
     }
 
     fn line_break(self) -> String {

@@ -1,7 +1,8 @@
 //! From a state's resources and pending operations to the objects that they stand for.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
+use itertools::Itertools as _;
 use jiff::Timestamp;
 use serde_json::Value;
 
@@ -40,10 +41,7 @@ pub fn visit_resources(
     mut found: impl FnMut(Origin, Recorded),
 ) -> Vec<(String, String)> {
     let renderers: BTreeSet<_> = document.resources.iter().filter_map(as_renderer).collect();
-    let mut pending = BTreeMap::<_, Vec<_>>::new();
-    for operation in &document.pending {
-        pending.entry(operation.resource.head.urn.as_str()).or_default().push(operation);
-    }
+    let pending = document.pending.iter().into_group_map_by(|it| it.resource.head.urn.as_str());
 
     let mut remarks = Vec::new();
     let mut take = |origin, head: &Head, outcome| match outcome {
@@ -140,10 +138,8 @@ fn release(resource: &Resource<'_>, is_pending: bool) -> Result<Recorded, Unchec
     let status = &outputs["status"];
     let revision = status["revision"].as_u64().ok_or(Unchecked::NoRevision)?;
     let (namespace, name) = split_id(&head.id);
-    let id = release::id(
-        text(&status["namespace"]).or(namespace),
-        text(&status["name"]).unwrap_or(name),
-    );
+    let namespace = text(&status["namespace"]).or(namespace);
+    let id = release::id(namespace, text(&status["name"]).unwrap_or(name));
     let recorded = Recorded::new(head.urn.clone(), provider(head), id, Role::Release { revision });
     let held = ResourceFlags { is_pending, ..ResourceFlags::default() }.hold(Value::Null);
     Ok(Recorded { held, ..recorded })

@@ -102,10 +102,8 @@ pub fn wrap(value: &Value) -> Value {
 /// Whether an export shows any secret. Pulumi writes a secret's mark first.
 pub fn are_shown(export: &str) -> bool {
     let is_between = |c: char| c == '"' || c == ',' || c.is_whitespace();
-    export
-        .split(SECRET)
-        .skip(1)
-        .any(|rest| rest.trim_start_matches(is_between).starts_with("plaintext"))
+    let mut after_marks = export.split(SECRET).skip(1);
+    after_marks.any(|rest| rest.trim_start_matches(is_between).starts_with("plaintext"))
 }
 
 fn is_wrapper(fields: &Map<String, Value>) -> bool {

@@ -179,14 +179,11 @@ pub fn part_of(place: Place, live: &Value, siblings: &Map<String, Value>) -> Opt
 
 /// A `LimitRange` takes a container's missing defaults from its bounds.
 pub fn derive_limits(range: &mut Value) {
-    let limits =
-        range.pointer_mut("/spec/limits").and_then(Value::as_array_mut).into_iter().flatten();
-    for limit in
-        limits.filter(|limit| limit["type"] == "Container").filter_map(Value::as_object_mut)
-    {
-        for (from, to) in
-            [("max", "default"), ("default", "defaultRequest"), ("min", "defaultRequest")]
-        {
+    let Some(Value::Array(limits)) = range.pointer_mut("/spec/limits") else { return };
+    let limits = limits.iter_mut().filter(|limit| limit["type"] == "Container");
+    let sources = [("max", "default"), ("default", "defaultRequest"), ("min", "defaultRequest")];
+    for limit in limits.filter_map(Value::as_object_mut) {
+        for (from, to) in sources {
             let map =
                 |name| limit.get(name).and_then(Value::as_object).cloned().unwrap_or_default();
             let mut derived = map(from);

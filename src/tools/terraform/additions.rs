@@ -25,19 +25,15 @@ pub fn declare(manifest: &mut Value, lag: &Lag) -> bool {
 /// The provider matches the items of a list by position.
 fn copy(into: &mut Value, from: &Value, path: &[Step]) {
     let Some((step, rest)) = path.split_first() else { return };
-    let step = FieldPath(vec![step.clone()]);
-    let Some(next) = step.find(from) else { return };
-    match (into, from) {
-        (Value::Object(into), Value::Object(from)) => {
-            let Some((key, _)) = from.iter().find(|(_, value)| ptr::eq(*value, next)) else {
-                return;
-            };
-            match into.entry(key).or_insert(Value::Null) {
+    let Some(next) = FieldPath(vec![step.clone()]).find(from) else { return };
+    match (into, from, step) {
+        (Value::Object(into), _, Step::Field(name)) => {
+            match into.entry(name).or_insert(Value::Null) {
                 lacking @ Value::Null => *lacking = next.clone(),
                 held => copy(held, next, rest),
             }
         }
-        (Value::Array(into), Value::Array(from)) => {
+        (Value::Array(into), Value::Array(from), _) => {
             let index = from.iter().position(|item| ptr::eq(item, next));
             match index.and_then(|index| into.get_mut(index)) {
                 Some(held) => copy(held, next, rest),

@@ -5,7 +5,6 @@ use std::ffi::OsString;
 use std::fs;
 use std::os::unix::fs::PermissionsExt as _;
 use std::path::Path;
-use std::sync::OnceLock;
 
 use jiff::Timestamp;
 use serde::Deserialize;
@@ -28,8 +27,6 @@ const STATE_TAKES_VARIABLES: Version = (1, 15);
 pub struct Cli<'a> {
     pub shell: &'a dyn Shell,
     pub invocation: &'a Invocation,
-    /// Asked for at most once.
-    pub version: &'a OnceLock<Version>,
     pub local: Option<Local>,
 }
 
@@ -39,7 +36,11 @@ pub struct Inputs {
     folder: TempDir,
 }
 
-impl Cli<'_> {
+impl<'a> Cli<'a> {
+    pub fn new(shell: &'a dyn Shell, invocation: &'a Invocation) -> Self {
+        Self { shell, invocation, local: Local::find(invocation) }
+    }
+
     fn command(&self, verb: &str) -> Command {
         self.invocation.base.with(verb.split(' ')).with(["-no-color"])
     }
@@ -60,7 +61,7 @@ impl Cli<'_> {
             terraform_version: String,
         }
 
-        if let Some(version) = self.version.get() {
+        if let Some(version) = self.invocation.version.get() {
             return Ok(*version);
         }
         let mut command = self.invocation.base.with(["version", "-json"]);
@@ -70,7 +71,7 @@ impl Cli<'_> {
         let version = answer.and_then(|answer| parse_version(&answer.terraform_version));
         let version =
             version.ok_or_else(|| self.failure("version -json", "it named no version"))?;
-        Ok(*self.version.get_or_init(|| version))
+        Ok(*self.invocation.version.get_or_init(|| version))
     }
 
     /// The file that `-state` names. Any other backend ignores the flag.
@@ -91,12 +92,8 @@ impl Cli<'_> {
     fn failure(&self, verb: &str, stderr: &str) -> DriverError {
         let (name, stderr) = (self.invocation.name, stderr.trim().to_owned());
         if stderr.contains(&format!("{name} init")) {
-            return TerraformError::NotInitialised {
-                program: name,
-                init: self.invocation.base.with(["init"]).to_string(),
-                stderr,
-            }
-            .into();
+            let init = self.invocation.base.with(["init"]).to_string();
+            return TerraformError::NotInitialised { program: name, init, stderr }.into();
         }
         DriverError::Failed { command: format!("{name} {verb}"), stderr }
     }
@@ -166,10 +163,9 @@ impl Cli<'_> {
         if let Some(plan) = &self.invocation.saved_plan {
             let saved: Saved =
                 serde_json::from_slice(&self.show(plan)?).map_err(StateError::from)?;
-            let values = saved.variables.iter();
-            let values: BTreeMap<_, _> = values
-                .filter_map(|(name, variable)| Some((name, variable.get("value")?)))
-                .collect();
+            let value =
+                |(name, mut variable): (_, BTreeMap<_, _>)| Some((name, variable.remove("value")?));
+            let values: BTreeMap<_, _> = saved.variables.into_iter().filter_map(value).collect();
             let path = folder.path().join("saved.tfvars.json");
             let text = serde_json::to_vec(&values).map_err(StateError::from)?;
             fs::write(&path, text).map_err(|error| failed("write", &path, error))?;

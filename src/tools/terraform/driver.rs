@@ -1,16 +1,12 @@
 //! Terraform and OpenTofu under `run`.
 
-use std::sync::OnceLock;
-
 use super::cli::Cli;
 use super::error::TerraformError;
 use super::invocation::Invocation;
 use super::local::{Local, TruncatedState};
 use super::plan::add_plan;
 use super::{errored, repair};
-use crate::tools::driver::{
-    Command, Driver, DriverError, Lock, Repair, Shell, StateExport, Version,
-};
+use crate::tools::driver::{Command, Driver, DriverError, Lock, Repair, Shell, StateExport};
 use crate::tools::state::Role;
 
 /// `None` if the command's program is neither `terraform` nor `tofu`.
@@ -18,20 +14,11 @@ pub fn driver(command: &Command) -> Result<Option<Box<dyn Driver>>, DriverError>
     let invocation = Invocation::parse(command, |name| {
         command.variable(name).or_else(|| std::env::var_os(name))
     })?;
-    Ok(invocation
-        .map(|invocation| Box::new(TerraformDriver { invocation, version: OnceLock::new() }) as _))
+    Ok(invocation.map(|invocation| Box::new(TerraformDriver { invocation }) as _))
 }
 
 struct TerraformDriver {
     invocation: Invocation,
-    version: OnceLock<Version>,
-}
-
-impl TerraformDriver {
-    fn cli<'a>(&'a self, shell: &'a dyn Shell) -> Cli<'a> {
-        let Self { invocation, version } = self;
-        Cli { shell, invocation, version, local: Local::find(invocation) }
-    }
 }
 
 fn truncated(cli: &Cli<'_>) -> Result<Option<TruncatedState>, DriverError> {
@@ -42,7 +29,7 @@ fn truncated(cli: &Cli<'_>) -> Result<Option<TruncatedState>, DriverError> {
 /// is restored only for a run that is known to be dead, and no tool starts on it meanwhile.
 impl Driver for TerraformDriver {
     fn state(&self, shell: &dyn Shell) -> Result<Option<Vec<u8>>, DriverError> {
-        let cli = self.cli(shell);
+        let cli = Cli::new(shell, &self.invocation);
         truncated(&cli)?.map_or_else(|| cli.pull(), |truncated| Ok(truncated.backup)).map(Some)
     }
 
@@ -52,7 +39,7 @@ impl Driver for TerraformDriver {
     }
 
     fn locks(&self, shell: &dyn Shell, _: Option<&StateExport>) -> Result<Vec<Lock>, DriverError> {
-        let cli = self.cli(shell);
+        let cli = Cli::new(shell, &self.invocation);
         if let Some(truncated) = truncated(&cli)? {
             return Ok(vec![truncated.lock]);
         }
@@ -62,23 +49,18 @@ impl Driver for TerraformDriver {
     }
 
     fn unlock(&self, shell: &dyn Shell, locks: &[Lock]) -> Result<(), DriverError> {
-        let cli = self.cli(shell);
+        let cli = Cli::new(shell, &self.invocation);
         let Some(local) = &cli.local else {
             return locks.iter().try_for_each(|lock| cli.force_unlock(lock));
         };
-        if let Some(truncated) =
-            local.truncated()?.filter(|truncated| locks.contains(&truncated.lock))
-        {
+        if let Some(truncated) = local.truncated()?.filter(|it| locks.contains(&it.lock)) {
             local.restore_backup(&truncated)?;
         }
-        match cli.holder()? {
-            None => Ok(()),
-            Some(_) => Err(TerraformError::LockedByLiveProcess {
-                state: local.state.clone(),
-                program: self.invocation.name,
-            }
-            .into()),
+        if cli.holder()?.is_some() {
+            let (state, program) = (local.state.clone(), self.invocation.name);
+            return Err(TerraformError::LockedByLiveProcess { state, program }.into());
         }
+        Ok(())
     }
 
     fn name_orphans(
@@ -92,7 +74,7 @@ impl Driver for TerraformDriver {
         if let Some(earlier) = earlier {
             state.add_lost(earlier.state.resources.iter().cloned());
         }
-        let cli = self.cli(shell);
+        let cli = Cli::new(shell, &self.invocation);
         match cli.inputs().and_then(|inputs| cli.plan(&inputs)) {
             Ok(plan) => Ok(add_plan(state, &String::from_utf8_lossy(&plan))?),
             // The program that was rolled back need not plan, for what it deleted has its name.
@@ -118,7 +100,7 @@ impl Driver for TerraformDriver {
     }
 
     fn repair(&self, shell: &dyn Shell, repair: &Repair<'_>) -> Result<Vec<String>, DriverError> {
-        repair::carry_out(&self.cli(shell), repair)
+        repair::carry_out(&Cli::new(shell, &self.invocation), repair)
     }
 }
 

@@ -34,12 +34,9 @@ pub fn push(
     let path = cli.invocation.root.join(FILE);
     let errored = Document::parse(&text)?;
     if let Some(address) = current.lacking_in(&errored).find(|address| !gone.contains(address)) {
-        return Err(TerraformError::ErroredStateDiverges {
-            file: path,
-            address: address.to_owned(),
-            push: cli.invocation.base.with(["state", "push", FILE]).to_string(),
-        }
-        .into());
+        let push = cli.invocation.base.with(["state", "push", FILE]).to_string();
+        let address = address.to_owned();
+        return Err(TerraformError::ErroredStateDiverges { file: path, address, push }.into());
     }
     cli.push(text)?;
     Ok(format!("pushed {}, which the backend had failed to take", path.display()))

@@ -1,11 +1,12 @@
 //! What the user's command says of the root module, its variables and its state.
 
+use std::cell::OnceCell;
 use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::error::TerraformError;
-use crate::tools::driver::Command;
+use crate::tools::driver::{Command, Version};
 
 /// The flags whose value may be the next word.
 const VALUED: [&str; 18] = [
@@ -53,6 +54,8 @@ pub struct Invocation {
     pub backup: Option<PathBuf>,
     /// The plan that is applied.
     pub saved_plan: Option<OsString>,
+    /// The program's, once that has been asked.
+    pub version: OnceCell<Version>,
 }
 
 impl Invocation {
@@ -143,13 +146,9 @@ impl Invocation {
         let Some(root) = place(&self.root) else { return false };
         // The tool enters its `-chdir` as it starts, so a relative one may have been followed.
         if place(&process.root).as_ref() != Some(&root) {
-            let has_relative_chdir = process
-                .base
-                .args
-                .iter()
-                .any(|flag| !flag.as_encoded_bytes().starts_with(b"-chdir=/"));
+            let is_absolute = |flag: &OsString| flag.as_encoded_bytes().starts_with(b"-chdir=/");
             let dir = process.base.dir.as_deref().and_then(place);
-            if !has_relative_chdir || dir.as_ref() != Some(&root) {
+            if process.base.args.iter().all(is_absolute) || dir.as_ref() != Some(&root) {
                 return false;
             }
         }

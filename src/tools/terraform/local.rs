@@ -81,14 +81,11 @@ impl Local {
             is_whole(&backup)
                 && saved.is_some_and(|at| lock.taken.duration_since(at) <= MTIME_PRECISION)
         };
-        match lock::from_file(&read(&self.lock_file())?).filter(is_its_backup) {
-            Some(lock) => Ok(Some(TruncatedState { lock, backup })),
-            None => Err(TerraformError::TruncatedState {
-                state: self.state.clone(),
-                backup: self.backup.clone(),
-            }
-            .into()),
+        if let Some(lock) = lock::from_file(&read(&self.lock_file())?).filter(is_its_backup) {
+            return Ok(Some(TruncatedState { lock, backup }));
         }
+        let (state, backup) = (self.state.clone(), self.backup.clone());
+        Err(TerraformError::TruncatedState { state, backup }.into())
     }
 
     /// Puts the backup in the place of a truncated state, and keeps what there was of that.

@@ -66,9 +66,8 @@ fn in_typed(path: &[AttributeStep]) -> FieldPath {
             steps.extend([Step::Field(field.to_owned()), Step::Any]);
         } else {
             if LEAVES.contains(&name) {
-                steps.extend(
-                    [name].into_iter().chain(names.next()).map(|name| Step::Field(name.to_owned())),
-                );
+                let leaf = [name].into_iter().chain(names.next());
+                steps.extend(leaf.map(|name| Step::Field(name.to_owned())));
             }
             break;
         }

@@ -91,11 +91,8 @@ fn add_instance(state: &mut ToolState, resource: &Resource, instance: &Instance)
         recorded(&resource.type_name, address.clone(), provider, attributes)
     });
     let Some(mut found) = found.filter(|found| !found.id.name.is_empty()) else {
-        state.remarks.push((
-            address,
-            "it is not checked, since driftgate cannot read this type of resource".to_owned(),
-        ));
-        return;
+        let remark = "it is not checked, since driftgate cannot read this type of resource";
+        return state.remarks.push((address, remark.to_owned()));
     };
     let paths = instance.sensitive_attributes.as_deref().unwrap_or_default();
     if !matches!(found.role, Role::Release { .. }) {
@@ -129,9 +126,7 @@ fn add_instance(state: &mut ToolState, resource: &Resource, instance: &Instance)
 /// A create that fails can leave an identity with nothing in it. Terraform keeps that from 1.12 on,
 /// and the provider then refuses to read the object, since its real identity is another.
 pub fn is_blank(identity: &Value) -> bool {
-    identity
-        .as_object()
-        .is_some_and(|parts| !parts.is_empty() && parts.values().all(Value::is_null))
+    identity.as_object().is_some_and(|it| !it.is_empty() && it.values().all(Value::is_null))
 }
 
 /// `module` is empty for the root module.
