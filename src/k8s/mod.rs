@@ -18,7 +18,7 @@ pub use self::error::{ApiError, explain};
 pub use self::lease::{Election, Term, WATCHER_LEASE};
 pub use self::raw_watch::{Event, follow};
 pub use self::resource::{Collection, RequestKind, Resource};
-pub use self::retry::{back_off, retry_policy};
+pub use self::retry::{back_off, every, retry_policy};
 pub use self::secret::{SecretData, SecretError, SharedSecret, amend, keep, random_bytes};
 pub use self::unparsed::Unparsed;
 pub use self::watch::Watch;

@@ -146,10 +146,14 @@ impl ObjectRef {
         GroupKind { group: self.group().to_owned(), kind: self.kind.clone() }
     }
 
+    /// `shop/web`, or only the name for an object that has no namespace.
+    pub fn qualified_name(&self) -> String {
+        self.namespace.iter().chain([&self.name]).join("/")
+    }
+
     /// `Deployment/shop/web`, as commands take it.
     pub fn path(&self) -> String {
-        let parts = [Some(&self.kind), self.namespace.as_ref(), Some(&self.name)];
-        parts.into_iter().flatten().join("/")
+        format!("{}/{}", self.kind, self.qualified_name())
     }
 
     pub fn key(&self) -> ObjectKey<'_> {
@@ -165,10 +169,6 @@ impl ObjectRef {
 /// `Deployment shop/web`, safe to print: the names of some kinds may hold any character.
 impl fmt::Display for ObjectRef {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} ", printable(&self.kind))?;
-        if let Some(namespace) = &self.namespace {
-            write!(f, "{}/", printable(namespace))?;
-        }
-        f.write_str(&printable(&self.name))
+        write!(f, "{} {}", printable(&self.kind), printable(&self.qualified_name()))
     }
 }

@@ -9,7 +9,7 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt as _;
 use kube::core::{ObjectMeta, PartialObjectMeta};
 
-use super::{MAX_PIECE, Pieces, SnapshotId, digest, digest_in};
+use super::{MAX_PIECE, Page, Pieces, SnapshotId, digest, digest_in};
 use crate::api::Deploy;
 use crate::k8s::{Api, ApiError, Collection, Named, Resource};
 use crate::object::Uid;
@@ -62,12 +62,7 @@ impl Store {
 
     /// As many of a deploy's pieces as one answer holds, from the first whose name sorts after
     /// `after`, and whether more follow.
-    pub async fn page(
-        &self,
-        stack: &str,
-        deploy: Deploy,
-        after: &str,
-    ) -> Result<(Pieces, bool), ApiError> {
+    pub async fn page(&self, stack: &str, deploy: Deploy, after: &str) -> Result<Page, ApiError> {
         let later = |Named { metadata }| Some(metadata.name).filter(|name| name.as_str() > after);
         let names =
             BTreeSet::from_iter(self.api.list_metadata(&self.of(stack, deploy), later).await?);
@@ -79,11 +74,11 @@ impl Store {
             let Some((name, piece)) = secret?.and_then(piece_of) else { continue };
             size += name.len() + piece.0.len();
             if size > MAX_PIECE && !pieces.is_empty() {
-                return Ok((pieces, true));
+                return Ok(Page { pieces, more: true });
             }
             pieces.insert(name, piece);
         }
-        Ok((pieces, false))
+        Ok(Page { pieces, more: false })
     }
 
     /// Deletes the snapshots of all but each stack's last deploys, and all those of a stack that

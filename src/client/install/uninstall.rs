@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use backon::Retryable as _;
 use http::StatusCode;
 use k8s_openapi::api::core::v1::{ConfigMap, Service, ServiceAccount};
 use k8s_openapi::api::{
@@ -10,11 +11,11 @@ use k8s_openapi::api::{
 use kube::ResourceExt as _;
 use kube::api::{DynamicObject, ObjectMeta, PartialObjectMeta};
 use serde_json::json;
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 
 use super::{CLUSTER_BINDING, POLICY_BINDING, installed_namespace};
 use crate::api::{OWN_LABEL, OWN_NAME, is_own_name};
-use crate::k8s::{Api, ApiError, Collection, Named, Resource};
+use crate::k8s::{Api, ApiError, Collection, Named, Resource, every};
 use crate::registration::TLS_SECRET;
 use crate::snapshots::STACK_LABEL;
 
@@ -159,14 +160,8 @@ impl Uninstall {
             error.is(StatusCode::FORBIDDEN) && error.to_string().contains("denied request")
         };
         let started = Instant::now();
-        loop {
-            match self.api.delete(path).await {
-                Err(error) if is_denied(&error) && started.elapsed() <= POLICY_REMOVAL_TIMEOUT => {
-                    sleep(POLICY_REMOVAL_TIMEOUT / 50).await;
-                }
-                removed => return removed,
-            }
-        }
+        let attempts = (|| self.api.delete(path)).retry(every(POLICY_REMOVAL_TIMEOUT / 50));
+        attempts.when(|error| is_denied(error) && started.elapsed() <= POLICY_REMOVAL_TIMEOUT).await
     }
 
     async fn save_stacks(&self) -> Result<bool, ApiError> {

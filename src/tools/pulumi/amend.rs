@@ -150,11 +150,7 @@ pub fn restore(
 
 /// The `id` that the provider gives an object, as JSON.
 fn id_of(live: &Object) -> String {
-    let id = match &live.id.namespace {
-        Some(namespace) => format!("{namespace}/{}", live.id.name),
-        None => live.id.name.clone(),
-    };
-    Value::from(id).to_string()
+    Value::from(live.id.qualified_name()).to_string()
 }
 
 /// Each incarnation of an object has a field manager of its own. To apply a restored one under the

@@ -8,10 +8,10 @@ use serde_json::{Map, Value, json};
 
 use super::document::Resource;
 use super::secrets::{Place, Secrets};
+use crate::object::Redactor;
 
 /// Holds a copy of the whole object, secrets included.
-pub const LAST_APPLIED: [&str; 3] =
-    ["metadata", "annotations", "kubectl.kubernetes.io/last-applied-configuration"];
+pub const LAST_APPLIED: [&str; 3] = ["metadata", "annotations", Redactor::LAST_APPLIED];
 
 /// One copy of an object, as plain Kubernetes JSON.
 #[derive(Clone, Debug, Default)]

@@ -99,7 +99,6 @@ fn import_id(address: &str, object: &ObjectRef) -> String {
             format!("apiVersion={api_version},kind={kind},namespace={namespace},name={name}")
         }
         (MANIFEST, None) => format!("apiVersion={api_version},kind={kind},name={name}"),
-        (_, Some(namespace)) => format!("{namespace}/{name}"),
-        (_, None) => name.clone(),
+        _ => object.qualified_name(),
     }
 }

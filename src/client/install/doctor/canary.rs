@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use backon::Retryable as _;
 use http::StatusCode;
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 
-use crate::k8s::{Api, ApiError};
+use crate::k8s::{Api, ApiError, every};
 use crate::registration::{
     ALL_STACKS, CANARY_WEBHOOK, CanaryError, Configuration, Phase, ServerInfo, revision_in,
     send_canary,
@@ -40,16 +41,11 @@ pub struct Enforcement {
 
 pub async fn confirm_enforcement(api: &Api, namespace: &str) -> Result<Enforcement, NotEnforcing> {
     let started = Instant::now();
-    loop {
-        match attempt(api, namespace).await {
-            Err(NotEnforcing::Empty | NotEnforcing::Silent(_))
-                if started.elapsed() < GRACE_PERIOD =>
-            {
-                sleep(GRACE_PERIOD / 10).await;
-            }
-            outcome => return outcome,
-        }
-    }
+    let may_pass = |error: &NotEnforcing| {
+        matches!(error, NotEnforcing::Empty | NotEnforcing::Silent(_))
+            && started.elapsed() < GRACE_PERIOD
+    };
+    (|| attempt(api, namespace)).retry(every(GRACE_PERIOD / 10)).when(may_pass).await
 }
 
 async fn attempt(api: &Api, namespace: &str) -> Result<Enforcement, NotEnforcing> {
