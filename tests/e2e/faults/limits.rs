@@ -118,7 +118,7 @@ fn a_write_that_cannot_be_recorded_waits_in_enforce_mode_and_passes_in_warn_mode
 }
 
 #[test]
-fn a_stack_with_no_room_for_another_pin_says_so_to_the_deployer_and_in_its_status() {
+fn heavy_a_stack_with_no_room_for_another_pin_says_so_to_the_deployer_and_in_its_status() {
     const MAX_PINS: usize = 1000;
     let world = World::exclusive();
     let stage = world.stack("pins-full", &json!({"stamp": false}));

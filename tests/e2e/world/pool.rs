@@ -16,7 +16,7 @@ use super::World;
 const MAX_TESTS_PER_SHARED_WORLD: usize = 2;
 
 /// An idle control plane still uses CPU, and few tests outside `faults` need an exclusive one.
-const MAX_IDLE_WORLDS: usize = 3;
+const MAX_IDLE_WORLDS: usize = 4;
 
 /// The one replica is never replaced, so its Lease can be long enough for any load.
 const SHARED_FLAGS: [&str; 3] = ["--lease-duration=1m", "--settle-after=5s", "--log-level=debug"];

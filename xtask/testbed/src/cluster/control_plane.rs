@@ -25,6 +25,18 @@ const SAVE_CPU: [(&str, &str); 4] = [
     ("TF_DISABLE_PLUGIN_TLS", "1"),
 ];
 
+/// These look after nodes, their certificates and their devices. With no nodes they have nothing to
+/// do, and some of them check that ten times a second.
+const IDLE_CONTROLLERS: [&str; 7] = [
+    "node-lifecycle",
+    "taint-eviction",
+    "persistentvolume-attach-detach",
+    "certificatesigningrequest-approving",
+    "certificatesigningrequest-cleaner",
+    "resourceclaim",
+    "ttl",
+];
+
 type Variables = &'static [(&'static str, &'static str)];
 
 /// A cluster with no nodes: Pods stay Pending until a [`Kubelet`](super::Kubelet) says otherwise.
@@ -220,8 +232,10 @@ impl Environment {
 
     fn start_controller_manager(&self, admin: &Identity) -> Result<Process> {
         let identity = self.certified("system:kube-controller-manager", &[])?;
+        let left_out = IDLE_CONTROLLERS.map(|name| format!("-{name}-controller")).join(",");
         let mut manager = self.spawn(Program::ControllerManager, |command| {
             command.arg("--kubeconfig").arg(identity.kubeconfig()).args([
+                &format!("--controllers=*,{left_out}"),
                 "--use-service-account-credentials",
                 "--service-account-private-key-file=tokens.key",
                 "--root-ca-file=ca.crt",

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::{Client, ControlPlane, Patch};
 
-const PERIOD: Duration = Duration::from_millis(100);
+const PERIOD: Duration = Duration::from_millis(250);
 
 /// Marks a namespace's Pods ready as they appear, until it is dropped.
 #[must_use = "it stops when dropped"]
