@@ -8,7 +8,7 @@ mod package;
 mod soak;
 mod test;
 
-use std::path::PathBuf;
+use std::path::{self, PathBuf};
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -38,6 +38,9 @@ enum Task {
         /// Leave it running until Ctrl-C, with kubeconfigs to play in
         #[arg(long)]
         keep: bool,
+        /// The driftgate to show, instead of a new debug build
+        #[arg(long, value_name = "PATH")]
+        binary: Option<PathBuf>,
     },
     /// Build the static binary and install the committed crate, and have each guard a stack
     Package,
@@ -77,7 +80,8 @@ fn run(task: Task) -> anyhow::Result<()> {
         Task::Test { pulumi: true, .. } => test::run(Tier::QuickAndPulumi),
         Task::Test { .. } => test::run(Tier::Quick),
         Task::Package => package::run(),
-        Task::Demo { keep } => {
+        Task::Demo { keep, binary: Some(binary) } => demo::run(&path::absolute(binary)?, keep),
+        Task::Demo { keep, binary: None } => {
             narrate::heading("Building driftgate");
             demo::run(&cargo::build_debug("driftgate")?, keep)
         }

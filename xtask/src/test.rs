@@ -9,10 +9,11 @@ use anyhow::{Context, Result, anyhow};
 use testbed::{Outcome, Program};
 
 use crate::narrate::{heading, indented};
-use crate::{bench, cargo, demo, soak};
+use crate::{bench, cargo, soak};
 
 /// An end-to-end test spends most of its time waiting for a controller or for a Lease to expire.
-const THREADS_PER_CORE: usize = 4;
+/// This many keep a core busy, and more would only start more control planes.
+const THREADS_PER_CORE: usize = 3;
 
 /// Each thread may hold a control plane, which takes up to a gibibyte.
 const MAX_THREADS: usize = 12;
@@ -86,7 +87,6 @@ fn run_quick_tier() -> Result<()> {
 
 fn run_rest_of_full_tier() -> Result<()> {
     let driftgate = cargo::build_with_tests("driftgate")?;
-    demo::run(&driftgate, false)?;
     soak::run(&driftgate, 500, 1)?;
 
     heading("The benchmark's checks, at a size whose figures mean nothing");
