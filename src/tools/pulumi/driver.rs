@@ -20,8 +20,8 @@ use crate::tools::state::{Lag, LagKind, Role, ToolState};
 /// `None` if the command's program is not Pulumi.
 pub fn driver(command: &Command) -> Option<Box<dyn Driver>> {
     let driver = |cli| {
-        let (last_good, claimed, has_existed) = Default::default();
-        Box::new(PulumiDriver { cli, last_good, claimed, has_existed }) as _
+        let (last_good, claimed, has_existed, prints_the_state) = Default::default();
+        Box::new(PulumiDriver { cli, last_good, claimed, has_existed, prints_the_state }) as _
     };
     Invocation::parse(command).map(driver)
 }
@@ -33,6 +33,8 @@ struct PulumiDriver {
     claimed: RefCell<Option<Claimed>>,
     /// Whether the stack has been seen. A mistyped name must not pass for one that was removed.
     has_existed: Cell<bool>,
+    /// Whether the state comes from Pulumi's export, and not from `--state-command`.
+    prints_the_state: Cell<bool>,
 }
 
 /// The text of the last state to which [`Driver::claim`] added creates.
@@ -102,6 +104,7 @@ impl PulumiDriver {
 
 impl Driver for PulumiDriver {
     fn state(&self, shell: &dyn Shell) -> Result<Option<Vec<u8>>, DriverError> {
+        self.prints_the_state.set(true);
         let mut exported = self.export(shell);
         if exported.as_ref().is_err_and(sidecars::may_explain)
             && backend::folder(&self.cli, shell)?.is_some_and(|own| sidecars::delete_empty(&own))
@@ -111,7 +114,10 @@ impl Driver for PulumiDriver {
         self.unless_removed(exported)
     }
 
-    fn backup(&self, shell: &dyn Shell, _: &StateExport) -> Result<Vec<u8>, DriverError> {
+    fn backup(&self, shell: &dyn Shell, current: &StateExport) -> Result<Vec<u8>, DriverError> {
+        if self.prints_the_state.get() && !secrets::has_any(&current.text) {
+            return Ok(self.as_read(current).into_bytes());
+        }
         let command = self.cli.on_stack(&["stack", "export"]);
         let export = shell.read(&command)?;
         if secrets::are_shown(&String::from_utf8_lossy(&export)) {

@@ -1,6 +1,7 @@
 //! Who holds a stack, and how a dead holder's lock is lifted.
 
 use std::fs;
+use std::path::Path;
 
 use super::backend::{self, Update};
 use super::command::Invocation;
@@ -17,7 +18,18 @@ struct Held {
 }
 
 pub fn list(pulumi: &Invocation, shell: &dyn Shell) -> Result<Vec<Lock>, DriverError> {
+    // Each start of Pulumi costs a deploy time, and a file backend nearly always holds no lock at all.
+    if backend::folder(pulumi, shell)?.is_some_and(|folder| holds_no_file(&folder.join("locks"))) {
+        return Ok(Vec::new());
+    }
     Ok(held(pulumi, shell)?.into_iter().map(|own| own.lock).collect())
+}
+
+/// Whether it is a folder with nothing in it but empty folders.
+fn holds_no_file(folder: &Path) -> bool {
+    fs::read_dir(folder).is_ok_and(|mut entries| {
+        entries.all(|entry| entry.is_ok_and(|it| holds_no_file(&it.path())))
+    })
 }
 
 /// `pulumi cancel` lifts every lock, whoever has taken one since the last look. So a file backend's

@@ -106,6 +106,11 @@ pub fn are_shown(export: &str) -> bool {
     after_marks.any(|rest| rest.trim_start_matches(is_between).starts_with("plaintext"))
 }
 
+/// Whether an export holds a secret, shown or encrypted.
+pub fn has_any(export: &str) -> bool {
+    export.contains(SECRET)
+}
+
 fn is_wrapper(fields: &Map<String, Value>) -> bool {
     fields.get(SIGNATURE).is_some_and(|mark| mark == SECRET)
 }

@@ -142,6 +142,21 @@ fn an_export_that_shows_secrets_is_no_backup() {
 }
 
 #[test]
+fn an_export_is_its_own_backup_only_if_it_holds_no_secret() {
+    let (shown, encrypted) = (recording("all-kinds-plaintext"), recording("all-kinds"));
+    let harmless = json!({"version": 3, "deployment": {}}).to_string();
+    for (printed, kept, starts) in [(&harmless, &harmless, 1), (&shown, &encrypted, 2)] {
+        let script = Script::new(&[("--show-secrets", printed), ("export", &encrypted)]);
+        let up = pulumi("pulumi up");
+        let text = String::from_utf8(up.state(&script).unwrap().unwrap()).unwrap();
+        let current = crate::tools::read_export(text, crate::api::ToolName::Pulumi).unwrap();
+
+        assert_eq!(up.backup(&script, &current).unwrap(), kept.as_bytes());
+        assert_eq!(script.lines().len(), starts);
+    }
+}
+
+#[test]
 fn a_stack_may_be_missing_only_once_the_command_has_removed_it() {
     let export = recording("in-step");
     for (line, was_there, is_removed) in [

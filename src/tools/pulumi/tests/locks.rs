@@ -60,6 +60,11 @@ fn on_a_file_backend_a_lock_that_appears_after_the_last_look_stays() {
 
     assert_eq!(files.map(|file| file.exists()), [false, false, true]);
     assert!(!script.lines().concat().contains("cancel"));
+
+    fs::remove_file(folder.join("2.json")).unwrap();
+    let starts = script.lines().len();
+    assert_eq!(up.locks(&script, None).unwrap(), []);
+    assert_eq!(script.lines().len(), starts, "Pulumi was asked about an empty folder");
 }
 
 #[test]
