@@ -133,13 +133,9 @@ pub(super) fn expression<'a>(
     lines: impl Iterator<Item = &'a str>,
 ) -> String {
     let mut text = format!(
-        "!{} && ({}) && !(request.resource.group in {}) && \
-         !(request.kind.group == '' && request.kind.kind in {}) && \
-         {OBJECT} != null && has({OBJECT}.metadata) &&\n",
-        is_subject(USER, system),
+        "{} && ({}) && {OBJECT} != null && has({OBJECT}.metadata) &&\n",
+        may_be_guarded(system),
         more_than_status(),
-        list(UNGUARDED_GROUPS),
-        list(UNGUARDED_CORE_KINDS),
     );
     let facts = facts(phase, any_member);
     for (name, value) in &facts {
@@ -148,7 +144,21 @@ pub(super) fn expression<'a>(
     }
     text.push_str("false\n");
     text.extend(lines.flat_map(|line| [line, "\n"]));
-    text + &")".repeat(facts.len())
+    // Helm sends every object at each upgrade. In the mutating phase, a later webhook may yet make a
+    // change of such a write, and the API server would not come back to have that stamped.
+    let is_no_repeat = if phase == Phase::Validate { " && object != oldObject" } else { "" };
+    text + &")".repeat(facts.len()) + is_no_repeat
+}
+
+/// Whether the writer and the kind are ones that any stack could judge.
+fn may_be_guarded(system: &[Subject]) -> String {
+    format!(
+        "!{} && !(request.resource.group in {}) && \
+         !(request.kind.group == '' && request.kind.kind in {})",
+        is_subject(USER, system),
+        list(UNGUARDED_GROUPS),
+        list(UNGUARDED_CORE_KINDS),
+    )
 }
 
 /// Whether a create is by someone who may hold a grant on one of `stacks`. If those are too many to
@@ -156,14 +166,8 @@ pub(super) fn expression<'a>(
 pub(super) fn may_hold_a_grant(stacks: &[&Stack], system: &[Subject]) -> String {
     let subjects = stacks.iter().map(|stack| is_subject(USER, &stack.break_glass));
     let holders = Some(any(subjects.collect::<BTreeSet<_>>())).filter(|it| it.len() <= MAX_HOLDERS);
-    format!(
-        "{} && !{} && !has(request.subResource) && !(request.resource.group in {}) && \
-         !(request.kind.group == '' && request.kind.kind in {})",
-        holders.as_deref().unwrap_or("true"),
-        is_subject(USER, system),
-        list(UNGUARDED_GROUPS),
-        list(UNGUARDED_CORE_KINDS),
-    )
+    let holders = holders.as_deref().unwrap_or("true");
+    format!("{holders} && !has(request.subResource) && {}", may_be_guarded(system))
 }
 
 /// What [`condition`] may read, by name. Each may use those before it.

@@ -46,6 +46,7 @@ fn assert_no_ops_write_nothing(stack: &str, count: usize) {
     in_parallel(count / WRITERS, |_, _| assert_eq!(stage.deploy(&settings("info")), deployed));
 
     assert!(stage.webhook_calls("settings") >= count, "the no-ops went round the gate");
+    assert!(stage.webhook_calls("settings") < count * 3 / 2, "they reached both phases");
     assert_eq!(stage.log(), history);
     assert_eq!(stage.ledger_records(), records);
 }
