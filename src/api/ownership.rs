@@ -68,9 +68,8 @@ impl Declared {
 impl From<FieldSet> for Declared {
     fn from(fields: FieldSet) -> Self {
         let fields = fields.without_secrets();
-        let sets = (1..=MAX_DECLARED_DEPTH).rev().map(|depth| fields.to_depth(depth));
-        // A wide set is costly to write out, and is the same at every depth past its own.
-        let texts = sets.dedup().flat_map(|set| serde_json::to_string(&set));
+        let depths = (1..=fields.depth().clamp(1, MAX_DECLARED_DEPTH)).rev();
+        let texts = depths.flat_map(|depth| serde_json::to_string(&fields.to_depth(depth)));
         Self(texts.find_or_last(|text| text.len() <= MAX_DECLARED).unwrap_or_default().into())
     }
 }

@@ -10,7 +10,7 @@ use super::{
     CompiledAllowRule, FailurePolicy, GuardedStack, GuardedStackSpec, KindName, Mode, Policy,
     Subject, SubjectSpec, UNGUARDED_CORE_KINDS, UNGUARDED_GROUPS,
 };
-use crate::object::{FieldPath, Glob, ObjectRef, PathError, Uid, sha256};
+use crate::object::{FieldPath, Glob, ObjectRef, PathError, Uid, mark_names, sha256};
 
 const DEFAULT_RETENTION: u64 = 10_000;
 const MIN_RETENTION: u64 = 10;
@@ -199,6 +199,21 @@ impl Stack {
     /// The name of the release or application, from `spec.state.name`.
     pub fn mark(&self) -> Option<&str> {
         self.spec.state.as_ref()?.name.as_deref()
+    }
+
+    /// Whether it is declared for this release or application.
+    pub fn is_for(&self, mark: &str) -> bool {
+        self.mark().is_some_and(|name| mark_names(mark, name))
+    }
+
+    /// Whether it is declared for one release or application, and not for this one.
+    pub fn excludes(&self, mark: &str) -> bool {
+        self.mark().is_some() && !self.is_for(mark)
+    }
+
+    /// Whether it takes in an object with this mark, or with none.
+    pub fn admits(&self, mark: Option<&str>) -> bool {
+        self.mark().is_none() || mark.is_some_and(|mark| self.is_for(mark))
     }
 
     /// Whether guarded writes fail while the gate cannot be reached.

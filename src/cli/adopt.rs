@@ -38,8 +38,7 @@ pub struct Options {
 }
 
 pub async fn run(cluster: &Cluster, options: &Options) -> Result<()> {
-    let state = options.state.as_deref().map(|path| state_file::read(path, None)).transpose()?;
-    let state = state.map(|export| export.state);
+    let state = options.state.as_deref().map(state_file::read).transpose()?;
     let (api, stack) = cluster.open_for(options.stack.as_deref(), state.as_ref()).await?;
     let extent = if options.part { Extent::Part } else { Extent::Whole };
     let source = match options.state.as_deref().zip(state) {

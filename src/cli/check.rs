@@ -4,15 +4,16 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::Args;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::progress::Progress;
 use super::{Cluster, values};
 use crate::api::Stack;
 use crate::drift::check::{Check, CheckError, StateChecker};
 use crate::drift::repair::advice::{self, CommandLines};
-use crate::drift::state_file;
+use crate::drift::state_file::{self, StateFile};
 use crate::k8s::Api;
-use crate::ledger::SegmentCache;
+use crate::ledger::{ConfigMaps, SegmentCache};
 use crate::tools::driver::StateExport;
 use crate::tools::state::Advice;
 
@@ -35,6 +36,15 @@ pub struct Inputs {
     program: Option<String>,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    /// No release is read in place of a state.
+    LedgerOnly,
+    Report,
+    /// The state's text is kept, which is the larger part of it.
+    Repair,
+}
+
 pub struct Checked {
     pub api: Api,
     pub stack: Stack,
@@ -43,12 +53,24 @@ pub struct Checked {
 }
 
 impl Inputs {
-    pub async fn check(&self, cluster: &Cluster, may_fetch_state: bool) -> Result<Checked> {
+    pub async fn check(&self, cluster: &Cluster, purpose: Purpose) -> Result<Checked> {
         let progress = Progress::on_a_terminal("Reading the state");
-        let read = |path| state_file::read(path, self.plan.as_deref());
-        let state = self.state.as_deref().map(read).transpose()?;
-        let (api, stack) =
-            cluster.open_for(self.stack.as_deref(), state.as_ref().map(|it| &it.state)).await?;
+        // A credential plugin may read standard input, so that is used up before one can start.
+        let (state, plan) =
+            (StateFile::open(self.state.as_deref())?, StateFile::open(self.plan.as_deref())?);
+        let (api, cache) = (cluster.connect().await, SegmentCache::default());
+        let ahead = api.as_ref().ok().zip(self.stack.as_ref()).map(|(api, stack)| {
+            let ledger = ConfigMaps::new(api.clone(), &cluster.ledger_namespace, stack);
+            AbortOnDropHandle::new(tokio::spawn(ledger.through(Some(cache.clone())).read_ahead()))
+        });
+        let mut state = state.map(|state| state.parse(plan)).transpose()?;
+        drop(ahead);
+        if let Some(export) = state.as_mut().filter(|_| purpose != Purpose::Repair) {
+            export.text = String::new();
+        }
+        let api = api?;
+        let stack =
+            cluster.find(&api, self.stack.as_deref(), state.as_ref().map(|it| &it.state)).await?;
         if let Some((StateExport { state, .. }, path)) = state.as_ref().zip(self.state.as_deref()) {
             state.check(&stack).map_err(state_file::about(path))?;
         }
@@ -56,7 +78,7 @@ impl Inputs {
         progress.show("Reading the ledger");
         let progress =
             &|done, all| progress.show(&format!("Reading the cluster: {done} of {all} objects"));
-        let cache = Some(&SegmentCache::default());
+        let (cache, may_fetch_state) = (Some(&cache), purpose != Purpose::LedgerOnly);
         let checker = StateChecker { progress, cache, ..StateChecker::new(&api, &stack) };
         let mut check = match checker.check_supplied(state, &self.provider, may_fetch_state).await {
             Err(CheckError::Ledger(error)) => {

@@ -59,9 +59,7 @@ impl Cluster {
 
     /// Connects, and reads the stack of this name.
     pub async fn open(&self, name: &str) -> Result<(Api, Stack)> {
-        let api = self.connect().await?;
-        let stack = queries::stack(&api, &self.ledger_namespace, name).await?;
-        Ok((api, stack))
+        self.open_for(Some(name), None).await
     }
 
     /// Connects, and reads the stack of this name, or else the one that `state` belongs to.
@@ -70,13 +68,19 @@ impl Cluster {
         name: Option<&str>,
         state: Option<&ToolState>,
     ) -> Result<(Api, Stack)> {
+        let api = self.connect().await?;
+        self.find(&api, name, state).await.map(|stack| (api, stack))
+    }
+
+    pub async fn find(
+        &self,
+        api: &Api,
+        name: Option<&str>,
+        state: Option<&ToolState>,
+    ) -> Result<Stack> {
         match (name, state) {
-            (Some(name), _) => self.open(name).await,
-            (None, Some(state)) => {
-                let api = self.connect().await?;
-                let stack = locate::for_state(&api, &self.ledger_namespace, state).await?;
-                Ok((api, stack))
-            }
+            (Some(name), _) => Ok(queries::stack(api, &self.ledger_namespace, name).await?),
+            (None, Some(state)) => Ok(locate::for_state(api, &self.ledger_namespace, state).await?),
             (None, None) => bail!("name the stack with --stack"),
         }
     }
@@ -97,6 +101,6 @@ impl Cluster {
     }
 
     pub async fn explain(&self, api: &Api, stack: &str, error: LedgerError) -> Error {
-        queries::ledger_error(api, &self.ledger_namespace, stack, error).await.into()
+        queries::LedgerReader::new(api, &self.ledger_namespace, stack).explain(error).await.into()
     }
 }

@@ -4,13 +4,13 @@ use anyhow::Result;
 use clap::Args;
 use itertools::Itertools as _;
 
-use super::log::{ensure_whole, read_each};
+use super::log::ensure_whole;
 use super::output::Format;
 use super::progress::during;
 use super::render::{self, cell};
 use super::{Cluster, values};
 use crate::api::short_username;
-use crate::client::queries::{self, DeploySummary};
+use crate::client::queries::{self, DeploySummary, LedgerReader};
 use crate::ledger::Fact;
 
 #[derive(Args)]
@@ -25,9 +25,8 @@ pub struct Options {
 
 pub async fn run(cluster: &Cluster, Options { stack, output }: &Options) -> Result<()> {
     let api = cluster.connect().await?;
-    let ledgers = queries::ledgers(&api, &cluster.ledger_namespace, Some(stack)).await?;
-    let reading = read_each(&ledgers, async |it| Ok(it.events(None).await?.0.events));
-    let events = during("Reading the ledger", reading).await?.0.concat();
+    let ledger = LedgerReader::new(&api, &cluster.ledger_namespace, stack);
+    let events = during("Reading the ledger", ledger.events(None)).await?.0.events;
     let deploys = queries::deploys(&events);
     let heading = ["DEPLOY", "OUTCOME", "STARTED", "TOOK", "BY", "CHANGED", "COMMIT", "JOB"];
     output.print(&deploys, || render::table(heading, deploys.iter().map(row), "No deploys."))?;

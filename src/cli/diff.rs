@@ -7,11 +7,11 @@ use clap::Args;
 use itertools::Itertools as _;
 use jiff::Timestamp;
 
-use super::check::{Checked, Inputs};
+use super::check::{Checked, Inputs, Purpose};
 use super::output::{self, Format};
 use super::{Cluster, exit_code, render, status, values, yaml};
 use crate::client::patch::Drift;
-use crate::client::queries;
+use crate::client::queries::LedgerReader;
 use crate::object::printable;
 
 #[derive(Args)]
@@ -27,9 +27,9 @@ pub struct Options {
 }
 
 pub async fn run(cluster: &Cluster, options: &Options) -> Result<ExitCode> {
-    let Checked { api, stack, check, .. } = options.inputs.check(cluster, true).await?;
+    let Checked { api, stack, check, .. } = options.inputs.check(cluster, Purpose::Report).await?;
     let mut drift = if let Some(since) = options.since {
-        let history = queries::history(&api, &cluster.ledger_namespace, &stack.name).await?;
+        let history = LedgerReader::of(&api, &stack).history(None).await?;
         history.damage.iter().for_each(output::warn);
         Drift::of_entries(history.entries.values().filter(|it| it.time >= since))
     } else {

@@ -34,16 +34,16 @@ pub struct Options {
 }
 
 pub async fn run(cluster: &Cluster, options: &Options) -> Result<()> {
-    let state = options.state.as_deref().map(|path| state_file::read(path, None)).transpose()?;
+    let state = options.state.as_deref().map(state_file::read).transpose()?;
     let api = cluster.connect().await?;
     let who = match &options.user {
         Some(user) => Identity::with_usual_groups(user, &options.as_group),
         None => api.who_am_i().await?,
     };
-    let state = state.as_ref().map(|it| &it.state);
+    let state = state.as_ref();
     let explanation = during(
         "Reading the ledgers",
-        explain(&api, &cluster.ledger_namespace, &options.object, &who, state),
+        Box::pin(explain(&api, &cluster.ledger_namespace, &options.object, &who, state)),
     )
     .await?;
     options.output.print(&explanation, || render(&explanation))

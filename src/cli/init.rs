@@ -38,9 +38,12 @@ pub async fn run(cluster: &Cluster, options: &Options) -> Result<()> {
     let (api, namespace) = (cluster.connect().await, &cluster.ledger_namespace);
     let Options { tool, namespace: namespaces, state: states, deployer: deployers, .. } = options;
     if options.all {
-        let plan =
-            init::plan(&api?, namespace, &Wanted { tool: *tool, namespaces, states, deployers })
-                .await?;
+        let plan = init::plan_cluster(
+            &api?,
+            namespace,
+            &Wanted { tool: *tool, namespaces, states, deployers },
+        )
+        .await?;
         output::print(&init_text::plan(&plan, namespace))?;
         if plan.sets.is_empty() && plan.stacks.is_empty() {
             output::note("Found nothing that needs a new set or stack.");

@@ -2,7 +2,6 @@
 
 use anyhow::{Result, bail, ensure};
 use clap::Args;
-use futures::{StreamExt as _, stream};
 use indexmap::IndexMap;
 use itertools::Itertools as _;
 use serde::Serialize;
@@ -10,14 +9,12 @@ use serde::Serialize;
 use super::log_filter::EntryFilter;
 use super::log_text::renderer;
 use super::output::{self, Format};
-use super::progress::Progress;
+use super::progress::during;
 use super::{Cluster, render, values};
 use crate::api::{Deploy, short_username};
 use crate::client::queries::{self, Follower, LedgerReader};
 use crate::k8s::Api;
-use crate::ledger::{ConfigMaps, Entry, Fact, Journal, Refusals};
-
-const LEDGERS_AT_ONCE: usize = 8;
+use crate::ledger::{Entry, Fact, Refusals};
 
 #[derive(Args)]
 pub struct Options {
@@ -50,7 +47,7 @@ pub async fn run(cluster: &Cluster, options: &Options) -> Result<()> {
     if options.refusals {
         refusals(&ledgers, options).await
     } else {
-        entries(&api, namespace, &ledgers, options).await
+        entries(&ledgers, options).await
     }
 }
 
@@ -60,9 +57,8 @@ pub async fn read_each<T>(
     read: impl AsyncFn(&LedgerReader<'_>) -> Result<T>,
 ) -> Result<(Vec<T>, Vec<String>)> {
     let reads = ledgers.iter().map(async |ledger| (ledger.stack(), read(ledger).await));
-    let (mut reads, mut results, mut failed) =
-        (stream::iter(reads).buffered(LEDGERS_AT_ONCE), Vec::new(), Vec::new());
-    while let Some((stack, result)) = reads.next().await {
+    let (mut results, mut failed) = (Vec::new(), Vec::new());
+    for (stack, result) in queries::read_each(reads).await {
         match result {
             Ok(result) => results.push(result),
             Err(error) if ledgers.len() == 1 => return Err(error),
@@ -84,34 +80,24 @@ pub fn ensure_whole(incomplete: &[String]) -> Result<()> {
     }
 }
 
-async fn entries(
-    api: &Api,
-    namespace: &str,
-    ledgers: &[LedgerReader<'_>],
-    options: &Options,
-) -> Result<()> {
+async fn entries(ledgers: &[LedgerReader<'_>], options: &Options) -> Result<()> {
     let (filter, is_of_all) = (&options.filter, options.stack.is_none());
-    let progress = Progress::on_a_terminal("Reading the ledgers");
-    let (read, mut incomplete) = read_each(ledgers, async |ledger| {
+    let reading = read_each(ledgers, async |ledger| {
         let history = ledger.history(filter.since.filter(|_| is_of_all)).await?;
         history.damage.iter().for_each(output::warn);
         let damaged = (!history.damage.is_empty()).then(|| ledger.stack().to_owned());
         Ok((history.entries.into_values().filter(|it| filter.matches(it)).collect_vec(), damaged))
-    })
-    .await?;
-    drop(progress);
+    });
+    let (read, mut incomplete) = during("Reading the ledgers", reading).await?;
     let (entries, damaged): (Vec<_>, Vec<_>) = read.into_iter().unzip();
     incomplete.extend(damaged.into_iter().flatten());
     let entries =
         entries.into_iter().kmerge_by(|a: &Entry, b: &Entry| a.time < b.time).collect_vec();
 
-    if let (true, Some(stack), Some(deploy)) = (entries.is_empty(), &options.stack, filter.deploy) {
-        let latest = Journal::read(ConfigMaps::new(api.clone(), namespace, stack))
-            .await?
-            .state()
-            .read()
-            .summary
-            .deploy;
+    if let (true, [ledger], Some(deploy)) =
+        (entries.is_empty() && !is_of_all, ledgers, filter.deploy)
+    {
+        let (stack, latest) = (ledger.stack(), ledger.view().await?.summary.deploy);
         let missing = format!("stack {stack} has no deploy {deploy}; its latest is {latest}");
         // Programs that read the JSON expect an empty list.
         if !(Deploy(1)..=latest).contains(&Deploy(deploy)) {
@@ -137,10 +123,8 @@ struct Refused {
 }
 
 async fn refusals(ledgers: &[LedgerReader<'_>], options: &Options) -> Result<()> {
-    let progress = Progress::on_a_terminal("Reading the ledgers");
-    let (timelines, mut incomplete) =
-        read_each(ledgers, async |it| Ok(it.events(options.filter.since).await?.0)).await?;
-    drop(progress);
+    let reading = read_each(ledgers, async |it| Ok(it.events(options.filter.since).await?.0));
+    let (timelines, mut incomplete) = during("Reading the ledgers", reading).await?;
     let mut merged = IndexMap::<_, Refused>::new();
     for event in timelines.into_iter().flat_map(|it| it.events) {
         let is_wanted = options.filter.matches_event(&event);

@@ -209,7 +209,7 @@ fn run(Cli { command, cluster }: Cli) -> Result<ExitCode> {
             Command::Log(options) => log::run(&cluster, &options).await,
             Command::Stacks(options) => return stacks::run(&cluster, &options).await,
             Command::Deploys(options) => deploys::run(&cluster, &options).await,
-            Command::Explain(options) => Box::pin(explain::run(&cluster, &options)).await,
+            Command::Explain(options) => explain::run(&cluster, &options).await,
             Command::Coverage(options) => coverage::run(&cluster, &options).await,
             Command::Diff(options) => return diff::run(&cluster, &options).await,
             Command::Export(options) => export::run(&cluster, &options).await,

@@ -46,7 +46,7 @@ pub async fn run(cluster: &Cluster, options: &Options) -> Result<()> {
     ensure!(from.name != to.name, "the objects are in stack {} already", to.name);
     let source = match &options.state {
         Some(path) => {
-            let state = state_file::read(path, None)?.state;
+            let state = state_file::read(path)?;
             Some(Source::State { path, state, providers: &options.provider })
         }
         None if options.all => None,

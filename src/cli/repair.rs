@@ -8,7 +8,7 @@ use anyhow::Result;
 use clap::Args;
 use serde_json::json;
 
-use super::check::{Checked, Inputs};
+use super::check::{Checked, Inputs, Purpose};
 use super::output::Format;
 use super::render::{BOLD, GREEN, RED};
 use super::{Cluster, exit_code};
@@ -52,7 +52,8 @@ pub async fn run(cluster: &Cluster, options: &Options) -> Result<ExitCode> {
         release_fields: options.release_fields,
     };
     request.refuse_to_overwrite()?;
-    let Checked { api, stack, check, advice } = &options.inputs.check(cluster, true).await?;
+    let Checked { api, stack, check, advice } =
+        &options.inputs.check(cluster, Purpose::Repair).await?;
     let report = manual::repair(api, stack, check, advice, &request).await?;
     options.output.print(&report, || describe(&report))?;
     Ok(exit_code(report.left == 0))

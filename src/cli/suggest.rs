@@ -2,19 +2,15 @@
 
 use anyhow::Result;
 use clap::Args;
-use futures::{StreamExt as _, stream};
 use itertools::Itertools as _;
 use jiff::Timestamp;
 use serde_json::json;
 
 use super::output::{self, Format};
 use super::{Cluster, values, yaml};
-use crate::api::{AllowRule, Stack};
-use crate::client::queries::{self, Evidence, QueryError, ReadySuggestion, Suggestion};
-use crate::k8s::Api;
+use crate::api::AllowRule;
+use crate::client::queries::{self, ReadySuggestion, Suggestion};
 use crate::object::{dns_label, first_few, printable, sha256};
-
-const LEDGERS_AT_ONCE: usize = 8;
 
 #[derive(Args)]
 pub struct Options {
@@ -30,35 +26,11 @@ pub struct Options {
 }
 
 pub async fn run(cluster: &Cluster, options: &Options) -> Result<()> {
-    let (api, namespace) = (cluster.connect().await?, &cluster.ledger_namespace);
-    let stacks = match &options.stack {
-        Some(name) => vec![queries::stack(&api, namespace, name).await?],
-        None => queries::stacks(&api, namespace).await?,
-    };
-    let reads = stacks.into_iter().map(|stack| read(&api, stack, options.since));
-    let reads: Vec<_> = stream::iter(reads).buffered(LEDGERS_AT_ONCE).collect().await;
-    // One stack's trouble hides nothing that the others have to say.
-    let (mut evidence, errors): (Vec<_>, Vec<_>) = reads.into_iter().partition_result();
-    let mut errors = errors.into_iter();
-    let first_error = errors.next();
-    errors.for_each(output::warn);
-
-    if first_error.is_none() || !evidence.is_empty() {
-        let ready = queries::ready_policies(&evidence);
-        if options.stack.is_none() {
-            for it in &mut evidence {
-                it.assume(ready.iter().map(|ready| &ready.policy));
-            }
-        }
-        print(options, &ready, &queries::suggest(&evidence))?;
-    }
-    first_error.map_or(Ok(()), |error| Err(error.into()))
-}
-
-async fn read(api: &Api, stack: Stack, since: Option<Timestamp>) -> Result<Evidence, QueryError> {
-    let history = queries::history(api, &stack.ledger_namespace, &stack.name).await?;
-    history.damage.iter().for_each(output::warn);
-    Ok(Evidence::new(stack, history, since))
+    let (api, stack) = (cluster.connect().await?, options.stack.as_deref());
+    let found = queries::suggestions(&api, &cluster.ledger_namespace, stack, options.since).await?;
+    found.warnings.iter().for_each(output::warn);
+    print(options, &found.ready, &found.rules)?;
+    found.error.map_or(Ok(()), |error| Err(error.into()))
 }
 
 fn print(options: &Options, ready: &[ReadySuggestion], suggestions: &[Suggestion]) -> Result<()> {

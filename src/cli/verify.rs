@@ -8,7 +8,7 @@ use clap::Args;
 use super::output::Format;
 use super::progress::during;
 use super::{Cluster, values};
-use crate::client::queries;
+use crate::client::queries::LedgerReader;
 use crate::ledger::Report;
 use crate::object::printable;
 
@@ -24,9 +24,8 @@ pub struct Options {
 
 pub async fn run(cluster: &Cluster, options: &Options) -> Result<()> {
     let (api, stack) = (cluster.connect().await?, &options.stack);
-    let report =
-        during("Reading the ledger", queries::verify(&api, &cluster.ledger_namespace, stack))
-            .await?;
+    let ledger = LedgerReader::new(&api, &cluster.ledger_namespace, stack);
+    let report = during("Reading the ledger", ledger.verify()).await?;
     options.output.print(&report, || describe(&report))?;
     if let Some(first) = report.damage.first() {
         bail!("the ledger of stack {stack} is not intact: {first}");

@@ -98,10 +98,8 @@ pub async fn objects_to_move(
         objects(api, to, source, warn).await?.into_iter().map(held).partition_result()
     } else {
         // A stack for one release has no use for another's objects.
-        let fits = |id, mark: Option<&str>| {
-            to.covers(id)
-                && mark.zip(to.mark()).is_none_or(|(mark, name)| tools::mark_names(mark, name))
-        };
+        let fits =
+            |id, mark: Option<&str>| to.covers(id) && !mark.is_some_and(|mark| to.excludes(mark));
         let owned = ledger.owned().map(|(id, held)| {
             if fits(id, held.mark.as_deref()) {
                 Ok((id.clone(), held.extent))
@@ -181,8 +179,7 @@ async fn of_state(
 /// What the releases in the stack's namespaces hold, or the one that it is declared to be.
 async fn of_releases(api: &Api, stack: &Stack) -> Result<Vec<Recorded>, ReleaseError> {
     let is_own = |namespace: &str, name: &str| {
-        stack.covers_namespace(namespace)
-            && stack.mark().is_none_or(|own| tools::mark_names(&format!("{namespace}/{name}"), own))
+        stack.covers_namespace(namespace) && !stack.excludes(&format!("{namespace}/{name}"))
     };
     if stack.has_patterns() {
         return release_store::deployed_objects(api, None, is_own).await;

@@ -2,18 +2,14 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use futures::{StreamExt as _, TryStreamExt as _, stream};
 use itertools::Itertools as _;
 use serde::Serialize;
 
 use super::init::{self, InitError};
-use super::queries::{self, QueryError};
-use crate::api::{Mode, Stack, ToolName, is_own_name};
+use super::queries::{self, LedgerReader, QueryError};
+use crate::api::{Mode, ToolName, is_own_name};
 use crate::k8s::{Api, ApiError};
-use crate::ledger::{ConfigMaps, Journal, LedgerError};
 use crate::object::{Glob, ObjectRef};
-
-const LEDGERS_AT_ONCE: usize = 8;
 
 #[derive(Debug, thiserror::Error)]
 pub enum CoverageError {
@@ -76,8 +72,11 @@ pub async fn coverage(
     if wanted.iter().all(Glob::is_literal) && !wanted.is_empty() {
         stacks.retain(|stack| namespaces.iter().any(|it| stack.covers_namespace(it)));
     }
-    let reads = stacks.iter().map(|stack| owned(api, stack)).collect_vec();
-    let owned: Vec<_> = stream::iter(reads).buffered(LEDGERS_AT_ONCE).try_collect().await?;
+    let owned = queries::read_each(stacks.iter().map(async |stack| {
+        let view = LedgerReader::of(api, stack).view().await;
+        view.map(|view| view.owned().map(|(id, _)| id.clone()).collect_vec())
+    }));
+    let owned: Vec<_> = owned.await.into_iter().try_collect()?;
 
     let mut places = BTreeMap::<Option<&str>, NamespaceCoverage>::new();
     for (stack, objects) in stacks.iter().zip(&owned) {
@@ -110,12 +109,4 @@ pub async fn coverage(
         namespaces: places.into_iter().map(named).collect(),
         caveat: init::caveat(&survey),
     })
-}
-
-async fn owned(api: &Api, stack: &Stack) -> Result<Vec<ObjectRef>, QueryError> {
-    match Journal::read(ConfigMaps::of(api, stack)).await {
-        Ok(journal) => Ok(journal.state().read().owned().map(|(id, _)| id.clone()).collect()),
-        Err(LedgerError::Absent) => Ok(Vec::new()),
-        Err(source) => Err(QueryError::Ledger { stack: stack.name.clone(), source }),
-    }
 }

@@ -6,10 +6,10 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::kinds::{self, ObjectNameError};
-use super::queries::{self, QueryError};
+use super::queries::{self, LedgerReader, QueryError};
 use crate::api::{Extent, Identity, Mode, Ownership, Stack, ToolName};
 use crate::k8s::{Api, ApiError};
-use crate::ledger::{ConfigMaps, Entry, Journal, LedgerError, LedgerView, Outcome};
+use crate::ledger::{Entry, LedgerView, Outcome};
 use crate::object::{FieldPath, Object, ObjectRef, first_few};
 use crate::tools::state::ToolState;
 use crate::tools::{self, release_store, release_tool};
@@ -94,13 +94,8 @@ pub async fn explain(
     stacks.retain(|stack| stack.covers(&id));
     let (mut owners, mut changes, mut released) = (Vec::new(), Vec::new(), None);
     for stack in &stacks {
-        let view = match Journal::read(ConfigMaps::of(api, stack)).await {
-            Ok(journal) => std::mem::take(&mut *journal.state().write()),
-            Err(LedgerError::Absent) => continue,
-            Err(source) => {
-                return Err(QueryError::Ledger { stack: stack.name.clone(), source }.into());
-            }
-        };
+        let ledger = LedgerReader::of(api, stack);
+        let view = ledger.view().await?;
         let ownership = view.owned().find(|(own, _)| own.key() == id.key()).map(|(_, it)| it);
         if ownership.is_none() && view.holder_of(id.key()).is_none() {
             continue;
@@ -109,13 +104,7 @@ pub async fn explain(
             it.outcome != Outcome::Aborted
                 && it.object.as_ref().is_some_and(|it| it.key() == id.key())
         };
-        changes.extend(
-            queries::history(api, namespace, &stack.name)
-                .await?
-                .entries
-                .into_values()
-                .filter(is_its),
-        );
+        changes.extend(ledger.history(None).await?.entries.into_values().filter(is_its));
         released = released.or(view.is_released(&id.uid).then_some(stack));
         if let Some(ownership) = ownership {
             let declared_in = declaration(api, &id, ownership, state).await;

@@ -78,8 +78,8 @@ impl Drift {
         for change in changes.iter().filter(|it| !deleted && !it.is_noise()) {
             let has_keys =
                 change.path.0.iter().all(|it| matches!(it, Step::Field(_) | Step::Item(_)));
-            if has_keys && !change.is_reordering() && !change.after.as_ref().is_some_and(is_hidden)
-            {
+            let is_hidden = change.after.as_ref().is_some_and(Redactor::has_placeholder);
+            if has_keys && !change.is_reordering() && !is_hidden {
                 set(
                     patch.get_or_insert_with(|| header(object)),
                     &change.path.0,
@@ -107,20 +107,6 @@ fn header(ObjectRef { api_version, kind, namespace, name, .. }: &ObjectRef) -> V
         header["metadata"]["namespace"] = json!(namespace);
     }
     header
-}
-
-/// Whether it holds a placeholder, such as `(redacted)` or `(300 bytes)`, which must not get into a source.
-fn is_hidden(value: &Value) -> bool {
-    match value {
-        Value::Array(items) => items.iter().any(is_hidden),
-        Value::Object(map) => map.values().any(is_hidden),
-        Value::String(text)
-            if text.starts_with('(') && text.ends_with(')') && text.contains(" bytes") =>
-        {
-            true
-        }
-        _ => Redactor::hides(value),
-    }
 }
 
 fn set(target: &mut Value, steps: &[Step], value: Option<&Value>) {

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use crate::tools;
 use crate::tools::driver::StateExport;
-use crate::tools::state::{self, StateError};
+use crate::tools::state::{self, StateError, ToolState};
 
 #[derive(Debug, thiserror::Error)]
 pub enum StateFileError {
@@ -38,13 +38,28 @@ pub fn text(path: &Path) -> Result<String, StateFileError> {
     read().map_err(about(path))
 }
 
-/// Reads a state, and adds the creates that `plan` names.
-pub fn read(path: &Path, plan: Option<&Path>) -> Result<StateExport, StateFileError> {
-    let export = text(path)?;
-    let mut state = tools::read_state(&export).map_err(about(path))?;
-    if let Some(plan) = plan {
-        let add_plan = state.tool().plan_reader.ok_or(StateFileError::UnexpectedPlan)?;
-        add_plan(&mut state, &text(plan)?).map_err(about(plan))?;
+pub fn read(path: &Path) -> Result<ToolState, StateFileError> {
+    tools::read_state(&text(path)?).map_err(about(path))
+}
+
+/// A file that has been read, and is yet to be parsed.
+pub struct StateFile<'a> {
+    path: &'a Path,
+    text: String,
+}
+
+impl<'a> StateFile<'a> {
+    pub fn open(path: Option<&'a Path>) -> Result<Option<Self>, StateFileError> {
+        path.map(|path| Ok(Self { path, text: text(path)? })).transpose()
     }
-    Ok(StateExport { text: export, state })
+
+    /// Parses a state, and adds the creates that `plan` names.
+    pub fn parse(self, plan: Option<Self>) -> Result<StateExport, StateFileError> {
+        let mut state = tools::read_state(&self.text).map_err(about(self.path))?;
+        if let Some(plan) = plan {
+            let add_plan = state.tool().plan_reader.ok_or(StateFileError::UnexpectedPlan)?;
+            add_plan(&mut state, &plan.text).map_err(about(plan.path))?;
+        }
+        Ok(StateExport { text: self.text, state })
+    }
 }

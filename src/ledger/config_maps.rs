@@ -3,13 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::{StreamExt as _, stream};
 use http::Method;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::ObjectMeta;
 use serde::Deserialize;
 
 use super::part::Part;
-use super::{PartName, SegmentCache, Storage};
+use super::reader::READ_AHEAD;
+use super::{Head, PartName, SegmentCache, Storage};
 use crate::api::Stack;
 use crate::k8s::{Api, ApiError, Collection, Metadata, Named, Resource};
 use crate::object::ResourceVersion;
@@ -47,8 +49,19 @@ impl ConfigMaps {
     }
 
     /// The same ledger, of which only the head is ever read twice.
-    pub fn through(self, cache: SegmentCache) -> Self {
-        Self { cache: Some(cache), ..self }
+    pub fn through(self, cache: Option<SegmentCache>) -> Self {
+        Self { cache, ..self }
+    }
+
+    /// Fills the cache with the segments, for a reader that has other work to do first.
+    pub async fn read_ahead(self) {
+        let Ok(head) = Head::read(&self).await else { return };
+        let fetch = |index| self.get(PartName::Segment(index));
+        stream::iter(head.segments(head.header.oldest))
+            .map(fetch)
+            .buffered(READ_AHEAD)
+            .count()
+            .await;
     }
 
     pub fn of(api: &Api, stack: &Stack) -> Self {

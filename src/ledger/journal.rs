@@ -90,6 +90,10 @@ impl<S: Storage> Journal<S> {
         &self.view
     }
 
+    pub fn into_view(self) -> LedgerView {
+        std::mem::take(&mut self.view.write())
+    }
+
     pub fn damage(&self) -> &[Damage] {
         &self.damage
     }
@@ -160,6 +164,7 @@ impl<S: Storage> Journal<S> {
     async fn advance(&mut self, head: &Head) -> Result<(), LedgerError> {
         // Another replica has stored a segment.
         self.was_over_quota &= head.header.sealed == self.head.header.sealed;
+        self.sealed.take_if(|sealed| sealed.is_in_chain_of(head));
         let Self { storage, cursor, view, damage, has_lost_records, unconfirmed_batch, .. } = self;
         let mut fold = |item| match item {
             Item::Record(Record::Batch(id)) => {

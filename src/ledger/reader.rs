@@ -6,7 +6,7 @@ use super::part::{Checkpoint, PartError, SegmentHeader, ShardHeader};
 use super::{Damage, Head, History, Item, LedgerError, LedgerView, PartName, Record, Storage};
 
 /// How many segments are fetched at once.
-const READ_AHEAD: usize = 8;
+pub(super) const READ_AHEAD: usize = 8;
 
 /// Where a record is in its ledger.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]

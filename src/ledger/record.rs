@@ -9,7 +9,7 @@ use strum::VariantNames;
 
 use super::{Creation, Damage, Refusals, ReleaseEnd, SpecEdit, Switch};
 use crate::api::{Deploy, Generation, Operation, Ownership, Revision, Runner, Seq, Via};
-use crate::object::{Change, Digest, Fingerprint, ObjectRef, ResourceVersion, Uid};
+use crate::object::{Change, Digest, Fingerprint, ObjectRef, Redactor, ResourceVersion, Uid};
 
 /// The JSON of an entry's changes is cut to this many bytes, which holds the entry to about 2 KiB.
 const MAX_CHANGES: usize = 1600;
@@ -156,7 +156,7 @@ pub fn truncate_changes(changes: &mut Vec<Change>) -> bool {
             for value in [&mut change.before, &mut change.after].into_iter().flatten() {
                 let bytes = json_size(value);
                 if bytes > LARGE_VALUE {
-                    *value = format!("({bytes} bytes)").into();
+                    *value = Redactor::size_of(bytes, "");
                 }
             }
             let bytes = json_size(change) + 1;

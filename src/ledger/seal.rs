@@ -27,6 +27,10 @@ impl SealedSegment {
             && head.records.starts_with(&self.part.records)
     }
 
+    pub(super) fn is_in_chain_of(&self, head: &Head) -> bool {
+        self.header.index <= head.header.sealed
+    }
+
     pub(super) fn trim(&self, head: &mut Head) {
         let header = &mut head.header;
         header.skipped.extend(header.sealed.saturating_add(1)..self.header.index);

@@ -34,7 +34,7 @@ const REREAD_PAUSE: Duration = Duration::from_millis(2);
 /// A handle on one open ledger.
 #[derive(Clone)]
 pub struct Ledger {
-    storage: ConfigMaps,
+    storage: Arc<ConfigMaps>,
     budget: Arc<WriteBudget>,
     view: Arc<RwLock<LedgerView>>,
     commands: mpsc::Sender<Command>,
@@ -129,11 +129,11 @@ impl Ledger {
     /// Folds all that is not to be kept into a checkpoint, and deletes what that frees.
     pub async fn retain(&self, fence: &Fence, keep: Keep) -> Result<(), LedgerError> {
         let snapshot = self.ask(Command::Snapshot).await?;
-        if let Some(edit) = compact(&self.storage, snapshot, keep).await? {
+        if let Some(edit) = compact(&*self.storage, snapshot, keep).await? {
             let submission =
                 Submission { edit: Some(edit), fence: Some(fence.clone()), ..<_>::default() };
             self.submit(submission, BATCH_WAIT).await?;
-            sweep(&self.storage).await?;
+            sweep(&*self.storage).await?;
         }
         Ok(())
     }
@@ -201,7 +201,14 @@ impl Ledgers {
                 });
             };
             tokio::spawn(run.instrument(info_span!("ledger", stack)));
-            Ledger { storage, budget: self.budget.clone(), view, commands, heads, health }
+            Ledger {
+                storage: storage.into(),
+                budget: self.budget.clone(),
+                view,
+                commands,
+                heads,
+                health,
+            }
         };
         self.open.lock().entry(stack.to_owned()).or_insert_with(start).clone()
     }

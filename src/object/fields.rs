@@ -118,6 +118,11 @@ impl FieldSet {
         Self(resolved.collect())
     }
 
+    /// The number of steps in its longest path.
+    pub fn depth(&self) -> usize {
+        self.0.values().map(|below| below.depth() + 1).max().unwrap_or(0)
+    }
+
     /// The set with all that is more than `depth` steps deep folded into its parent.
     pub fn to_depth(&self, depth: usize) -> Self {
         let children = self.0.iter().filter(|_| depth > 0);

@@ -126,6 +126,13 @@ impl ObjectRef {
         group == self.group() && (name == kind || plurals.iter().any(|plural| plural == name))
     }
 
+    /// Whether it has the kind and namespace of `declared`, which may give a namespace to a kind that
+    /// has none, or leave out `default`. The names are not compared.
+    pub fn is_declared_as(&self, declared: &Self) -> bool {
+        self.is(declared.group(), &declared.kind)
+            && self.namespace.as_deref().is_none_or(|own| own == declared.namespace_or_default())
+    }
+
     /// For a tool's name of an object or release, which may leave its namespace out.
     pub fn namespace_or_default(&self) -> &str {
         self.namespace.as_deref().unwrap_or("default")

@@ -9,6 +9,7 @@ mod edit;
 mod fields;
 mod identity;
 mod managed;
+mod packed;
 mod path;
 mod redact;
 mod sensitive;
@@ -23,12 +24,14 @@ pub use self::digest::{Digest, Fingerprint, Key, hex, sha256};
 pub use self::fields::FieldSet;
 pub use self::identity::{GroupKind, ObjectKey, ObjectRef, ResourceVersion, Uid, group_of};
 pub use self::managed::{ManagedFields, Manager};
+pub use self::packed::Packed;
 pub use self::path::{FieldPath, PathError, Step, scalar};
 pub use self::redact::Redactor;
 pub use self::sensitive::{Name, is_secret_argument, secret_start};
 pub use self::stamp::Stamp;
 pub use self::text::{
-    Glob, and_more, dns_label, first_few, is_commit, is_dns_label, printable, shell_word,
+    Glob, and_more, dns_label, first_few, is_commit, is_dns_label, mark_names, printable,
+    shell_word,
 };
 
 /// Controllers use these annotations to report status, so they are not part of the content.

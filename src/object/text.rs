@@ -95,3 +95,8 @@ pub fn first_few(
 pub fn and_more(count: usize) -> String {
     if count == 0 { String::new() } else { format!(" and {count} more") }
 }
+
+/// Whether `mark` is the release or application `name`, which may leave out the namespace.
+pub fn mark_names(mark: &str, name: &str) -> bool {
+    mark == name || mark.split_once('/').is_some_and(|(_, bare)| bare == name)
+}

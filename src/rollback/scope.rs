@@ -2,13 +2,13 @@
 //!
 //! A deploy holds all that deployers wrote while its run was open, for whichever release or state.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use super::timeline::Case;
 use super::{Reason, RollbackError};
 use crate::api::{Deploy, Extent, Runner, Stack};
 use crate::ledger::{LedgerView, ToolProcess};
-use crate::object::ObjectRef;
+use crate::object::{ObjectRef, mark_names};
 use crate::tools::state::{ToolState, release_address};
 use crate::tools::{self, release_tool};
 
@@ -24,8 +24,9 @@ pub enum Scope {
 /// The objects and Helm releases that one state holds, held, or is about to create.
 #[derive(Clone, Debug, Default)]
 pub struct StateObjects {
-    /// By name, or by the prefix of a generated one if the flag is set.
-    objects: Vec<(ObjectRef, bool)>,
+    by_name: HashMap<String, Vec<ObjectRef>>,
+    /// Those whose names are yet to be generated, each with its prefix for a name.
+    by_prefix: Vec<ObjectRef>,
     releases: HashSet<String>,
     /// Whether the state from before the deploy is among the sources.
     pub has_earlier: bool,
@@ -42,25 +43,18 @@ impl StateObjects {
                     self.releases.insert(release_address(&id));
                 }
                 Some(prefix) if id.name.is_empty() => {
-                    self.objects.push((ObjectRef { name: prefix.clone(), ..id }, true));
+                    self.by_prefix.push(ObjectRef { name: prefix.clone(), ..id });
                 }
-                _ => self.objects.push((id, false)),
+                _ => self.by_name.entry(id.name.clone()).or_default().push(id),
             }
         }
     }
 
     fn has(&self, id: &ObjectRef, is_new: bool, mark: Option<&str>) -> bool {
-        let is_it = |(named, is_prefix): &(ObjectRef, bool)| {
-            let has_the_name = if *is_prefix {
-                is_new && id.name.starts_with(&named.name)
-            } else {
-                id.name == named.name
-            };
-            has_the_name
-                && id.is(named.group(), &named.kind)
-                && id.namespace.as_deref().is_none_or(|own| own == named.namespace_or_default())
-        };
-        mark.is_some_and(|mark| self.releases.contains(mark)) || self.objects.iter().any(is_it)
+        let generated = self.by_prefix.iter().filter(|it| is_new && id.name.starts_with(&it.name));
+        let mut named = self.by_name.get(&id.name).into_iter().flatten().chain(generated);
+        mark.is_some_and(|mark| self.releases.contains(mark))
+            || named.any(|it| id.is_declared_as(it))
     }
 
     /// Whether the stack owns an object that is not among them, and that `deploy` wrote if one is given.
@@ -109,7 +103,7 @@ impl Scope {
         let (id, is_new) = (case.timeline.first.object, case.timeline.is_new());
         let (reason, message) = match (self, mark.as_deref()) {
             (Self::Everything, _) => return None,
-            (Self::Release(own), Some(mark)) if tools::mark_names(mark, own) => return None,
+            (Self::Release(own), Some(mark)) if mark_names(mark, own) => return None,
             (Self::State(names), mark) if names.has(id, is_new, mark) => return None,
             (Self::Release(_), Some(mark)) => {
                 (Reason::OtherWriter, format!("it belongs to release {mark}"))

@@ -238,24 +238,22 @@ pub async fn watch_stacks(
     namespace: &str,
     published: watch::Sender<Arc<StackCache>>,
 ) {
-    // The cache, and which of the stacks, sets and policies it has listed.
-    let working = Mutex::new((StackCache::default(), [false; 3]));
-    let update = |listed: Option<usize>, change: &mut dyn FnMut(&mut StackCache) -> bool| {
-        let (cache, are_listed) = &mut *working.lock();
-        let (is_changed, was_complete) = (change(cache), cache.is_complete);
-        if let Some(index) = listed {
-            are_listed[index] = true;
-        }
-        cache.is_complete = *are_listed == [true; 3];
-        if cache.is_complete && (is_changed || !was_complete) {
+    // The cache, and the kinds that it has yet to list.
+    let kinds = [Resource::STACK, Resource::STACK_SET, Resource::ALLOW_POLICY];
+    let working = Mutex::new((StackCache::default(), BTreeSet::from(kinds)));
+    let update = |kind: Resource, change: &mut dyn FnMut(&mut StackCache) -> bool| {
+        let (cache, unlisted) = &mut *working.lock();
+        let is_news = change(cache) | unlisted.remove(&kind);
+        cache.is_complete = unlisted.is_empty();
+        if cache.is_complete && is_news {
             published.send_replace(Arc::new(cache.clone()));
         }
     };
     let sets = mirror(api, Resource::STACK_SET, |sets| {
-        update(Some(1), &mut |cache| cache.replace_sets(sets, namespace));
+        update(Resource::STACK_SET, &mut |cache| cache.replace_sets(sets, namespace));
     });
     let policies = mirror(api, Resource::ALLOW_POLICY, |policies| {
-        update(Some(2), &mut |cache| cache.replace_policies(policies));
+        update(Resource::ALLOW_POLICY, &mut |cache| cache.replace_policies(policies));
     });
     let stacks = async {
         let (mut events, mut listed) =
@@ -267,7 +265,7 @@ pub async fn watch_stacks(
                     listed.insert(stack.metadata.name.clone());
                     working.lock().0.declare(&stack, ledgers, namespace);
                 }
-                Event::InitDone => update(Some(0), &mut |cache| {
+                Event::InitDone => update(Resource::STACK, &mut |cache| {
                     let names = cache.guarded.keys().chain(cache.invalid.keys());
                     let gone: Vec<_> =
                         names.filter(|name| !listed.contains(*name)).cloned().collect();
@@ -277,9 +275,9 @@ pub async fn watch_stacks(
                     true
                 }),
                 Event::Apply(stack) => {
-                    update(None, &mut |cache| cache.declare(&stack, ledgers, namespace));
+                    update(Resource::STACK, &mut |cache| cache.declare(&stack, ledgers, namespace));
                 }
-                Event::Delete(stack) => update(None, &mut |cache| {
+                Event::Delete(stack) => update(Resource::STACK, &mut |cache| {
                     cache.forget(&stack.metadata.name, ledgers);
                     true
                 }),

@@ -31,8 +31,8 @@ pub use self::detect::{one_of, read_export, read_state};
 pub use self::objects::{
     echoes, held_fields, holds_fixes, hook_annotations, is_bookkeeping, is_control, is_disposable,
     is_from_elsewhere, is_marked_for_another, is_never_updated, is_only_reconciled, is_source,
-    is_tool, is_untraceable, listed_fields, managers, manages, mark, mark_names, may_stamp,
-    mutates, origin, releases_require_run, state_secrets, writes_as,
+    is_tool, is_untraceable, listed_fields, managers, manages, mark, may_stamp, mutates, origin,
+    releases_require_run, state_secrets, writes_as,
 };
 pub use self::registry::{TOOLS, named, of, release_store, release_tool};
 pub use self::tool::{Plugin, StateSecrets, Tool};

@@ -107,11 +107,6 @@ pub fn is_control(object: &ObjectRef, path: &FieldPath) -> bool {
     TOOLS.iter().any(|tool| tool.is_control(object, path))
 }
 
-/// Whether `mark` is the release or application `name`, which may leave out the namespace.
-pub fn mark_names(mark: &str, name: &str) -> bool {
-    mark == name || mark.split_once('/').is_some_and(|(_, bare)| bare == name)
-}
-
 /// Whether the stack's tool wrote the object only as a part of a release.
 fn is_written_by_release(stack: &Stack, object: &Object) -> bool {
     let names = object.managed.iter().map(|entry| entry.name.as_str());
@@ -145,10 +140,9 @@ pub fn origin(stack: &Stack, object: &Object) -> Option<String> {
 /// Whether a release made the object with nothing on it that ties it to this stack, so that it may
 /// as well be a neighbour's. `is_contested` says that another stack of the tool covers it too.
 pub fn is_untraceable(stack: &Stack, object: &Object, is_contested: bool) -> bool {
-    let is_unlike_the_stack = || match (origin(stack, object), stack.mark()) {
-        (Some(release), Some(name)) => !mark_names(&release, name),
-        (Some(_), None) => false,
-        (None, name) => name.is_some() || is_contested,
+    let is_unlike_the_stack = || match origin(stack, object) {
+        Some(release) => stack.excludes(&release),
+        None => stack.mark().is_some() || is_contested,
     };
     // A set's stack for a release stands for nothing else, not even a Namespace that was made for it.
     (stack.set.is_some() && stack.mark().is_some() && origin(stack, object).is_none())
@@ -159,7 +153,7 @@ pub fn is_untraceable(stack: &Stack, object: &Object, is_contested: bool) -> boo
 
 /// Whether the stack is declared for one release or application, and the object names another.
 pub fn is_marked_for_another(stack: &Stack, object: &Object) -> bool {
-    stack.mark().is_some_and(|name| mark(stack, object).is_some_and(|it| !mark_names(&it, name)))
+    stack.mark().is_some() && mark(stack, object).is_some_and(|it| stack.excludes(&it))
 }
 
 /// Whether the object looks like any tool's own record, or a part of driftgate itself. A writer can

@@ -11,7 +11,7 @@ use itertools::Itertools as _;
 use serde::Serialize;
 
 pub use self::text::{MAX_CAUSES, cause};
-use super::check::{Checked, Inputs};
+use super::check::{Checked, Inputs, Purpose};
 use super::{Cluster, exit_code, output};
 use crate::api::{Seq, ToolName};
 use crate::client::acknowledge::acknowledge;
@@ -150,8 +150,8 @@ impl<'a> Report<'a> {
 }
 
 pub async fn run(cluster: &Cluster, options: &Options) -> Result<ExitCode> {
-    let Checked { api, stack, mut check, .. } =
-        options.inputs.check(cluster, !options.ledger_only).await?;
+    let purpose = if options.ledger_only { Purpose::LedgerOnly } else { Purpose::Report };
+    let Checked { api, stack, mut check, .. } = options.inputs.check(cluster, purpose).await?;
     if options.ack && !acknowledge(&api, &stack, &mut check, options.unchecked).await? {
         output::note("Not acknowledged, since the state lags.");
     }

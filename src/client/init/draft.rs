@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use itertools::Itertools as _;
 
 use crate::api::{StateIdentity, ToolName};
-use crate::object::{ObjectRef, dns_label};
+use crate::object::{ObjectRef, dns_label, mark_names};
+use crate::tools::survey::Found;
 
 pub struct StackDraft {
     pub tool: ToolName,
@@ -36,6 +37,13 @@ impl StackDraft {
             Some(name) => self.namespaces.extend((!name.is_empty()).then(|| name.to_owned())),
             None => self.cluster_scoped = true,
         }
+    }
+
+    pub fn takes_in(&self, Found { tool, id, mark }: &Found) -> bool {
+        let is_marked = |name: &String| mark.as_ref().is_some_and(|it| mark_names(it, name));
+        self.tool == *tool
+            && self.state.name.as_ref().is_none_or(is_marked)
+            && id.place().map_or(self.cluster_scoped, |it| self.namespaces.contains(it))
     }
 
     /// Makes the scope one that a stack may have. Returns whether there is anything to guard.

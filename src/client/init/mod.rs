@@ -7,6 +7,7 @@ mod draft;
 mod from_cluster;
 mod from_state;
 mod plan;
+mod planner;
 mod rights;
 #[cfg(test)]
 mod tests;
@@ -21,7 +22,7 @@ pub use self::deployers::{Basis, Deployers};
 pub use self::draft::StackDraft;
 pub use self::from_cluster::{caveat, recognisable_tools, survey};
 pub use self::plan::{Plan, SetDraft};
-pub use self::whole_cluster::{Wanted, plan};
+pub use self::whole_cluster::{Wanted, plan_cluster};
 use super::requests::{RequestError, who_am_i};
 use crate::api::{SubjectSpec, ToolName};
 use crate::drift::state_file::{self, StateFileError};
@@ -71,7 +72,7 @@ pub async fn draft(
 ) -> Result<StackDraft, InitError> {
     let mut draft = match source {
         Source::State(path) => {
-            let state = state_file::read(path, None)?.state;
+            let state = state_file::read(path)?;
             // Only the cluster knows for sure which kinds have a namespace.
             let kinds = async { api?.within(Duration::from_secs(5)).catalog().await };
             from_state::draft(&state, kinds.await.ok().as_deref())

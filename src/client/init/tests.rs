@@ -3,7 +3,7 @@ use std::collections::BTreeSet;
 use itertools::Itertools as _;
 use serde_json::{Value, json};
 
-use super::plan::Planner;
+use super::planner::Planner;
 use super::rights::Rights;
 use super::*;
 use crate::api::{Stack, StackSet};

@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use super::deployers::{Basis, Deployers};
-use super::plan::{Plan, Planner};
+use super::plan::Plan;
+use super::planner::Planner;
 use super::rights::Rights;
 use super::{InitError, caller, controllers, from_cluster, from_state};
 use crate::api::{SubjectSpec, ToolName};
@@ -22,7 +23,7 @@ pub struct Wanted<'a> {
     pub deployers: &'a [SubjectSpec],
 }
 
-pub async fn plan(
+pub async fn plan_cluster(
     api: &Api,
     ledger_namespace: &str,
     wanted: &Wanted<'_>,
@@ -34,7 +35,7 @@ pub async fn plan(
     );
     let (mut drafts, mut needs) = (Vec::new(), Vec::new());
     for path in wanted.states {
-        let state = state_file::read(path, None)?.state;
+        let state = state_file::read(path)?;
         let mut draft = from_state::draft(&state, Some(&catalog));
         if !draft.settle(ledger_namespace) {
             needs.push(format!(

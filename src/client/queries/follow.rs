@@ -8,7 +8,8 @@ use http::StatusCode;
 use itertools::Itertools as _;
 use tokio::time::sleep;
 
-use super::read::{QueryError, ledger_error};
+use super::ledgers::LedgerReader;
+use super::read::QueryError;
 use crate::api::Seq;
 use crate::k8s::{Api, ApiError};
 use crate::ledger::{
@@ -54,13 +55,12 @@ impl Follower {
         let (versions, ledgers) = (stack.is_none().then(BTreeMap::new), BTreeMap::new());
         let mut this =
             Self { api: api.clone(), namespace: namespace.to_owned(), warn, versions, ledgers };
-        match stack {
-            Some(stack) => drop(this.ledgers.insert(
-                stack.to_owned(),
-                LedgerFollower::start(api, namespace, stack, warn).await?,
-            )),
-            None => this.read_changed().await?,
+        let Some(stack) = stack else { return Ok(this.read_changed().await.map(|()| this)?) };
+        let mut ledger = LedgerFollower::new(api, namespace, stack, warn);
+        if let Err(error) = ledger.catch_up().await {
+            return Err(LedgerReader::new(api, namespace, stack).explain(error).await);
         }
+        this.ledgers.insert(stack.to_owned(), ledger);
         Ok(this)
     }
 
@@ -128,19 +128,6 @@ impl LedgerFollower {
             history: History::new(stack),
             seen_through: Seq::default(),
             is_failing: false,
-        }
-    }
-
-    async fn start(
-        api: &Api,
-        namespace: &str,
-        stack: &str,
-        warn: fn(Warning),
-    ) -> Result<Self, QueryError> {
-        let mut follower = Self::new(api, namespace, stack, warn);
-        match follower.catch_up().await {
-            Ok(()) => Ok(follower),
-            Err(error) => Err(ledger_error(api, namespace, stack, error).await),
         }
     }
 

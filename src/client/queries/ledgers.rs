@@ -1,11 +1,18 @@
 //! Reads a period of one ledger, or of all. A deleted stack's ledger is among them while it is kept.
 
+use futures::{StreamExt as _, stream};
 use jiff::Timestamp;
 use serde_json::value::RawValue;
 
-use super::read::{QueryError, ledger_error};
+use super::read::QueryError;
+use crate::api::Stack;
 use crate::k8s::Api;
-use crate::ledger::{ConfigMaps, Head, History, LedgerError, Storage as _, Timeline, Window};
+use crate::ledger::{
+    self, ConfigMaps, Head, History, Journal, LedgerError, LedgerView, Report, Storage as _,
+    Timeline, Window,
+};
+
+const LEDGERS_AT_ONCE: usize = 16;
 
 pub struct LedgerReader<'a> {
     api: &'a Api,
@@ -21,23 +28,68 @@ pub async fn ledgers<'a>(
     namespace: &'a str,
     stack: Option<&str>,
 ) -> Result<Vec<LedgerReader<'a>>, QueryError> {
-    let reader = |stack: &str, listed| LedgerReader {
-        api,
-        namespace,
-        storage: ConfigMaps::new(api.clone(), namespace, stack),
-        listed,
-    };
     if let Some(stack) = stack {
-        return Ok(vec![reader(stack, None)]);
+        return Ok(vec![LedgerReader::new(api, namespace, stack)]);
     }
     let read = |config_map: Box<RawValue>| {
         let (stack, head) = ConfigMaps::parse(config_map.get())?;
-        Some(reader(&stack, Head::open(&stack, head).ok()))
+        let listed = Head::open(&stack, head).ok();
+        Some(LedgerReader { listed, ..LedgerReader::new(api, namespace, &stack) })
     };
     Ok(api.list(&ConfigMaps::heads(namespace), read).await?)
 }
 
-impl LedgerReader<'_> {
+/// The results of reading many ledgers, a few at a time, in their order.
+pub fn read_each<F: Future, I: IntoIterator<Item = F>>(
+    reads: I,
+) -> impl Future<Output = Vec<F::Output>> + use<F, I> {
+    stream::iter(Vec::from_iter(reads)).buffered(LEDGERS_AT_ONCE).collect()
+}
+
+impl<'a> LedgerReader<'a> {
+    pub fn new(api: &'a Api, namespace: &'a str, stack: &str) -> Self {
+        Self {
+            api,
+            namespace,
+            storage: ConfigMaps::new(api.clone(), namespace, stack),
+            listed: None,
+        }
+    }
+
+    pub fn of(api: &'a Api, stack: &'a Stack) -> Self {
+        Self::new(api, &stack.ledger_namespace, &stack.name)
+    }
+
+    /// What the stack holds now. That is nothing if it has no ledger yet.
+    pub async fn view(&self) -> Result<LedgerView, QueryError> {
+        match Journal::read(self.storage.clone()).await {
+            Ok(journal) => Ok(journal.into_view()),
+            Err(LedgerError::Absent) => Ok(LedgerView::default()),
+            Err(error) => Err(self.explain(error).await),
+        }
+    }
+
+    /// Checks every part of the ledger.
+    pub async fn verify(&self) -> Result<Report, QueryError> {
+        match ledger::verify(&self.storage).await {
+            Ok(report) => Ok(report),
+            Err(error) => Err(self.explain(error).await),
+        }
+    }
+
+    /// Adds what the user needs to a failed read: which ledger it was and, if that ledger does not
+    /// exist, which ones do.
+    pub async fn explain(&self, error: LedgerError) -> QueryError {
+        let (stack, namespace) = (self.stack().to_owned(), self.namespace.to_owned());
+        match error.diagnose(&self.storage).await {
+            LedgerError::Absent => {
+                let others = ConfigMaps::stacks(self.api, &namespace).await.unwrap_or_default();
+                QueryError::NoLedger { stack, namespace, others }
+            }
+            source => QueryError::Ledger { stack, source },
+        }
+    }
+
     pub fn stack(&self) -> &str {
         self.storage.stack()
     }
@@ -75,9 +127,7 @@ impl LedgerReader<'_> {
             match result {
                 Ok(it) => return Ok(it),
                 Err(LedgerError::Moved) => {}
-                Err(error) => {
-                    return Err(ledger_error(self.api, self.namespace, self.stack(), error).await);
-                }
+                Err(error) => return Err(self.explain(error).await),
             }
         }
     }

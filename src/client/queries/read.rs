@@ -1,4 +1,4 @@
-//! Reads a stack or its ledger from the cluster.
+//! Reads stacks, sets and policies from the cluster.
 
 use std::sync::Arc;
 
@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 
 use crate::api::{AllowPolicy, Policy, Stack, StackError, StackSet};
 use crate::k8s::{Api, ApiError, Resource, Unparsed};
-use crate::ledger::{self, ConfigMaps, History, LedgerError, Report};
+use crate::ledger::LedgerError;
 use crate::policy::sets;
 
 #[derive(Debug, thiserror::Error)]
@@ -34,7 +34,7 @@ fn ledger_hint(stacks: &[String]) -> String {
 /// Reads and validates the `GuardedStack` of this name, with the policies that hold in it.
 pub async fn stack(api: &Api, namespace: &str, name: &str) -> Result<Stack, QueryError> {
     let path = Resource::STACK.within(None).path_of(name);
-    let (resource, policies) = tokio::try_join!(api.get(&path), policies(api))?;
+    let (resource, policies) = tokio::try_join!(api.get(&path), visible_policies(api))?;
     let resource = resource.ok_or_else(|| QueryError::NoStack { stack: name.to_owned() })?;
     Stack::new(resource, namespace)
         .map(|stack| stack.under(&policies))
@@ -43,7 +43,7 @@ pub async fn stack(api: &Api, namespace: &str, name: &str) -> Result<Stack, Quer
 
 /// The same for every stack that has a valid spec.
 pub async fn stacks(api: &Api, namespace: &str) -> Result<Vec<Stack>, ApiError> {
-    let policies = policies(api).await?;
+    let policies = visible_policies(api).await?;
     list(api, &Resource::STACK, |it| Some(Stack::new(it, namespace).ok()?.under(&policies))).await
 }
 
@@ -53,12 +53,15 @@ pub async fn sets(api: &Api, namespace: &str) -> Result<Vec<StackSet>, ApiError>
 }
 
 /// A caller whose role predates policies sees none. That can only show more changes as drift.
-async fn policies(api: &Api) -> Result<Vec<Arc<Policy>>, ApiError> {
+async fn visible_policies(api: &Api) -> Result<Vec<Arc<Policy>>, ApiError> {
+    let policies = policies(api).await;
+    policies
+        .or_else(|error| if error.is_for_lack_of_rights() { Ok(Vec::new()) } else { Err(error) })
+}
+
+pub async fn policies(api: &Api) -> Result<Vec<Arc<Policy>>, ApiError> {
     let compile = |it: AllowPolicy| Some(Arc::new(Policy::new(&it.spec)));
-    match list(api, &Resource::ALLOW_POLICY, compile).await {
-        Err(error) if error.is_for_lack_of_rights() => Ok(Vec::new()),
-        policies => policies,
-    }
+    list(api, &Resource::ALLOW_POLICY, compile).await
 }
 
 /// A kind that is not installed has no objects.
@@ -70,39 +73,5 @@ async fn list<K: DeserializeOwned, T>(
     match api.list(&resource.within(None), |it: Unparsed| compile(it.parse().ok()?)).await {
         Err(error) if error.is_not_found() => Ok(Vec::new()),
         listed => listed,
-    }
-}
-
-/// Reads every entry that the stack's ledger still holds.
-pub async fn history(api: &Api, namespace: &str, stack: &str) -> Result<History, QueryError> {
-    match History::read(&ConfigMaps::new(api.clone(), namespace, stack)).await {
-        Ok(history) => Ok(history),
-        Err(error) => Err(ledger_error(api, namespace, stack, error).await),
-    }
-}
-
-/// Checks every part of the stack's ledger.
-pub async fn verify(api: &Api, namespace: &str, stack: &str) -> Result<Report, QueryError> {
-    match ledger::verify(&ConfigMaps::new(api.clone(), namespace, stack)).await {
-        Ok(report) => Ok(report),
-        Err(error) => Err(ledger_error(api, namespace, stack, error).await),
-    }
-}
-
-/// Adds what the user needs to a failed read: which ledger it was and, if that ledger does not
-/// exist, which ones do.
-pub async fn ledger_error(
-    api: &Api,
-    namespace: &str,
-    stack: &str,
-    error: LedgerError,
-) -> QueryError {
-    match error.diagnose(&ConfigMaps::new(api.clone(), namespace, stack)).await {
-        LedgerError::Absent => QueryError::NoLedger {
-            stack: stack.to_owned(),
-            namespace: namespace.to_owned(),
-            others: ConfigMaps::stacks(api, namespace).await.unwrap_or_default(),
-        },
-        source => QueryError::Ledger { stack: stack.to_owned(), source },
     }
 }

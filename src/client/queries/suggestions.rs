@@ -8,9 +8,12 @@ use itertools::Itertools as _;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use super::ledgers::{LedgerReader, read_each};
+use super::read::{self, QueryError};
 use crate::api::{
     AllowRule, Identity, Operation, Policy, ReadyPolicy, Seq, Stack, SubjectSpec, Via,
 };
+use crate::k8s::Api;
 use crate::ledger::{Entry, EntryOperation, History, Outcome};
 use crate::object::{FieldPath, GroupKind, ObjectRef, Step};
 use crate::policy::is_restart;
@@ -42,25 +45,67 @@ pub struct ReadySuggestion {
     pub stacks: BTreeSet<String>,
 }
 
+pub struct Suggestions {
+    pub ready: Vec<ReadySuggestion>,
+    pub rules: Vec<Suggestion>,
+    /// What could not be taken into account.
+    pub warnings: Vec<String>,
+    /// The first ledger that could not be read. It hides nothing that the others have to say.
+    pub error: Option<QueryError>,
+}
+
+/// For one stack, or else for all. Then the rules are those that the ready policies would leave needed.
+pub async fn suggestions(
+    api: &Api,
+    namespace: &str,
+    only: Option<&str>,
+    since: Option<Timestamp>,
+) -> Result<Suggestions, QueryError> {
+    let stacks = match only {
+        Some(name) => vec![read::stack(api, namespace, name).await?],
+        None => read::stacks(api, namespace).await?,
+    };
+    let unread = read::policies(api).await.err().map(|error| {
+        format!("failed to read the allow policies, so they are left out of account: {error}")
+    });
+    let reads = stacks.into_iter().map(async |stack| {
+        let mut history = LedgerReader::of(api, &stack).history(None).await?;
+        Ok::<_, QueryError>((
+            std::mem::take(&mut history.damage),
+            Evidence::new(stack, history, since),
+        ))
+    });
+    let (read, errors): (Vec<_>, Vec<_>) = read_each(reads).await.into_iter().partition_result();
+    let (damage, mut evidence): (Vec<_>, Vec<_>) = read.into_iter().unzip();
+    let mut errors = errors.into_iter();
+    let error = match errors.next() {
+        Some(error) if evidence.is_empty() => return Err(error),
+        error => error,
+    };
+    let damage = damage.iter().flatten().map(ToString::to_string);
+    let warnings =
+        unread.into_iter().chain(damage).chain(errors.map(|it| it.to_string())).collect();
+    let ready = ready_policies(&evidence);
+    for Evidence { stack, .. } in evidence.iter_mut().filter(|_| only.is_none()) {
+        *stack = ready.iter().fold(stack.clone(), |stack, it| with(&stack, &it.policy));
+    }
+    Ok(Suggestions { rules: suggest(&evidence), ready, warnings, error })
+}
+
 /// A stack, under its policies, with the changes that it recorded as out-of-band.
-pub struct Evidence {
-    pub stack: Stack,
+struct Evidence {
+    stack: Stack,
     entries: Vec<Entry>,
 }
 
 impl Evidence {
-    pub fn new(stack: Stack, history: History, since: Option<Timestamp>) -> Self {
+    fn new(stack: Stack, history: History, since: Option<Timestamp>) -> Self {
         let counts = |entry: &Entry| {
             entry.via == Via::OutOfBand
                 && entry.outcome != Outcome::Aborted
                 && since.is_none_or(|it| entry.time >= it)
         };
         Self { stack, entries: history.entries.into_values().filter(counts).collect() }
-    }
-
-    /// Takes these ready policies to be in force from now on.
-    pub fn assume<'a>(&mut self, policies: impl Iterator<Item = &'a ReadyPolicy>) {
-        self.stack = policies.fold(self.stack.clone(), |stack, policy| with(&stack, policy));
     }
 
     fn writes(&self) -> impl Iterator<Item = (&Entry, &ObjectRef, &str)> {
@@ -77,7 +122,7 @@ fn with(stack: &Stack, policy: &ReadyPolicy) -> Stack {
 
 /// The ready policies that would have allowed some change, each for the namespace that its operator
 /// really runs in.
-pub fn ready_policies(evidence: &[Evidence]) -> Vec<ReadySuggestion> {
+fn ready_policies(evidence: &[Evidence]) -> Vec<ReadySuggestion> {
     let mut allowed = BTreeMap::<ReadyPolicy, Vec<&String>>::new();
     for evidence @ Evidence { stack, .. } in evidence {
         let refused = evidence
@@ -118,7 +163,7 @@ struct MissingRights<'a> {
     notes: BTreeSet<&'static str>,
 }
 
-pub fn suggest(evidence: &[Evidence]) -> Vec<Suggestion> {
+fn suggest(evidence: &[Evidence]) -> Vec<Suggestion> {
     let mut by_user_and_kind = BTreeMap::<(&str, Option<GroupKind>), MissingRights<'_>>::new();
     for evidence @ Evidence { stack, .. } in evidence {
         for (entry, object, user) in evidence.writes() {

@@ -145,7 +145,7 @@ impl Deployment<'_> {
         // The next check needs the whole ledger, which can be fetched while the tool works.
         let ending = tokio::select! {
             ending = self.host.supervisor.run_attached(&marked, is_wrapper, driver) => ending,
-            never = repairer.checker.read_ahead().then(|()| pending()) => never,
+            never = repairer.checker.storage().read_ahead().then(|()| pending()) => never,
         };
         let ending = *self.ending.insert(ending.map_err(not_started(command))?);
         let own = self.as_dead();

@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::{StreamExt as _, stream};
 use jiff::Timestamp;
 use moka::sync::Cache;
 use serde_json::{Value, json};
@@ -15,6 +14,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::Context;
 use crate::client::coverage::{CoverageError, coverage};
 use crate::client::queries::StackOverview;
+use crate::client::queries::read_each;
 use crate::k8s::{Collection, Event, Resource, follow};
 use crate::ledger::{
     self, ConfigMaps, Fact, Head, LedgerError, Part, SegmentCache, Timeline, Window,
@@ -24,7 +24,6 @@ use crate::object::ResourceVersion;
 /// One view reads at most about this many segments, which the stacks in it share.
 const MAX_SEGMENTS: u64 = 2000;
 const MAX_CACHED_EVENTS: u64 = 100_000;
-const LEDGERS_AT_ONCE: usize = 16;
 /// How long a request waits for the first list, before it says that it is still loading.
 const FIRST_LIST: Duration = Duration::from_secs(2);
 /// A watch on a connection that has died stays silent, so the cluster is asked this often.
@@ -156,11 +155,10 @@ impl Mirror {
         let segments = (MAX_SEGMENTS / heads.len().max(1) as u64).max(1);
         // Whole hours, so that a period which ends now is found in the cache again.
         let since = since.and_then(|it| Timestamp::from_second(it.as_second() / 3600 * 3600).ok());
-        let reads: Vec<_> = heads
-            .into_iter()
-            .map(|(name, head)| self.timeline((name, head.version, since, segments), head))
-            .collect();
-        Some(stream::iter(reads).buffered(LEDGERS_AT_ONCE).collect().await)
+        let read = |(name, head): (_, Arc<Part>)| {
+            self.timeline((name, head.version, since, segments), head)
+        };
+        Some(read_each(heads.into_iter().map(read)).await)
     }
 
     async fn timeline(&self, key: TimelineKey, head: Arc<Part>) -> Arc<Timeline> {
@@ -175,8 +173,12 @@ impl Mirror {
                 if self.unreachable.borrow().is_some() { Duration::ZERO } else { PROBE_EVERY };
             let storage =
                 ConfigMaps::new(self.context.api.within(deadline), &self.context.namespace, stack);
-            Timeline::read(&storage.through(self.segments.for_head(&head.header.id)), &head, window)
-                .await
+            Timeline::read(
+                &storage.through(Some(self.segments.for_head(&head.header.id))),
+                &head,
+                window,
+            )
+            .await
         };
         match read.await {
             Ok(timeline) => self.timelines.get_with(key.clone(), || Arc::new(timeline)),

@@ -13,7 +13,7 @@ use crate::tools::state::{Recorded, Role};
 /// tool run it again. `deleted` is the ledger's entry for that, if it has one.
 pub(super) fn has_expired(recorded: &Recorded, deleted: Option<&Entry>) -> bool {
     let is_by_controller = deleted.is_none_or(|it| matches!(it.via, Via::Observed | Via::Allowed));
-    is_by_controller && [&recorded.declared, &recorded.held].into_iter().any(declares_expiry)
+    is_by_controller && [&*recorded.declared, &recorded.held].into_iter().any(declares_expiry)
 }
 
 fn declares_expiry(object: &Value) -> bool {

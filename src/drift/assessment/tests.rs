@@ -22,11 +22,11 @@ fn recorded(object: &Object) -> Recorded {
     let provider = Provider { plugin: "kubernetes", name: String::new(), reference: String::new() };
     Recorded {
         version: Some(object.version),
-        held: object.content.clone(),
-        declared: object.content.clone(),
+        held: object.content.clone().into(),
+        declared: object.content.clone().into(),
         has_defaults: true,
         view: Some(|recorded, _| View {
-            content: recorded.held.clone(),
+            content: recorded.held.value(),
             opaque: recorded.secret.clone(),
         }),
         ..Recorded::new(String::new(), provider, object.id.clone(), Role::Whole)

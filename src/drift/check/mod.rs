@@ -19,9 +19,7 @@ use super::assessment::{
 };
 use crate::api::{Ownership, Stack, short_username};
 use crate::k8s::{Api, ApiError, Catalog, Discovery};
-use crate::ledger::{
-    ConfigMaps, Cursor, Head, History, Journal, LedgerError, LedgerView, OpenRun, SegmentCache,
-};
+use crate::ledger::{ConfigMaps, History, Journal, LedgerError, LedgerView, OpenRun, SegmentCache};
 use crate::object::{Glob, ObjectRef, printable};
 use crate::tools::driver::StateExport;
 use crate::tools::release_store::ReleaseError;
@@ -84,7 +82,7 @@ pub async fn settled_ledger(storage: &ConfigMaps) -> Result<LedgerView, LedgerEr
         sleep(Duration::from_millis(10)).await;
         journal.sync().await?;
     }
-    Ok(std::mem::take(&mut journal.state().write()))
+    Ok(journal.into_view())
 }
 
 #[derive(Clone, Copy)]
@@ -104,19 +102,8 @@ impl<'a> StateChecker<'a> {
         Self { api, stack, progress: &|_, _| (), release: None, cache: None }
     }
 
-    fn storage(&self) -> ConfigMaps {
-        self.cache
-            .into_iter()
-            .cloned()
-            .fold(ConfigMaps::of(self.api, self.stack), ConfigMaps::through)
-    }
-
-    /// Fills the cache with what the next check will read of the ledger.
-    pub async fn read_ahead(&self) {
-        let storage = self.storage();
-        if let Ok(head) = Head::read(&storage).await {
-            drop(Cursor::at_oldest(&head).advance(&storage, &head, &mut drop).await);
-        }
+    pub fn storage(&self) -> ConfigMaps {
+        ConfigMaps::of(self.api, self.stack).through(self.cache.cloned())
     }
 
     pub async fn ledger(&self) -> Result<LedgerView, CheckError> {

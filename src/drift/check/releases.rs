@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use crate::api::Stack;
 use crate::k8s::Api;
 use crate::ledger::LedgerView;
-use crate::object::Glob;
+use crate::object::{Glob, mark_names};
 use crate::tools::driver::StateExport;
+use crate::tools::release_store;
 use crate::tools::release_store::ReleaseError;
-use crate::tools::{self, release_store};
 
 /// The state of all of the stack's releases. `None` if it has none.
 pub async fn state_of_releases(
@@ -22,12 +22,9 @@ pub async fn state_of_releases(
     let marked = marked.filter_map(|mark| Some(mark.split_once('/')?.0));
     let literal = stack.namespaces.iter().filter(|glob| glob.is_literal()).map(Glob::as_str);
     let is_own = |mark: &str| match stack.mark() {
-        Some(name) => tools::mark_names(mark, name),
-        None => {
-            marks.contains(mark) || ledger.has_mark(mark) || tools::mark_names(mark, &stack.name)
-        }
+        Some(_) => stack.is_for(mark),
+        None => marks.contains(mark) || ledger.has_mark(mark) || mark_names(mark, &stack.name),
     };
-
     // An install that is stuck in its hooks has made nothing else, and they name no release.
     let unseen = ledger.lagging().map(|known| &known.record).filter(|_| stack.mark().is_none());
     let hooks = unseen.filter(|it| it.ownership().is_some_and(|it| it.mark.is_none()));

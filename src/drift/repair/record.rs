@@ -31,8 +31,9 @@ pub async fn record_on_request(
     caller: &Identity,
 ) -> Result<Repaired, RepairError> {
     let (stack, address, ledger) = (checker.stack, release.address(), checker.ledger().await?);
-    let is_named = stack.mark().is_none_or(|own| tools::mark_names(&address, own));
-    if !is_named || !(stack.covers_namespace(&release.namespace) || ledger.has_mark(&address)) {
+    if stack.excludes(&address)
+        || !(stack.covers_namespace(&release.namespace) || ledger.has_mark(&address))
+    {
         return Err(RepairError::ForeignRelease { release: address, stack: stack.name.clone() });
     }
     if let Some(run) = &ledger.summary.run {

@@ -110,6 +110,24 @@ impl Redactor<'_> {
         value.as_str().is_some_and(|text| text.contains(HIDDEN))
     }
 
+    /// What stands for a value that is too large to keep.
+    pub fn size_of(bytes: usize, label: &str) -> Value {
+        format!("({bytes} bytes{label})").into()
+    }
+
+    /// Whether a value holds that, or the placeholder of a hidden value, anywhere.
+    pub fn has_placeholder(value: &Value) -> bool {
+        let is_size = |text: &str| {
+            let parts = text.strip_prefix('(').and_then(|it| it.split_once(" bytes"));
+            parts.is_some_and(|(bytes, rest)| bytes.parse::<usize>().is_ok() && rest.ends_with(')'))
+        };
+        match value {
+            Value::Array(items) => items.iter().any(Self::has_placeholder),
+            Value::Object(map) => map.values().any(Self::has_placeholder),
+            _ => Self::hides(value) || value.as_str().is_some_and(is_size),
+        }
+    }
+
     /// The object's content with its secrets hidden.
     pub fn content(&self, object: &Object) -> Value {
         let patterns = self.patterns().map(|path| path.0.as_slice()).collect();
@@ -178,7 +196,7 @@ impl Redactor<'_> {
                 self.hide("", value)
             }
             Value::String(text) if text.len() > MAX_STRING => {
-                format!("({} bytes{})", text.len(), self.key.label(value)).into()
+                Self::size_of(text.len(), &self.key.label(value))
             }
             Value::String(text) => match position.sensitivity.secret_start(text) {
                 Some(start) => self.hide(&text[..start], value),

@@ -41,7 +41,7 @@ pub fn adopt(
     }
     let mark = tools::mark(stack, object);
     if let Some((mark, name)) = mark.as_deref().zip(stack.mark())
-        && !tools::mark_names(mark, name)
+        && stack.excludes(mark)
     {
         return Err(AdoptionError::OtherMark { mark: mark.to_owned(), wanted: name.to_owned() });
     }

@@ -3,7 +3,7 @@
 use super::declared;
 use crate::api::{Extent, Operation, Ownership, Stack};
 use crate::ledger::LedgerView;
-use crate::object::{FieldPath, Object, ResourceVersion, Stamp, Uid};
+use crate::object::{FieldPath, Object, ResourceVersion, Stamp, Uid, mark_names};
 use crate::policy::Attempt;
 use crate::tools::{self, release_tool};
 
@@ -55,7 +55,6 @@ pub fn attribute(
     let deploy = attempt.filter(|attempt| candidates.iter().any(|c| attempt.is_deploy(c.stack)));
     let sent = deploy.and_then(Attempt::result).unwrap_or(object);
     let mark = tools::origin(own.stack, sent);
-    let is_marked = |name: &str| mark.as_deref().is_some_and(|mark| tools::mark_names(mark, name));
     // Anyone may annotate an object that the tool only patches.
     let has_true_stamp = || {
         ownership.extent == Extent::Whole
@@ -64,8 +63,7 @@ pub fn attribute(
     };
     let is_declared_to_hold = |stack: &Stack| {
         let exists = attempt.is_none_or(|attempt| attempt.operation != Operation::Create);
-        let marks = tools::origin(stack, object).zip(stack.mark());
-        exists && marks.is_some_and(|(mark, name)| tools::mark_names(&mark, name))
+        exists && tools::origin(stack, object).is_some_and(|mark| stack.is_for(&mark))
     };
     let tie_breaks: [&dyn Fn(&Candidate<'_>) -> bool; 9] = [
         &|c| c.stack.set.is_none(),
@@ -73,9 +71,9 @@ pub fn attribute(
         &|c| attempt.is_some_and(|attempt| attempt.is_deploy(c.stack)),
         &|c| c.held_the_name(object),
         &|c| sent.stamp.names(&c.stack.name) && has_true_stamp(),
-        &|c| c.stack.mark().is_some_and(is_marked),
+        &|c| mark.as_deref().is_some_and(|mark| c.stack.is_for(mark)),
         &|c| mark.as_deref().is_some_and(|mark| c.precedents.has_mark(mark)),
-        &|c| is_marked(&c.stack.name),
+        &|c| mark.as_deref().is_some_and(|mark| mark_names(mark, &c.stack.name)),
         &|c| attempt.is_some_and(|a| a.is_deploy(c.stack)) && c.precedents.summary.run.is_some(),
     ];
     for fits in tie_breaks {
@@ -107,7 +105,7 @@ impl Candidate<'_> {
         let mark = held.mark.clone().or_else(of_hook);
         let is_heir = holders.iter().all(|holder| stack.outranks(holder.stack))
             && !(self.state.is_certain_of(uid) || self.state.is_released(uid))
-            && stack.mark().is_none_or(|name| mark.is_some_and(|it| tools::mark_names(&it, name)));
+            && stack.admits(mark.as_deref());
         // A stack that names no release may yet have a neighbour with a better claim.
         is_heir.then(|| Ownership { presumed: stack.mark().is_none(), ..held.clone() })
     }
@@ -148,8 +146,7 @@ impl Candidate<'_> {
             may_become_owned(attempt.result()?).then(|| declared::taken(stack, attempt))
         };
         let ownership = held.cloned().or_else(found).or_else(taken)?;
-        let marks = ownership.mark.as_deref().zip(stack.mark());
-        marks.is_none_or(|(mark, name)| tools::mark_names(mark, name)).then_some(ownership)
+        Some(ownership).filter(|it| !it.mark.as_ref().is_some_and(|mark| stack.excludes(mark)))
     }
 
     /// Whether an earlier object of the same name was this stack's, as in a replacement.

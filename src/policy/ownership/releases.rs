@@ -28,9 +28,8 @@ pub fn guards_release(
     release: &str,
     writer: &Identity,
 ) -> bool {
-    let is_declared = own.stack.mark().is_some_and(|name| tools::mark_names(release, name));
-    let may_be_the_writers =
-        !is_declared && rivals.iter().any(|rival| writer.is_among(&rival.stack.deployers));
+    let may_be_the_writers = !own.stack.is_for(release)
+        && rivals.iter().any(|rival| writer.is_among(&rival.stack.deployers));
     own.state.owned().any(|(_, ownership)| {
         release_of(ownership) == Some(release) && (ownership.is_certain() || !may_be_the_writers)
     })

@@ -170,8 +170,7 @@ pub fn deployed_by<'a>(
 
 /// Whether a stack already takes in what the tool deploys to `place` under `mark`.
 pub fn takes_in(stack: &Stack, mark: Option<&str>, place: Option<&str>) -> bool {
-    stack.covers_place(place)
-        && stack.mark().is_none_or(|name| mark.is_some_and(|mark| tools::mark_names(mark, name)))
+    stack.covers_place(place) && stack.admits(mark)
 }
 
 /// Whether some stack other than its own has the unit in `place`. Its cluster-scoped objects go with

@@ -136,10 +136,11 @@ pub async fn record_release_ends(api: &Api, mut stacks: Stacks) {
 
 /// `None` unless the stack's open deploy has changed the release since this revision began.
 async fn release_end(
-    CachedStack { ledger, .. }: &CachedStack,
+    CachedStack { stack, ledger }: &CachedStack,
     revision: &Object,
 ) -> Result<Option<ReleaseEnd>, LedgerError> {
-    let Some((release, succeeded)) = release_tool::ending(revision) else { return Ok(None) };
+    let ending = release_tool::ending(revision).filter(|(release, _)| !stack.excludes(release));
+    let Some((release, succeeded)) = ending else { return Ok(None) };
     ledger.sync().await?;
     let state = ledger.state();
     let summary = &state.summary;

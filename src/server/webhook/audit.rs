@@ -6,6 +6,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use itertools::Itertools as _;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
@@ -27,22 +28,31 @@ const LOOKS: [Duration; 3] =
 
 /// Returns the work that records the write. It must be called before the review is answered.
 pub fn prepare(gate: Arc<Gate>, review: Review) -> impl Future<Output = ()> {
-    // A stack that is being deleted will have no ledger in a later cache.
-    let (before, time) = (gate.stack_cache.borrow().clone(), Timestamp::now());
+    // A stack that is being deleted will have no ledger in a later cache. The cache itself is not
+    // held, since a thousand edits would hold a thousand versions of it.
+    let (id, is_edit) = (&review.attempt.stored.id, review.resource == Resource::STACK);
+    let is_concerned = |CachedStack { stack, .. }: &&CachedStack| {
+        if is_edit {
+            return stack.uid == id.uid;
+        }
+        stack.covers_place(id.place()) && review.attempt.identity.is_among(&stack.break_glass)
+    };
+    let mut concerned =
+        gate.stack_cache.borrow().guarded.values().filter(is_concerned).cloned().collect_vec();
+    let time = Timestamp::now();
     async move {
-        if review.resource == Resource::STACK {
-            record_edit(&gate, &before, &review, time).await;
-        } else {
-            for guarded in before.guarded.values() {
-                record_creation(&gate, guarded, &review, time).await;
-            }
+        if is_edit {
+            record_edit(&gate, concerned.pop(), &review, time).await;
+        }
+        for guarded in &concerned {
+            record_creation(&gate, guarded, &review, time).await;
         }
     }
 }
 
 async fn record_edit(
     gate: &Gate,
-    before: &StackCache,
+    before: Option<CachedStack>,
     review: &Review,
     time: Timestamp,
 ) -> Option<()> {
@@ -60,7 +70,7 @@ async fn record_edit(
         _ => own(cache).is_some_and(|it| it.stack.revision >= revision),
     });
     let after = own(&*timeout(EDIT_DEADLINE, landed).await.ok()?.ok()?);
-    let CachedStack { stack, ledger } = after.or_else(|| own(before))?;
+    let CachedStack { stack, ledger } = after.or(before)?;
     let is_this_edit = operation == Operation::Delete
         || stack.invalid.is_some()
         || json!(stack.spec) == json!(spec);
@@ -97,9 +107,6 @@ async fn record_creation(
 ) -> Option<()> {
     let (CachedStack { stack, ledger }, attempt) = (guarded, &review.attempt);
     let id = &attempt.stored.id;
-    if !stack.covers_place(id.place()) || !attempt.identity.is_among(&stack.break_glass) {
-        return None;
-    }
     // Another replica may have recorded the grant a moment ago.
     drop(ledger.sync().await);
     let reason = live_grant(stack, &ledger.state(), &attempt.identity, time)?.reason.clone();

@@ -13,6 +13,7 @@ use super::objects::{RECORD_PREFIX, RELEASE_NAME, RELEASE_NAMESPACE};
 use super::revision::{Revision, is_stuck};
 use super::secret::Record;
 use crate::api::ToolName;
+use crate::object::Packed;
 use crate::tools::json::metadata;
 use crate::tools::releases::ReleaseHistory;
 use crate::tools::state::align::{align, content_of};
@@ -105,6 +106,7 @@ fn add_release<'a>(
         touched: latest.touched(),
         run: record(latest.version).and_then(|it| it.run(previous)).map(str::to_owned),
     });
+    let held = Packed::from(held);
     let mut hooks = Hooks::default();
     for revision in &revisions {
         revision.add_hooks(&mut hooks);
@@ -128,8 +130,8 @@ fn add_release<'a>(
             let id = &resource.id;
             let key = (id.group_kind(), id.namespace.clone(), id.name.clone());
             match named.get(&key).and_then(|index| state.resources.get_mut(*index)) {
-                Some(Recorded { declared, .. }) if *declared == resource.declared => {}
-                Some(first) => first.attempted.push(resource.declared),
+                Some(Recorded { declared, .. }) if **declared == *resource.declared => {}
+                Some(first) => first.attempted.push(resource.declared.value()),
                 // A document that was not read may be this very object's.
                 None if is_partial && role == Role::Creating => {}
                 None => {
@@ -184,8 +186,8 @@ fn recorded(revision: &Revision, role: Role, listed: Listed<'_>) -> Recorded {
         }
     }
     Recorded {
-        view: Some(|recorded, live| align(&recorded.declared, live)),
-        declared,
+        view: Some(|recorded, live| align(&recorded.declared.value(), live)),
+        declared: declared.into(),
         source: listed.template.map(str::to_owned),
         manager: revision.is_server_side().then(|| "helm".to_owned()),
         ..Recorded::new(revision.address(), provider(), id, role)
@@ -212,5 +214,5 @@ fn keep_blanks(written: &Value, content: &mut Value) {
 
 /// Each of a release's resources holds this, in place of a value of its own.
 pub fn history(resource: &Recorded) -> ReleaseHistory {
-    ReleaseHistory::deserialize(&resource.held).unwrap_or_default()
+    ReleaseHistory::deserialize(resource.held.value()).unwrap_or_default()
 }

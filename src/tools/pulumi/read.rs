@@ -221,7 +221,7 @@ fn object(
         generation: generation.map(Generation),
         held: flags.hold(held.content),
         view: Some(view),
-        declared: declared.content,
+        declared: declared.content.into(),
         has_defaults,
         secret: secret.iter().map(path_of).collect(),
         ignored,

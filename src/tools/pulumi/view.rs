@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::secrets::Place;
 use super::{edit, ignore};
-use crate::object::{FieldPath, FieldSet, Object, Step, diff};
+use crate::object::{FieldPath, FieldSet, Object, Packed, Step, diff};
 use crate::tools::state::{Recorded, Role, View};
 
 /// What [`Recorded::held`] has beside the content.
@@ -20,11 +20,16 @@ pub struct ResourceFlags {
 
 impl ResourceFlags {
     pub fn of(resource: &Recorded) -> Self {
-        Self::deserialize(&resource.held["flags"]).unwrap_or_default()
+        Self::with_content(resource).0
     }
 
-    pub fn hold(&self, content: Value) -> Value {
-        [("content", content), ("flags", json!(self))].into_iter().collect()
+    fn with_content(resource: &Recorded) -> (Self, Value) {
+        let mut held = resource.held.value();
+        (Self::deserialize(&held["flags"]).unwrap_or_default(), held["content"].take())
+    }
+
+    pub fn hold(&self, content: Value) -> Packed {
+        Value::from_iter([("content", content), ("flags", json!(self))]).into()
     }
 }
 
@@ -38,8 +43,8 @@ pub fn path_of(place: &Place) -> FieldPath {
 }
 
 pub fn view(resource: &Recorded, live: &Object) -> View {
-    let ResourceFlags { encrypted, mut patched, .. } = ResourceFlags::of(resource);
-    let mut content = resource.held["content"].clone();
+    let (ResourceFlags { encrypted, mut patched, .. }, mut content) =
+        ResourceFlags::with_content(resource);
     let mut opaque: Vec<_> = encrypted.iter().map(path_of).collect();
     for path in &opaque {
         edit::copy(&mut content, &live.content, &path.0);

@@ -17,7 +17,7 @@ use serde_json::Value;
 pub use self::decode::decode;
 pub use self::limits::max_size;
 use crate::api::{Generation, StateIdentity, ToolName};
-use crate::object::{Change, FieldPath, Object, ObjectRef, ResourceVersion};
+use crate::object::{Change, FieldPath, Object, ObjectRef, Packed, ResourceVersion};
 
 const STRAY_TEXT: &str = "take that out, and keep standard error out of the state: no `2>&1`";
 
@@ -115,11 +115,7 @@ impl ToolState {
 
     /// Where the source declares an object, in as many words as the state has for it.
     pub fn declaration_of(&self, object: &ObjectRef) -> Option<String> {
-        let is_it = |Recorded { id, .. }: &&Recorded| {
-            id.name == object.name
-                && id.is(object.group(), &object.kind)
-                && object.namespace.as_deref().is_none_or(|own| own == id.namespace_or_default())
-        };
+        let is_it = |it: &&Recorded| it.id.name == object.name && object.is_declared_as(&it.id);
         let Recorded { address, source, .. } = self.resources.iter().find(is_it)?;
         Some(
             source
@@ -179,11 +175,11 @@ pub struct Recorded {
     pub version: Option<ResourceVersion>,
     pub generation: Option<Generation>,
     /// The object as the state holds it, in whatever form `view` takes.
-    pub held: Value,
+    pub held: Packed,
     /// `None` if nothing is known of its content.
     pub view: Option<fn(&Self, &Object) -> View>,
     /// What the program declared, as content. Null where the state does not say.
-    pub declared: Value,
+    pub declared: Packed,
     /// Whether `held` came from the API server, defaults and all, rather than from the program.
     pub has_defaults: bool,
     /// What the state marks as secret. It is never shown.

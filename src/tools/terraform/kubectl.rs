@@ -6,7 +6,7 @@
 
 use serde_json::Value;
 
-use crate::object::{FieldPath, Object, ObjectRef, Redactor, ResourceVersion, diff, items};
+use crate::object::{FieldPath, Object, ObjectRef, Packed, Redactor, ResourceVersion, diff, items};
 use crate::tools::json;
 use crate::tools::state::align::{align, content_of};
 use crate::tools::state::{Recorded, Role, View};
@@ -33,7 +33,7 @@ pub fn recorded(
     let body = text("yaml_body").and_then(json::from_yaml).filter(Value::is_object);
     let content = body.map(|body| content_of(&id, body)).unwrap_or_default();
     let mut recorded = Recorded {
-        declared: content.clone(),
+        declared: Packed::new(&content),
         // Client-side, `view` has set aside every addition that could be a default.
         has_defaults: !applies,
         ignored: ignored.filter_map(|path| path.as_str()?.parse().ok()).collect(),
@@ -43,7 +43,7 @@ pub fn recorded(
     if let Some(version) = text(APPLIED).and_then(|digest| digest.strip_prefix(STALE_SINCE)) {
         recorded.version = Some(ResourceVersion::parse(version));
     } else if text(APPLIED) == text("live_manifest_incluster") && !content.is_null() {
-        recorded.held = content;
+        recorded.held = content.into();
         recorded.view = Some(view);
     }
     Some(recorded)
@@ -51,7 +51,7 @@ pub fn recorded(
 
 /// A client-side apply removes only what an earlier one set, so no other addition is its lag.
 fn view(recorded: &Recorded, live: &Object) -> View {
-    let mut view = align(&recorded.held, live);
+    let mut view = align(&recorded.held.value(), live);
     if recorded.manager.is_none() {
         let applied = live.annotation(Redactor::LAST_APPLIED).unwrap_or_default();
         let applied = content_of(&live.id, serde_json::from_str(applied).unwrap_or_default());

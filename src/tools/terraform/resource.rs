@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{kinds, kubectl, typed};
 use crate::api::Generation;
-use crate::object::{FieldPath, Object, ObjectRef, ResourceVersion, Stamp, items};
+use crate::object::{FieldPath, Object, ObjectRef, Packed, ResourceVersion, Stamp, items};
 use crate::tools::json::text;
 use crate::tools::state::align::{align, content_of};
 use crate::tools::state::{Provider, RELEASE_API_VERSION, RELEASE_KIND, Recorded, Role, View};
@@ -57,7 +57,7 @@ pub fn recorded(
                 generation: generation(metadata),
                 has_defaults: true,
                 view: Some(typed::view),
-                held: attributes,
+                held: attributes.into(),
                 ..new
             })
         }
@@ -93,7 +93,7 @@ fn release(attributes: &Value, new: impl FnOnce(ObjectRef, Role) -> Recorded) ->
     let role = Role::Release { revision: metadata["revision"].as_u64().unwrap_or(0) };
     let mut id = id(RELEASE_API_VERSION, RELEASE_KIND, attributes);
     id.namespace.get_or_insert_with(|| "default".to_owned());
-    Some(Recorded { held: attributes["status"].clone(), ..new(id, role) })
+    Some(Recorded { held: Packed::new(&attributes["status"]), ..new(id, role) })
 }
 
 fn manifest(attributes: &Value, new: impl FnOnce(ObjectRef, Role) -> Recorded) -> Option<Recorded> {
@@ -114,9 +114,9 @@ fn manifest(attributes: &Value, new: impl FnOnce(ObjectRef, Role) -> Recorded) -
         ["labels", "annotations"].iter().all(|name| *path != FieldPath::of(&["metadata", name]))
     });
     Some(Recorded {
-        held: content_of(&id, known.clone()),
+        held: content_of(&id, known.clone()).into(),
         view: Some(aligned),
-        declared: content_of(&id, manifest.clone()),
+        declared: content_of(&id, manifest.clone()).into(),
         has_defaults: object["kind"].is_string(),
         ignored,
         manager: Some(manager.to_owned()),
@@ -125,7 +125,7 @@ fn manifest(attributes: &Value, new: impl FnOnce(ObjectRef, Role) -> Recorded) -
 }
 
 fn aligned(recorded: &Recorded, live: &Object) -> View {
-    align(&recorded.held, live)
+    align(&recorded.held.value(), live)
 }
 
 fn patch(
@@ -167,7 +167,7 @@ fn patch(
         _ => json!({"data": attributes["data"]}),
     };
     let id = id(api_version, kind, &attributes["metadata"][0]);
-    let content = content_of(&id, object);
+    let content = Packed::from(content_of(&id, object));
     Some(Recorded {
         held: content.clone(),
         view: Some(aligned),

@@ -103,7 +103,7 @@ fn add_instance(state: &mut ToolState, resource: &Resource, instance: &Instance)
         let Recorded { provider, id, .. } = found.clone();
         let stuck = Recorded::new(address.clone(), provider, id, Role::Stuck);
         let status = "its identity is blank, on which a plan fails with Unexpected Identity Change";
-        let held = json!({"status": status, "tainted": is_tainted});
+        let held = json!({"status": status, "tainted": is_tainted}).into();
         state.resources.push(Recorded { held, ..stuck });
     }
     let is_tool = |name: &&str| super::MANAGERS.iter().any(|own| Glob::new(*own).matches(name));

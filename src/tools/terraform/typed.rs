@@ -35,7 +35,8 @@ pub fn view(recorded: &Recorded, live: &Object) -> View {
     if recorded.version == Some(live.version) {
         return View { content: live.content.clone(), opaque: Vec::new() };
     }
-    let mut attributes = recorded.held.as_object().cloned().unwrap_or_default();
+    let mut attributes: Map<_, _> =
+        serde_json::from_value(recorded.held.value()).unwrap_or_default();
     if live.id.is("", "Secret") {
         encode_data(&mut attributes);
     }

@@ -62,6 +62,25 @@ fn the_installed_roles_are_enough_to_read_and_to_ask() {
 }
 
 #[test]
+fn suggest_warns_a_reader_whose_role_predates_the_policies() {
+    let world = World::shared();
+    let stage = world.stack("old-role", &json!({}));
+    let kim = world.cluster.unprivileged_user("kim", &[]).unwrap();
+    for line in [
+        "clusterrole old-reader --verb get,list --resource guardedstacks",
+        "clusterrolebinding kim --user kim --clusterrole old-reader",
+        "rolebinding kim --user kim --role driftgate-reader --namespace driftgate-system",
+    ] {
+        world.alice.kubectl(&format!("create {line}").split(' ').collect::<Vec<_>>()).ok();
+    }
+
+    let suggest = || run_as(&stage, &kim, "suggest");
+    eventually("the reader's rights", || suggest().check().ok());
+
+    assert_mentions(&suggest().stderr, &["failed to read the allow policies", "403"]);
+}
+
+#[test]
 #[ignore = "full tier: long"]
 fn a_request_that_no_server_answers_is_withdrawn() {
     let stage = World::shared().stack("unheard", &json!({}));

@@ -163,8 +163,7 @@ async fn check_ledger(api: &Api, stack: &Stack) -> Result<Vec<Check>, LedgerErro
     }
     let (entries, parts, kept) =
         (report.entries, report.segments + report.checkpoint_shards + 1, stack.retention());
-    let journal = Journal::read(storage).await?;
-    let state = journal.state().read();
+    let state = Journal::read(storage).await?.into_view();
     let size = format!("It holds {entries} entries in {parts} ConfigMaps, and is to keep {kept}");
     let mut checks = vec![if entries > kept * 2 + state.owned_count() as u64 + 1000 {
         Check::warning("ledger", size, "Retention is not keeping up. The leader's log says why")

@@ -6,7 +6,6 @@
 
 pub mod access;
 mod observation;
-mod packed;
 pub mod requests;
 mod settle;
 mod staged;

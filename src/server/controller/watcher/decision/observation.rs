@@ -6,11 +6,10 @@ use std::hash::{DefaultHasher, Hash as _, Hasher as _};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::packed::Packed;
 use super::staged::StagedRecords;
 use crate::api::{Operation, Ownership, Stack};
 use crate::ledger::{LedgerView, ObjectRecord, ObjectStatus, Record, Write};
-use crate::object::{Change, Digest, Key, Object, Redactor, ResourceVersion, diff};
+use crate::object::{Change, Digest, Key, Object, Packed, Redactor, ResourceVersion, diff};
 use crate::policy::ownership::{self, Candidate};
 use crate::tools;
 
@@ -165,7 +164,7 @@ impl Observation<'_> {
         let (stack, object) = (self.inputs.stack, self.object);
         let guarded = ownership::guarded_fields(stack, ownership, object);
         let before = self.seen.as_ref().filter(|_| !self.settled.any_committed);
-        if let Some(before) = before.and_then(|seen| seen.redacted.value()) {
+        if let Some(before) = before.map(|seen| seen.redacted.value()).filter(Value::is_object) {
             let mut changes = diff(&before, redacted, &object.managed.sets());
             changes.retain(|change| change.after.is_none() || guarded.overlaps(&change.path));
             return self.write(Operation::Update, changes);

@@ -7,12 +7,11 @@ use std::sync::Arc;
 use itertools::Itertools as _;
 
 use super::observation::{Inputs, Observation, Seen, SeenAs, Settled};
-use super::packed::Packed;
 use super::settle::{self, ObjectVersion};
 use super::staged::StagedRecords;
 use crate::api::{Extent, Operation};
 use crate::ledger::{Intent, LedgerView, ObjectRecord, ObjectStatus, Outcome, Record, Write};
-use crate::object::{Key, Object, ObjectRef, Redactor, ResourceVersion, Uid};
+use crate::object::{Key, Object, ObjectRef, Packed, Redactor, ResourceVersion, Uid};
 use crate::policy::ownership::{self, Candidate};
 
 /// Remembers the latest version of each object that is owned, released or has pending intents.
