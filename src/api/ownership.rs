@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use itertools::Itertools as _;
 use serde::{Deserialize, Serialize};
-use serde_with::skip_serializing_none;
+use serde_with::{apply, skip_serializing_none};
 
 use crate::object::FieldSet;
 
@@ -22,6 +22,7 @@ pub enum Extent {
 }
 
 #[skip_serializing_none]
+#[apply(bool => #[serde(default, skip_serializing_if = "std::ops::Not::not")])]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Ownership {
     pub extent: Extent,
@@ -32,11 +33,9 @@ pub struct Ownership {
     /// The release that contains the object, as `NAMESPACE/NAME`, whichever tool installed it.
     pub release: Option<String>,
     /// Another stack has an equal claim.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub ambiguous: bool,
     /// The ownership was inferred from `managedFields`, which name a tool but not a stack. The next
     /// deploy confirms it.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub presumed: bool,
 }
 

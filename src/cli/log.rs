@@ -13,7 +13,7 @@ use super::progress::during;
 use super::{Cluster, render, values};
 use crate::api::{Deploy, short_username};
 use crate::client::queries::{self, Follower, LedgerReader};
-use crate::k8s::Api;
+use crate::k8s::{Api, few_at_a_time};
 use crate::ledger::{Entry, Fact, Refusals};
 
 #[derive(Args)]
@@ -58,7 +58,7 @@ pub async fn read_each<T>(
 ) -> Result<(Vec<T>, Vec<String>)> {
     let reads = ledgers.iter().map(async |ledger| (ledger.stack(), read(ledger).await));
     let (mut results, mut failed) = (Vec::new(), Vec::new());
-    for (stack, result) in queries::read_each(reads).await {
+    for (stack, result) in few_at_a_time(reads).await {
         match result {
             Ok(result) => results.push(result),
             Err(error) if ledgers.len() == 1 => return Err(error),

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::init::{self, InitError};
 use super::queries::{self, LedgerReader, QueryError};
 use crate::api::{Mode, ToolName, is_own_name};
-use crate::k8s::{Api, ApiError};
+use crate::k8s::{Api, ApiError, few_at_a_time};
 use crate::object::{Glob, ObjectRef};
 
 #[derive(Debug, thiserror::Error)]
@@ -72,7 +72,7 @@ pub async fn coverage(
     if wanted.iter().all(Glob::is_literal) && !wanted.is_empty() {
         stacks.retain(|stack| namespaces.iter().any(|it| stack.covers_namespace(it)));
     }
-    let owned = queries::read_each(stacks.iter().map(async |stack| {
+    let owned = few_at_a_time(stacks.iter().map(async |stack| {
         let view = LedgerReader::of(api, stack).view().await;
         view.map(|view| view.owned().map(|(id, _)| id.clone()).collect_vec())
     }));

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use futures::{StreamExt as _, stream};
 use http::request::Builder;
 use http::{Method, Request, Response, header};
 use http_body_util::{BodyExt as _, LengthLimitError, Limited};
@@ -328,6 +329,13 @@ impl Api {
     pub(super) fn unreachable(&self, error: &dyn std::error::Error) -> ApiError {
         ApiError::Unreachable { server: self.server.clone(), cause: explain(error) }
     }
+}
+
+/// The results of many requests, in their order. Only a few are in flight at once.
+pub fn few_at_a_time<F: Future, I: IntoIterator<Item = F>>(
+    requests: I,
+) -> impl Future<Output = Vec<F::Output>> + use<F, I> {
+    stream::iter(Vec::from_iter(requests)).buffered(8).collect()
 }
 
 fn reading(path: &str, accept: &str) -> Builder {

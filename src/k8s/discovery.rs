@@ -106,8 +106,7 @@ impl Catalog {
 
     /// Where the object is served in its own API version, if its kind is served at all.
     pub fn collection_of(&self, id: &ObjectRef) -> Option<Collection> {
-        let preferred = self.resources.get(&id.group_kind())?.clone();
-        let resource = Resource { api_version: id.api_version.clone().into(), ..preferred };
+        let resource = self.resources.get(&id.group_kind())?.in_version(&id.api_version);
         Some(resource.within(id.namespace.as_deref()))
     }
 

@@ -13,7 +13,7 @@ mod shared_watch;
 mod unparsed;
 mod watch;
 
-pub use self::api::{Api, Metadata, Named};
+pub use self::api::{Api, Metadata, Named, few_at_a_time};
 pub use self::discovery::{Catalog, Discovery};
 pub use self::error::{ApiError, explain};
 pub use self::lease::{Election, Term, WATCHER_LEASE};

@@ -11,8 +11,9 @@ use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use k8s_openapi::{ClusterResourceScope, NamespaceResourceScope};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::Value;
 
-use crate::object::{GroupKind, group_of};
+use crate::object::{GroupKind, Object, ObjectError, group_of};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
 
@@ -71,6 +72,15 @@ impl Resource {
 
     pub fn group_kind(&self) -> GroupKind {
         GroupKind { group: self.group().to_owned(), kind: self.kind.to_string() }
+    }
+
+    pub fn in_version(&self, api_version: &str) -> Self {
+        Self { api_version: api_version.to_owned().into(), ..self.clone() }
+    }
+
+    /// Reads one of its objects. The items of a list do not name their type.
+    pub fn parse(&self, item: Value) -> Result<Object, ObjectError> {
+        Object::parse_as(&self.api_version, &self.kind, item)
     }
 
     /// Its objects in one namespace, or in all.

@@ -198,6 +198,7 @@ pub struct Intent {
 
 /// What the watcher uses to decide whether an intent's write was stored.
 #[skip_serializing_none]
+#[apply(bool => #[serde(default, skip_serializing_if = "std::ops::Not::not")])]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Evidence {
     /// The version that the write replaces, or zero for a create. The API server stores the write
@@ -210,10 +211,8 @@ pub struct Evidence {
     /// The digest of the whole content after the write.
     pub left: Option<Digest>,
     /// The object was already being deleted.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub deleting: bool,
     /// It removes the last finalizer, so the object may vanish instead.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub finalizes: bool,
 }
 
@@ -251,17 +250,16 @@ pub enum ObjectStatus {
 }
 
 /// The current state of one object. It replaces what the ledger knew about that object.
+#[skip_serializing_none]
+#[apply(bool => #[serde(default, skip_serializing_if = "std::ops::Not::not")])]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ObjectRecord {
     pub object: ObjectRef,
     #[serde(rename = "standing")]
     pub status: ObjectStatus,
     pub version: ResourceVersion,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fingerprint: Option<Fingerprint>,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub deleting: bool,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub pinned: bool,
 }
 

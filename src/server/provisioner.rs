@@ -7,11 +7,11 @@ use std::time::Duration;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::ObjectMeta;
 use serde_json::json;
-use tokio::sync::{Mutex, watch};
+use tokio::sync::Mutex;
 use tokio::time::timeout;
 use tracing::info;
 
-use super::stack_cache::StackCache;
+use super::stack_cache::StackUpdates;
 use crate::api::{GuardedStack, Stack, StackSet};
 use crate::k8s::{Api, ApiError, Metadata, Named, Resource};
 use crate::policy::sets::{Assignment, Obstacle, Unit, check_room};
@@ -38,13 +38,13 @@ impl ProvisionError {
 
 pub struct Provisioner {
     api: Api,
-    stack_cache: watch::Receiver<Arc<StackCache>>,
+    stack_cache: StackUpdates,
     /// Held until the cache has the new stack, so that the next one counts it against the limits.
     turn: Mutex<()>,
 }
 
 impl Provisioner {
-    pub fn new(api: Api, stack_cache: watch::Receiver<Arc<StackCache>>) -> Self {
+    pub fn new(api: Api, stack_cache: StackUpdates) -> Self {
         Self { api, stack_cache, turn: Mutex::default() }
     }
 

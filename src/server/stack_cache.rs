@@ -54,6 +54,8 @@ pub struct StackCache {
     pub invalid: BTreeMap<String, Invalid>,
 }
 
+pub type StackUpdates = watch::Receiver<Arc<StackCache>>;
+
 impl StackCache {
     pub fn has(&self, name: &str) -> bool {
         self.guarded.contains_key(name) || self.invalid.contains_key(name)

@@ -95,9 +95,8 @@ async fn look(api: &Api, resource: &Resource, probes: &[&Stack]) -> Result<Vec<S
 }
 
 async fn look_in(api: &Api, from: Collection, probes: &[&Stack]) -> Result<Vec<Seen>, ApiError> {
-    let Resource { api_version, kind, .. } = &from.resource;
     let read = |item: Value| {
-        let object = Object::parse_as(api_version, kind, item).ok()?;
+        let object = from.resource.parse(item).ok()?;
         if is_bookkeeping(&object) || object.deleting {
             return Some(vec![Seen::Record(release_tool::release_in_record(&object.id)?)]);
         }

@@ -1,6 +1,5 @@
 //! Reads a period of one ledger, or of all. A deleted stack's ledger is among them while it is kept.
 
-use futures::{StreamExt as _, stream};
 use jiff::Timestamp;
 use serde_json::value::RawValue;
 
@@ -11,8 +10,6 @@ use crate::ledger::{
     self, ConfigMaps, Head, History, Journal, LedgerError, LedgerView, Report, Storage as _,
     Timeline, Window,
 };
-
-const LEDGERS_AT_ONCE: usize = 16;
 
 pub struct LedgerReader<'a> {
     api: &'a Api,
@@ -37,13 +34,6 @@ pub async fn ledgers<'a>(
         Some(LedgerReader { listed, ..LedgerReader::new(api, namespace, &stack) })
     };
     Ok(api.list(&ConfigMaps::heads(namespace), read).await?)
-}
-
-/// The results of reading many ledgers, a few at a time, in their order.
-pub fn read_each<F: Future, I: IntoIterator<Item = F>>(
-    reads: I,
-) -> impl Future<Output = Vec<F::Output>> + use<F, I> {
-    stream::iter(Vec::from_iter(reads)).buffered(LEDGERS_AT_ONCE).collect()
 }
 
 impl<'a> LedgerReader<'a> {

@@ -9,7 +9,7 @@ mod suggestions;
 
 pub use self::deploys::{DeploySummary, deploys};
 pub use self::follow::Follower;
-pub use self::ledgers::{LedgerReader, ledgers, read_each};
+pub use self::ledgers::{LedgerReader, ledgers};
 pub use self::overview::{StackOverview, overview};
 pub use self::read::{QueryError, sets, stack, stacks};
 pub use self::suggestions::{ReadySuggestion, Suggestion, suggestions};

@@ -8,12 +8,12 @@ use itertools::Itertools as _;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::ledgers::{LedgerReader, read_each};
+use super::ledgers::LedgerReader;
 use super::read::{self, QueryError};
 use crate::api::{
     AllowRule, Identity, Operation, Policy, ReadyPolicy, Seq, Stack, SubjectSpec, Via,
 };
-use crate::k8s::Api;
+use crate::k8s::{Api, few_at_a_time};
 use crate::ledger::{Entry, EntryOperation, History, Outcome};
 use crate::object::{FieldPath, GroupKind, ObjectRef, Step};
 use crate::policy::is_restart;
@@ -75,7 +75,8 @@ pub async fn suggestions(
             Evidence::new(stack, history, since),
         ))
     });
-    let (read, errors): (Vec<_>, Vec<_>) = read_each(reads).await.into_iter().partition_result();
+    let (read, errors): (Vec<_>, Vec<_>) =
+        few_at_a_time(reads).await.into_iter().partition_result();
     let (damage, mut evidence): (Vec<_>, Vec<_>) = read.into_iter().unzip();
     let mut errors = errors.into_iter();
     let error = match errors.next() {

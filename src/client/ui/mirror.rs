@@ -14,8 +14,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::Context;
 use crate::client::coverage::{CoverageError, coverage};
 use crate::client::queries::StackOverview;
-use crate::client::queries::read_each;
-use crate::k8s::{Collection, Event, Resource, follow};
+use crate::k8s::{Collection, Event, Resource, few_at_a_time, follow};
 use crate::ledger::{
     self, ConfigMaps, Fact, Head, LedgerError, Part, SegmentCache, Timeline, Window,
 };
@@ -158,7 +157,7 @@ impl Mirror {
         let read = |(name, head): (_, Arc<Part>)| {
             self.timeline((name, head.version, since, segments), head)
         };
-        Some(read_each(heads.into_iter().map(read)).await)
+        Some(few_at_a_time(heads.into_iter().map(read)).await)
     }
 
     async fn timeline(&self, key: TimelineKey, head: Arc<Part>) -> Arc<Timeline> {

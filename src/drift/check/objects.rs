@@ -84,8 +84,7 @@ async fn read_group(
     let namespace = first.namespace.as_deref();
     if first.api_version != preferred.api_version {
         // Only a list tells a version that is not served from an object that is not there.
-        let own = Resource { api_version: first.api_version.clone().into(), ..preferred.clone() };
-        match list(api, own.within(namespace), ids).await {
+        match list(api, preferred.in_version(&first.api_version).within(namespace), ids).await {
             Err(error) if error.is_not_found() => {}
             listed => return listed,
         }

@@ -5,7 +5,6 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::{StreamExt as _, stream};
 use itertools::Itertools as _;
 use jiff::Timestamp;
 use tokio::sync::{mpsc, watch};
@@ -14,23 +13,20 @@ use tracing::debug;
 
 use super::registration::Registration;
 use crate::api::{Operation, Ownership};
-use crate::k8s::{Api, ApiError, Event, follow};
+use crate::k8s::{Api, ApiError, Event, Resource, few_at_a_time, follow};
 use crate::ledger::{LedgerError, Record, ReleaseEnd, SpecEdit};
 use crate::object::{Object, Uid};
 use crate::registration::{ALL_STACKS, Configuration, Phase, parse_switch};
-use crate::server::stack_cache::{CachedStack, StackCache};
+use crate::server::stack_cache::{CachedStack, StackCache, StackUpdates};
 use crate::tools::{self, release_store, release_tool};
 
 /// The replica that saw an edit has this long to record it with its user.
 const EDIT_GRACE: Duration = Duration::from_secs(12);
-const LEDGERS_AT_ONCE: usize = 16;
-
-type Stacks = watch::Receiver<Arc<StackCache>>;
 
 /// Moves each line that the switch has left into the ledgers, for ever.
 pub async fn record_switches(
     api: &Api,
-    stacks: &Stacks,
+    stacks: &StackUpdates,
     mut registration: watch::Receiver<Registration>,
 ) {
     let mut recorded = HashSet::new();
@@ -42,10 +38,8 @@ pub async fn record_switches(
             let Some((name, switch)) = parse_switch(line) else { continue };
             let affected =
                 cache.guarded.values().filter(|it| [&it.stack.name, ALL_STACKS].contains(&name));
-            let appends = affected
-                .map(|it| it.ledger.record_audit(vec![Record::Switch(switch.clone())]))
-                .collect_vec();
-            stream::iter(appends).buffer_unordered(LEDGERS_AT_ONCE).count().await;
+            let record = || vec![Record::Switch(switch.clone())];
+            few_at_a_time(affected.map(|it| it.ledger.record_audit(record()))).await;
         }
         if !lines.is_empty()
             && let Err(error) = remove_switches(api, &lines).await
@@ -72,7 +66,7 @@ async fn remove_switches(api: &Api, lines: &[String]) -> Result<(), ApiError> {
 }
 
 /// Records each revision of a spec that no replica has, for ever.
-pub async fn record_unseen_edits(stacks: &Stacks) {
+pub async fn record_unseen_edits(stacks: &StackUpdates) {
     let mut noticed = HashMap::<(Uid, i64), Instant>::new();
     loop {
         sleep(Duration::from_secs(1)).await;
@@ -106,7 +100,7 @@ pub async fn record_unseen_edits(stacks: &Stacks) {
 }
 
 /// Watches the labels of the releases' records, from when a stack first deploys releases.
-pub async fn record_release_ends(api: &Api, mut stacks: Stacks) {
+pub async fn record_release_ends(api: &Api, mut stacks: StackUpdates) {
     let deploys_releases =
         |cache: &Arc<StackCache>| cache.stacks().any(|it| tools::of(it).state_is_releases);
     if stacks.wait_for(deploys_releases).await.is_err() {
@@ -118,7 +112,7 @@ pub async fn record_release_ends(api: &Api, mut stacks: Stacks) {
             // A record comes into this selection when its operation ends.
             let Event::Added(raw) = event else { continue };
             let value = serde_json::from_str(raw.get()).unwrap_or_default();
-            let Ok(revision) = Object::parse_as("v1", "Secret", value) else { continue };
+            let Ok(revision) = Resource::SECRET.parse(value) else { continue };
             let cache = stacks.borrow().clone();
             for guarded in
                 cache.guarded.values().filter(|it| tools::of(&it.stack).state_is_releases)

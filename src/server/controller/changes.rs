@@ -6,13 +6,13 @@ use std::time::Duration;
 use tokio::sync::watch;
 use tokio::time::sleep;
 
-use crate::server::stack_cache::StackCache;
+use crate::server::stack_cache::{StackCache, StackUpdates};
 
 /// Kube's `Controller` is driven by objects in the API server. These controllers act on ledgers,
 /// which this replica folds in memory.
 #[derive(Clone)]
 pub struct Changes {
-    pub stacks: watch::Receiver<Arc<StackCache>>,
+    pub stacks: StackUpdates,
     pub ledgers: watch::Receiver<()>,
 }
 

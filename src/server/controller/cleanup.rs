@@ -1,10 +1,8 @@
 //! Deletes the ledgers and snapshots that are no longer kept.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 use tracing::{info, warn};
 
@@ -12,7 +10,7 @@ use super::changes::Changes;
 use crate::k8s::{Api, ApiError, Discovery, Named};
 use crate::ledger::{ConfigMaps, Edit, Head, Journal, LedgerError, Submission, expire};
 use crate::object::ObjectRef;
-use crate::server::stack_cache::StackCache;
+use crate::server::stack_cache::StackUpdates;
 use crate::snapshots::Store;
 
 const MIN_SWEEP_INTERVAL: Duration = Duration::from_secs(2);
@@ -57,7 +55,7 @@ pub async fn expire_deleted(
     api: &Api,
     discovery: &Discovery,
     namespace: &str,
-    stack_cache: &watch::Receiver<Arc<StackCache>>,
+    stack_cache: &StackUpdates,
     keep_for: Duration,
 ) {
     let is_deleted = |stack: &str| !stack_cache.borrow().has(stack);
@@ -93,7 +91,7 @@ pub async fn expire_deleted(
 
 async fn expire_snapshots(
     store: &Store,
-    stack_cache: &watch::Receiver<Arc<StackCache>>,
+    stack_cache: &StackUpdates,
     keep_for: Duration,
 ) -> Result<(), ApiError> {
     let Ok(before) = Timestamp::now().checked_sub(keep_for) else { return Ok(()) };

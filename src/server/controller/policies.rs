@@ -9,23 +9,18 @@ use std::time::Duration;
 
 use itertools::Itertools as _;
 use serde_json::json;
-use tokio::sync::watch;
 use tokio::time::timeout;
 use tracing::warn;
 
 use super::status::{ConditionState, ReadyStatus, ReadyWriter};
 use crate::api::{AllowPolicy, AllowPolicySpec, OWN_LABEL, OWN_NAME, ReadyPolicy};
 use crate::k8s::{Api, ApiError, Named, Resource};
-use crate::server::stack_cache::{CachedPolicy, StackCache};
+use crate::server::stack_cache::{CachedPolicy, StackUpdates};
 
 const RETRY_AFTER: Duration = Duration::from_secs(10);
 
 /// Runs for ever.
-pub async fn keep_policies(
-    api: &Api,
-    ready: &[ReadyPolicy],
-    mut stack_cache: watch::Receiver<Arc<StackCache>>,
-) {
+pub async fn keep_policies(api: &Api, ready: &[ReadyPolicy], mut stack_cache: StackUpdates) {
     let mut wanted = BTreeMap::<String, AllowPolicySpec>::new();
     for policy in ready.iter().sorted().dedup() {
         let spec = wanted.entry(format!("{OWN_NAME}-{}", policy.name)).or_default();

@@ -7,13 +7,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use tokio::sync::watch;
 use tokio::time::sleep;
 
 pub use self::events::{Refused, publish_events};
 pub use self::tally::Tally;
 use crate::ledger::Record;
-use crate::server::stack_cache::StackCache;
+use crate::server::stack_cache::StackUpdates;
 
 /// A replica writes one ledger in this time, however many stacks refuse.
 const WRITE_INTERVAL: Duration = Duration::from_millis(500);
@@ -21,10 +20,7 @@ const WRITE_INTERVAL: Duration = Duration::from_millis(500);
 const MAX_AHEAD: u64 = 2000;
 
 /// Writes what `tally` has counted to the ledgers, for ever.
-pub async fn record_refusals(
-    tally: Arc<Mutex<Tally>>,
-    stack_cache: watch::Receiver<Arc<StackCache>>,
-) {
+pub async fn record_refusals(tally: Arc<Mutex<Tally>>, stack_cache: StackUpdates) {
     loop {
         sleep(WRITE_INTERVAL).await;
         let Some(name) = tally.lock().next_due(Instant::now()) else { continue };

@@ -3,6 +3,8 @@
 //! A webhook's condition first works out a few facts about the write, and then has one short line for
 //! each stack, which reads those facts. The API server compiles every line whenever one changes.
 //!
+//! The API server meters every step of a condition, so the test that rules most writes out comes first.
+//!
 //! A condition that reads a missing field fails the request, so every optional one is guarded.
 //! Users' text enters only through [`string`] and [`regex`].
 
@@ -362,9 +364,9 @@ fn operates_on_release(stack: &Stack, scope: &MatchScope) -> String {
 
 fn is_release_record() -> String {
     format!(
-        "(request.kind.group == '' && request.kind.kind in {} && name.startsWith({}))",
-        list(release_tool::RECORD_KINDS),
+        "(name.startsWith({}) && request.kind.group == '' && request.kind.kind in {})",
         string(release_tool::RECORD_PREFIX),
+        list(release_tool::RECORD_KINDS),
     )
 }
 
@@ -375,7 +377,7 @@ fn creates_pre_delete_hook() -> String {
 
 fn is_state(StateSecrets { name_prefix, label }: StateSecrets) -> String {
     format!(
-        "(request.kind.group == '' && request.kind.kind == 'Secret' && name.startsWith({}) && {})",
+        "(name.startsWith({}) && request.kind.group == '' && request.kind.kind == 'Secret' && {})",
         string(name_prefix),
         has_entry(OBJECT, "labels", label, "true"),
     )

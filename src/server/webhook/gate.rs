@@ -30,7 +30,7 @@ use crate::server::grants::end_lapsed_grant;
 use crate::server::provisioner::Provisioner;
 use crate::server::refusals::{Refused, Tally};
 use crate::server::registered::Registered;
-use crate::server::stack_cache::{CachedStack, StackCache};
+use crate::server::stack_cache::{CachedStack, StackCache, StackUpdates};
 use crate::tools;
 
 /// The API server waits ten seconds. An answer that says what is wrong beats its own timeout.
@@ -43,7 +43,7 @@ const MAX_REFUSAL_TEXT: usize = 400;
 pub struct Gate {
     pub api: Api,
     pub discovery: Arc<Discovery>,
-    pub stack_cache: watch::Receiver<Arc<StackCache>>,
+    pub stack_cache: StackUpdates,
     pub provisioner: Arc<Provisioner>,
     pub key: watch::Receiver<Arc<Key>>,
     pub credentials: watch::Receiver<Arc<Credentials>>,

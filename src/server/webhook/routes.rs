@@ -10,7 +10,7 @@ use axum::extract::{Path, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse as _, Response};
 use axum::routing::post;
-use futures::{FutureExt as _, StreamExt as _, stream};
+use futures::FutureExt as _;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{Instant, timeout};
 use tracing::{debug, warn};
@@ -18,6 +18,7 @@ use tracing::{debug, warn};
 use super::concerns::{concerns, is_placed};
 use super::review::{Answer, Review, ReviewError};
 use super::{Gate, audit, first_write};
+use crate::k8s::few_at_a_time;
 use crate::object::{ObjectRef, sha256};
 use crate::registration::{Member, Phase, canary_reply};
 
@@ -30,8 +31,6 @@ const SMALLEST_CHARGE: usize = 16 << 10;
 const READ_DEADLINE: Duration = Duration::from_secs(10);
 /// With the gate's own deadline, this stays within the API server's.
 const LOOKUP_DEADLINE: Duration = Duration::from_secs(1);
-/// How many of the stacks that share a namespace judge one write at a time.
-const STACKS_AT_ONCE: usize = 8;
 
 type Rejection = (StatusCode, String);
 
@@ -111,7 +110,7 @@ async fn group(
             settle(&member, answer)
         });
     }
-    let answers: Vec<_> = stream::iter(answers).buffered(STACKS_AT_ONCE).collect().await;
+    let answers = few_at_a_time(answers).await;
     respond(answers.into_iter().fold(for_set, Answer::and), &uid, is_dry_run)
 }
 

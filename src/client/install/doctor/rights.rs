@@ -36,13 +36,8 @@ pub async fn server_may(
     namespace: &str,
     right: ResourceAttributes,
 ) -> Result<bool, ApiError> {
-    let groups = [
-        "system:authenticated",
-        "system:serviceaccounts",
-        &format!("system:serviceaccounts:{namespace}"),
-    ];
     let username = format!("system:serviceaccount:{namespace}:driftgate");
-    api.may(Identity { username, groups: groups.map(str::to_owned).into() }, right).await
+    api.may(Identity::with_usual_groups(&username, &[]), right).await
 }
 
 fn required_rights(namespace: &str) -> Vec<ResourceAttributes> {

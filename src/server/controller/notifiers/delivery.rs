@@ -3,13 +3,11 @@
 //! A cursor is stored only after its events were taken, so a new leader may repeat some and skips none.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Secret;
 use serde_json::{Map, Value, json};
-use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
 use tracing::{debug, warn};
 
@@ -21,7 +19,7 @@ use crate::k8s::{Api, Resource, SecretData};
 use crate::ledger::{ConfigMaps, Event, Fact, Head, LedgerError};
 use crate::object::{Glob, Uid};
 use crate::server::controller::status::{ConditionState, condition};
-use crate::server::stack_cache::{CachedStack, StackCache};
+use crate::server::stack_cache::{CachedStack, StackCache, StackUpdates};
 
 const IDLE_PAUSE: Duration = Duration::from_millis(500);
 const STORE_EVERY: Duration = Duration::from_secs(2);
@@ -34,12 +32,7 @@ const AFTER_DELETION: Duration = Duration::from_secs(15);
 const CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(1);
 
 /// Runs until it is aborted.
-pub async fn run(
-    api: Api,
-    namespace: String,
-    name: String,
-    stacks: watch::Receiver<Arc<StackCache>>,
-) {
+pub async fn run(api: Api, namespace: String, name: String, stacks: StackUpdates) {
     loop {
         let cache = stacks.borrow().clone();
         match Delivery::open(&api, &namespace, &name, &cache).await {

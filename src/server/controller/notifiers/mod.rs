@@ -10,18 +10,16 @@ mod message;
 mod sender;
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
 use serde::de::IgnoredAny;
-use tokio::sync::watch;
 use tokio::time::{Duration, sleep};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::k8s::{Api, Resource, Watch};
-use crate::server::stack_cache::StackCache;
+use crate::server::stack_cache::StackUpdates;
 
 /// Keeps one task running for each notifier, and starts it anew when its spec changes.
-pub async fn run_notifiers(api: &Api, namespace: &str, stacks: &watch::Receiver<Arc<StackCache>>) {
+pub async fn run_notifiers(api: &Api, namespace: &str, stacks: &StackUpdates) {
     let all = Resource::NOTIFIER.within(None);
     // An upgrade that changed only the image has neither the CRD nor the right to read it.
     while !matches!(api.get::<IgnoredAny>(&all.query(&[("limit", "1")])).await, Ok(Some(_))) {

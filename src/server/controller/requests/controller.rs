@@ -26,7 +26,7 @@ use crate::registration::{MAX_PINS, MatchScope};
 use crate::server::controller::registration::{Enforcement, RegisteredStack};
 use crate::server::grants::end_lapsed_grant;
 use crate::server::provisioner::Provisioner;
-use crate::server::stack_cache::{CachedStack, StackCache};
+use crate::server::stack_cache::{CachedStack, StackCache, StackUpdates};
 use crate::snapshots::Store;
 
 /// A request that is older than this when it is first seen has nobody waiting for it.
@@ -44,7 +44,7 @@ const CHECK_GRANTS_EVERY: Duration = Duration::from_secs(5);
 pub struct RequestController {
     pub api: Api,
     pub namespace: String,
-    pub stack_cache: watch::Receiver<Arc<StackCache>>,
+    pub stack_cache: StackUpdates,
     pub provisioner: Arc<Provisioner>,
     pub enforcement: watch::Receiver<Enforcement>,
     pub queues: RequestQueues,

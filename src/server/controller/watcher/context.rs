@@ -11,7 +11,7 @@ use crate::k8s::{Api, Discovery, SharedWatches};
 use crate::object::Key;
 use crate::server::controller::registration::EnforcementGaps;
 use crate::server::controller::requests::RequestQueues;
-use crate::server::stack_cache::StackCache;
+use crate::server::stack_cache::StackUpdates;
 
 #[derive(Clone)]
 pub struct WatcherContext {
@@ -21,7 +21,7 @@ pub struct WatcherContext {
     pub scanner: Scanner,
     /// See [`Self::turn`].
     pub turns: Arc<Semaphore>,
-    pub stack_cache: watch::Receiver<Arc<StackCache>>,
+    pub stack_cache: StackUpdates,
     pub key: watch::Receiver<Arc<Key>>,
     pub enforcement_gaps: broadcast::Sender<EnforcementGaps>,
     pub queues: RequestQueues,

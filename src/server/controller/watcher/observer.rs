@@ -139,8 +139,7 @@ impl Observer {
         seen_as: SeenAs,
     ) -> Result<(), LedgerError> {
         let parse = || -> Result<Object, Box<dyn std::error::Error + Send + Sync>> {
-            let value = serde_json::from_str(raw.get())?;
-            Ok(Object::parse_as(&resource.api_version, &resource.kind, value)?)
+            Ok(resource.parse(serde_json::from_str(raw.get())?)?)
         };
         let object = match parse() {
             Ok(object) => object,
@@ -183,15 +182,14 @@ impl Observer {
         };
         let mut others = Vec::new();
         for api_version in api_versions {
-            let other = Resource { api_version: api_version.clone().into(), ..resource.clone() };
+            let other = resource.in_version(&api_version);
             let one = other.within(object.id.namespace.as_deref()).named(&object.id.name);
             let version = String::from(object.version);
             let path =
                 one.query(&[("resourceVersion", &version), ("resourceVersionMatch", "Exact")]);
             let items =
                 self.context.api.page::<Value>(&path).await.ok().and_then(|page| page.items);
-            let parse = |item| Object::parse_as(&api_version, &resource.kind, item);
-            others.extend(items.into_iter().flatten().flat_map(parse));
+            others.extend(items.into_iter().flatten().flat_map(|item| other.parse(item)));
         }
         others
     }

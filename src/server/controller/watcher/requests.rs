@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use futures::{StreamExt as _, stream};
 use jiff::Timestamp;
 use serde_json::Value;
 use tokio::time::timeout;
@@ -13,13 +12,12 @@ use super::observer::Observer;
 use super::run_monitor::RunMonitor;
 use super::watches::Watches;
 use crate::api::{Action, Answer, Extent};
-use crate::k8s::{Api, ApiError, Resource};
+use crate::k8s::{Api, ApiError, Resource, few_at_a_time};
 use crate::ledger::{Acknowledgement, Grant, LedgerError, ObjectRecord};
 use crate::object::{Object, ObjectError, ObjectRef};
 use crate::policy::ownership::Candidate;
 use crate::server::controller::requests::{QueuedRequest, RequestBody, Task};
 
-const READS_AT_ONCE: usize = 8;
 /// How often an object is read again while its watch has yet to deliver the version that was read.
 const MAX_ROUNDS: usize = 10;
 const ROUND: Duration = Duration::from_millis(100);
@@ -195,8 +193,7 @@ async fn read_all(
         let resource = resource.or_else(|| catalog.resources.get(&id.group_kind()));
         read(context.api.clone(), resource.cloned(), id.clone(), stack.covers(id))
     });
-    let reads: Vec<_> = reads.collect();
-    Ok(stream::iter(reads).buffered(READS_AT_ONCE).collect().await)
+    Ok(few_at_a_time(reads).await)
 }
 
 async fn read(
@@ -217,7 +214,7 @@ async fn read(
     }
     let value = api.find::<Value>(resource.within(id.namespace.as_deref()), &id.name).await?;
     let value = value.ok_or(ReadError::NotFound)?;
-    let object = Object::parse_as(&resource.api_version, &resource.kind, value)?;
+    let object = resource.parse(value)?;
     if !id.uid.as_str().is_empty() && id.uid != object.id.uid {
         return Err(ReadError::Replaced);
     }

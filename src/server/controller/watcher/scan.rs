@@ -16,7 +16,7 @@ use tokio::time::Instant;
 
 use crate::api::Stack;
 use crate::k8s::{Api, ApiError, Collection, Discovery, Resource};
-use crate::object::{GroupKind, Object};
+use crate::object::GroupKind;
 use crate::registration::bypasses_webhooks;
 use crate::tools::{self, survey::MAX_NAMESPACED_LISTS};
 
@@ -178,9 +178,9 @@ async fn look(api: &Api, resource: &Resource, askers: Askers) -> (GroupKind, Fin
 
 /// Reads no further than it takes to find an object for every asker.
 async fn look_in(api: &Api, collection: &Collection, mut askers: Askers) -> Findings {
-    let (Resource { api_version, kind, .. }, mut findings) = (&collection.resource, Vec::new());
+    let mut findings = Vec::new();
     let satisfies_all = |item: Value| {
-        let object = Object::parse_as(api_version, kind, item);
+        let object = collection.resource.parse(item);
         if let Some(object) = object.ok().filter(|object| !tools::is_bookkeeping(object)) {
             let found = askers
                 .extract_if(.., |(_, it)| it.covers(&object.id) && tools::manages(it, &object));

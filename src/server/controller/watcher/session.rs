@@ -25,7 +25,7 @@ use crate::ledger::{
 };
 use crate::server::controller::registration::EnforcementGaps;
 use crate::server::controller::requests::QueuedRequest;
-use crate::server::stack_cache::{CachedStack, StackCache};
+use crate::server::stack_cache::{CachedStack, StackCache, StackUpdates};
 
 /// The reason of the gap before a stack that comes back to its ledger.
 pub const REDECLARED: &str = "the stack was deleted or invalid, and has been declared again";
@@ -216,7 +216,7 @@ impl Session {
 }
 
 /// Waits for this one stack to change or go.
-async fn until_respecified(stack_cache: &mut watch::Receiver<Arc<StackCache>>, own: &Arc<Stack>) {
+async fn until_respecified(stack_cache: &mut StackUpdates, own: &Arc<Stack>) {
     let differs = |cache: &Arc<StackCache>| {
         cache.guarded.get(&own.name).is_none_or(|latest| !Arc::ptr_eq(&latest.stack, own))
     };
