@@ -17,7 +17,7 @@ pub struct Invocation {
     pub stack: Option<String>,
     /// Where it works, after `--cwd`.
     pub dir: PathBuf,
-    /// Its backend's, once that has been asked.
+    /// Its backend's, from the environment or else once Pulumi has been asked.
     pub url: OnceCell<String>,
 }
 
@@ -27,6 +27,10 @@ impl Invocation {
         let variables: Vec<_> = env::vars_os().chain(command.env.iter().cloned()).collect();
         let options = Options::of(command, &variables)?;
         let mut base = command.bare();
+        // It comes before the project's setting and the login.
+        let url = variables.iter().rfind(|(name, _)| name == "PULUMI_BACKEND_URL");
+        let url = url.and_then(|(_, url)| url.to_str()).filter(|url| !url.is_empty());
+        let url = url.map_or_else(OnceCell::new, |url| url.to_owned().into());
 
         // Pulumi gives such a variable to every command that has the flag. So one that is meant for
         // `up` could make an export show secrets or write a file, or an import skip its checks.
@@ -45,7 +49,7 @@ impl Invocation {
             .with(cwd.map(|dir| format!("--cwd={dir}")))
             .with(["--non-interactive", "--color=never"]);
         let stack = options.value("stack").map(str::to_owned);
-        Some(Self { base, options, stack, dir, url: OnceCell::new() })
+        Some(Self { base, options, stack, dir, url })
     }
 
     /// A command that is about no stack.

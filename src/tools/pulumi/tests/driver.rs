@@ -64,7 +64,9 @@ impl Shell for Script<'_> {
 
 pub fn command(line: &str) -> Command {
     let mut words = line.split(' ');
-    Command { program: words.next().unwrap().into(), ..Command::default() }.with(words)
+    // Whoever runs the tests may have a backend of their own.
+    let env = vec![("PULUMI_BACKEND_URL".into(), "".into())];
+    Command { program: words.next().unwrap().into(), env, ..Command::default() }.with(words)
 }
 
 pub fn pulumi(line: &str) -> Box<dyn Driver> {

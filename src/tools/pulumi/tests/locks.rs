@@ -68,6 +68,17 @@ fn on_a_file_backend_a_lock_that_appears_after_the_last_look_stays() {
 }
 
 #[test]
+fn a_backend_that_the_environment_names_is_not_asked_for() {
+    let mut up = command("pulumi up -s prod");
+    up.env.push(("PULUMI_BACKEND_URL".into(), "s3://state".into()));
+    let script = Script::new(&[CLOUD, ("rename", LOCKED)]);
+
+    let locks = Pulumi.driver(&up).unwrap().unwrap().locks(&script, None).unwrap();
+
+    assert_eq!((locks.len(), script.lines().len()), (1, 1));
+}
+
+#[test]
 fn pulumi_cloud_is_locked_by_an_update_in_progress_which_may_name_its_run() {
     for (result, agent, wanted) in [
         ("in-progress", "driftgate/run-1", vec![Holder::Run("run-1".into())]),
