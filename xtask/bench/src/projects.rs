@@ -15,6 +15,8 @@ const PULUMI_PROGRAM: [(&str, &str); 2] = [
     ("__main__.py", include_str!("../../../tests/fixtures/pulumi/program/__main__.py")),
 ];
 
+const MAX_CHECKPOINTED: usize = 100;
+
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Tool {
     Helm,
@@ -130,7 +132,15 @@ impl<'a> Project<'a> {
                 &self.namespace,
             ]),
             Tool::Tofu => self.command(&["apply", "-auto-approve"]),
-            Tool::Pulumi => self.command(&["up", "--yes", "--skip-preview"]),
+            Tool::Pulumi => {
+                let mut up = self.command(&["up", "--yes", "--skip-preview"])?;
+                // Pulumi would otherwise write the whole state for each resource.
+                let settings = ["PULUMI_EXPERIMENTAL", "PULUMI_SKIP_CHECKPOINTS"];
+                if self.serials.len() > MAX_CHECKPOINTED {
+                    up.envs(settings.map(|name| (name, "true")));
+                }
+                Ok(up)
+            }
         }
     }
 

@@ -81,10 +81,7 @@ fn measure(
 
 fn deploy(Rig { deployer, cluster, .. }: &Rig, tool: Tool, count: u32) -> Result<Deployed> {
     let project = Project::new(tool, deployer, cluster.scratch_dir()?, tool.name(), count)?;
-    let mut first = project.deploy()?;
-    // Pulumi would otherwise write the whole state for each resource.
-    first.envs([("PULUMI_EXPERIMENTAL", "true"), ("PULUMI_SKIP_CHECKPOINTS", "true")]);
-    Outcome::of(&mut first, "").check()?;
+    Outcome::of(&mut project.deploy()?, "").check()?;
     Ok(if tool == Tool::Pulumi {
         Deployed {
             title: "`pulumi refresh --preview-only`",
