@@ -9,7 +9,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::progress::Progress;
 use super::{Cluster, values};
 use crate::api::Stack;
-use crate::drift::check::{Check, CheckError, StateChecker};
+use crate::drift::check::{Check, CheckError, CheckInput, StateChecker, settled_ledger};
 use crate::drift::repair::advice::{self, CommandLines};
 use crate::drift::state_file::{self, StateFile};
 use crate::k8s::Api;
@@ -59,12 +59,15 @@ impl Inputs {
         let (state, plan) =
             (StateFile::open(self.state.as_deref())?, StateFile::open(self.plan.as_deref())?);
         let (api, cache) = (cluster.connect().await, SegmentCache::default());
-        let ahead = api.as_ref().ok().zip(self.stack.as_ref()).map(|(api, stack)| {
-            let ledger = ConfigMaps::new(api.clone(), &cluster.ledger_namespace, stack);
-            AbortOnDropHandle::new(tokio::spawn(ledger.through(Some(cache.clone())).read_ahead()))
-        });
+        // The ledger is read while the state is parsed, if it is known which one.
+        let read_ledger = |api: &Api, stack: &str| {
+            let storage = ConfigMaps::new(api.clone(), &cluster.ledger_namespace, stack);
+            let storage = storage.through(Some(cache.clone()));
+            AbortOnDropHandle::new(tokio::spawn(async move { settled_ledger(&storage).await }))
+        };
+        let ledger = api.as_ref().ok().zip(self.stack.as_ref());
+        let ledger = ledger.map(|(api, stack)| read_ledger(api, stack));
         let mut state = state.map(|state| state.parse(plan)).transpose()?;
-        drop(ahead);
         if let Some(export) = state.as_mut().filter(|_| purpose != Purpose::Repair) {
             export.text = String::new();
         }
@@ -80,7 +83,12 @@ impl Inputs {
             &|done, all| progress.show(&format!("Reading the cluster: {done} of {all} objects"));
         let (cache, may_fetch_state) = (Some(&cache), purpose != Purpose::LedgerOnly);
         let checker = StateChecker { progress, cache, ..StateChecker::new(&api, &stack) };
-        let mut check = match checker.check_supplied(state, &self.provider, may_fetch_state).await {
+        let ledger = ledger.unwrap_or_else(|| read_ledger(&api, &stack.name)).await?;
+        let check = async {
+            let input = CheckInput { ledger: ledger?, state };
+            checker.check_supplied(input, &self.provider, may_fetch_state).await
+        };
+        let mut check = match check.await {
             Err(CheckError::Ledger(error)) => {
                 return Err(cluster.explain(&api, &stack.name, error).await);
             }

@@ -49,7 +49,7 @@ pub use self::history::{Entry, EntryOperation, History};
 pub use self::journal::{Journal, QuotaHeadroom};
 pub use self::key::DigestKey;
 pub use self::part::{Head, Part, PartName};
-pub use self::reader::{Cursor, Place};
+pub use self::reader::{Cursor, HistoryReader, Place};
 pub use self::record::{
     Acknowledgement, Baseline, Evidence, Gap, GapCause, Grant, Intent, Item, ObjectRecord,
     ObjectStatus, Outcome, Record, Run, RunEvent, Settlement, ToolEnd, ToolProcess, Write,

@@ -43,12 +43,33 @@ impl Head {
 impl History {
     /// Reads every entry that the ledger still holds.
     pub async fn read(storage: &impl Storage) -> Result<Self, LedgerError> {
+        Ok(HistoryReader::default().catch_up(storage).await?.history)
+    }
+}
+
+/// A history that can be read further.
+#[derive(Default)]
+pub struct HistoryReader {
+    pub history: History,
+    /// The id of the head that it is of, and how far that has been read.
+    position: Option<(String, Cursor)>,
+}
+
+impl HistoryReader {
+    /// Starts again if the ledger has been replaced or restored, or if retention has overtaken it.
+    pub async fn catch_up(mut self, storage: &impl Storage) -> Result<Self, LedgerError> {
         loop {
-            let (head, mut history) = (Head::read(storage).await?, Self::new(storage.stack()));
-            let mut add = |item| history.add(item);
-            match Cursor::at_oldest(&head).advance(storage, &head, &mut add).await {
+            let head = Head::read(storage).await?;
+            let follows = |(id, cursor): &(String, Cursor)| {
+                *id == head.header.id && cursor.position <= head.end().position
+            };
+            let (id, mut cursor) = self.position.take().filter(follows).unwrap_or_else(|| {
+                self.history = History::new(storage.stack());
+                (head.header.id.clone(), Cursor::at_oldest(&head))
+            });
+            match cursor.advance(storage, &head, &mut |item| self.history.add(item)).await {
                 Err(LedgerError::Moved) => {}
-                read => return read.map(|()| history),
+                read => return read.map(|()| Self { position: Some((id, cursor)), ..self }),
             }
         }
     }

@@ -209,6 +209,21 @@ fn a_replica_that_fell_behind_retention_starts_again_from_the_checkpoint() {
 }
 
 #[test]
+fn a_history_that_is_read_in_two_steps_is_that_of_one_reading() {
+    let (storage, mut journal) = filled(30);
+    let early = || at_once(HistoryReader::default().catch_up(&storage));
+    let (first, overtaken) = (early(), early());
+    let whole = || at_once(History::read(&storage)).entries;
+
+    deploy(&storage, &mut journal, 100);
+    assert_eq!(at_once(first.catch_up(&storage)).history.entries, whole());
+    assert_eq!(whole().len(), 130);
+
+    retain(&storage, &mut journal, 20);
+    assert_eq!(at_once(overtaken.catch_up(&storage)).history.entries, whole());
+}
+
+#[test]
 fn a_replica_that_has_not_heard_of_a_run_records_nothing_until_it_has() {
     let (storage, mut behind) = filled(1);
     let (deploy, event, time) = (Deploy(7), RunEvent::Opened, Timestamp::UNIX_EPOCH);

@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use http::StatusCode;
 use tokio::time::{Instant, sleep};
+use tokio_util::task::AbortOnDropHandle;
 
 pub use self::releases::state_of_releases;
 use super::assessment::{
@@ -19,7 +20,9 @@ use super::assessment::{
 };
 use crate::api::{Ownership, Stack, short_username};
 use crate::k8s::{Api, ApiError, Catalog, Discovery};
-use crate::ledger::{ConfigMaps, History, Journal, LedgerError, LedgerView, OpenRun, SegmentCache};
+use crate::ledger::{
+    ConfigMaps, HistoryReader, Journal, LedgerError, LedgerView, OpenRun, SegmentCache,
+};
 use crate::object::{Glob, ObjectRef, printable};
 use crate::tools::driver::StateExport;
 use crate::tools::release_store::ReleaseError;
@@ -114,11 +117,11 @@ impl<'a> StateChecker<'a> {
     /// its state and `may_read_releases`, and otherwise reports what is unacknowledged.
     pub async fn check_supplied(
         &self,
-        mut state: Option<StateExport>,
+        CheckInput { ledger, mut state }: CheckInput,
         providers: &[String],
         may_read_releases: bool,
     ) -> Result<Check, CheckError> {
-        let (ledger, mut trust) = (self.ledger().await?, Trust::Named(providers));
+        let mut trust = Trust::Named(providers);
         if state.is_none() && may_read_releases && tools::of(self.stack).state_is_releases {
             (state, trust) = (state_of_releases(self.api, self.stack, &ledger).await?, Trust::All);
         }
@@ -156,11 +159,14 @@ impl<'a> StateChecker<'a> {
         let wanted: Vec<_> =
             wanted.filter(|id| !id.name.is_empty() && seen.insert(id.key())).collect();
 
-        let mut live = Live::default();
+        let (mut live, storage) = (Live::default(), self.storage());
+        let early = async move { HistoryReader::default().catch_up(&storage).await };
+        let early = AbortOnDropHandle::new(tokio::spawn(early));
         objects::read(self, &discovery, &catalog, &wanted, &mut live).await?;
 
         // A write is recorded before it lands, so the history read now explains all that was seen.
-        let history = History::read(&self.storage()).await?;
+        let early = early.await.ok().and_then(Result::ok).unwrap_or_default();
+        let history = early.catch_up(&self.storage()).await?.history;
         let evidence =
             Evidence { release: self.release, ..Evidence::new(self.stack, ledger, &history) };
         if let Some(state) = state {
