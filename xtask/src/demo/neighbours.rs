@@ -41,7 +41,8 @@ pub fn work(cluster: &ControlPlane, gate: &Gate, binary: &Path, ci: &Identity) -
         deploy(stack, "1.28", job)?;
     }
     deploy("payments", "1.29", 413)?;
-    ci.helm(&["install", "blog", &format!("{DEMO_DIR}/chart"), "-n", "blog", "--create-namespace"])
+    // No stack guards this one. The tutorial goes on in this cluster, and takes the name `blog`.
+    ci.helm(&["install", "wiki", &format!("{DEMO_DIR}/chart"), "-n", "wiki", "--create-namespace"])
         .check()?;
 
     let scale = ["-n", "payments", "scale", "deployment/web", "--replicas=8"];
