@@ -71,7 +71,11 @@ fn it_proves_a_sound_gate_and_names_each_fault_with_its_fix() {
     );
     world.driftgate(&["enable"]).ok();
     admin("delete validatingadmissionpolicybinding driftgate-ledger");
+    // Two roles give the right to create Events.
     admin("delete rolebinding driftgate-events --namespace default");
+    admin(
+        r#"patch clusterrole driftgate-objects --type=json -p [{"op":"remove","path":"/rules/1"}]"#,
+    );
     let report = await_diagnosis(&world, &["problem policies", "problem rights"]);
     assert_mentions(&report, &["driftgate-ledger", "may not create events"]);
     world.reinstall();
