@@ -201,6 +201,14 @@ pub struct Repair<'a> {
     pub earlier: Option<&'a StateExport>,
 }
 
+/// A process of the tool that was killed at work, and so could not note how it ended.
+pub struct Killed {
+    /// As [`Driver::operation`] words it.
+    pub operation: String,
+    /// When it may have been running, by its machine's clock.
+    pub life: (Timestamp, Timestamp),
+}
+
 /// One tool, set up for the stack and directory that the user's command names.
 pub trait Driver {
     /// The state's text. `None` if there is none yet, or if it is read from the cluster.
@@ -253,6 +261,7 @@ pub trait Driver {
         _shell: &dyn Shell,
         _state: &mut StateExport,
         _strays: &[Value],
+        _killed: &[Killed],
     ) -> Result<(), DriverError> {
         Ok(())
     }

@@ -168,7 +168,7 @@ impl Deployment<'_> {
     /// leaves will name this run.
     async fn prepare(&mut self, is_marked: bool) -> Result<(bool, Option<StateExport>), RunError> {
         let repairer = &self.repairer;
-        let (input, locks) = repairer.read_and_unlock(None, self.options.repair).await?;
+        let (input, locks) = repairer.read_and_unlock(self.options.repair).await?;
         let mode = match self.options {
             _ if locks == Locks::Held => RepairMode::Locked,
             RunOptions { revert_break_glass: true, .. } => RepairMode::RevertBreakGlass,
@@ -198,7 +198,7 @@ impl Deployment<'_> {
     async fn conclude(&self) -> Result<bool, RunError> {
         let (repairer, repair) = (&self.repairer, self.options.repair);
         let (input, locks) = if repair {
-            repairer.read_and_unlock(None, true).await?
+            repairer.read_and_unlock(true).await?
         } else {
             (repairer.read().await?, Locks::None)
         };
@@ -213,7 +213,8 @@ impl Deployment<'_> {
     ) -> Result<bool, RunError> {
         let RunOptions { repair, rollback_on_failure, .. } = self.options;
         let (stop, seen) = (self.host.supervisor.interrupts.stop(), own.tools.clone());
-        let mut unlocked = until(&stop, self.unlock(own)).await;
+        self.repairer.failed_run.get_or_init(|| own);
+        let mut unlocked = until(&stop, self.unlock()).await;
         let mut rolled_back = Ok(None);
         if rollback_on_failure {
             // The cluster matters most, so a state that cannot be read does not hold it up.
@@ -261,8 +262,8 @@ impl Deployment<'_> {
         Ok(settled?.0)
     }
 
-    async fn unlock(&mut self, own: DeadRun) -> Result<(CheckInput, Locks), RunError> {
-        let unlocked = self.repairer.read_and_unlock(Some(own), true).await?;
+    async fn unlock(&mut self) -> Result<(CheckInput, Locks), RunError> {
+        let unlocked = self.repairer.read_and_unlock(true).await?;
         self.must_expire = false;
         Ok(unlocked)
     }

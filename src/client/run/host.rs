@@ -1,6 +1,6 @@
 //! Runs a repair's commands and requests under the same supervision as the tool.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::io;
 
 use futures::future::LocalBoxFuture;
@@ -52,6 +52,7 @@ impl RunHost<'_> {
             host: self,
             reporter,
             has_unlocked: Cell::default(),
+            failed_run: OnceCell::new(),
         }
     }
 

@@ -9,7 +9,7 @@ use jiff::{SignedDuration, Timestamp};
 use crate::api::Deploy;
 use crate::ledger::{DeadRun, ToolEnd, ToolProcess};
 use crate::object::printable;
-use crate::tools::driver::{Holder, Lock};
+use crate::tools::driver::{Holder, Killed, Lock};
 
 /// How often a run notes that its tool is still alive, if the tool shows no other sign of work.
 pub const HEARTBEAT: SignedDuration = SignedDuration::from_secs(1);
@@ -42,8 +42,7 @@ fn took(run: &DeadRun, lock: &Lock, proof: Proof) -> bool {
     match &lock.holder {
         Holder::Run(id) => *id == run.id && is_between(run.from, run.until),
         Holder::Process(pid) => tools.any(|tool| {
-            let until = if tool.ended.is_some() { tool.seen } else { run.until };
-            tool.pid == *pid && lock.host.is_some() && is_between(tool.started, until)
+            tool.pid == *pid && lock.host.is_some() && is_between(tool.started, end_of(tool, run))
         }),
         Holder::Operation(words) => tools.any(|tool| {
             tool.operation == *words
@@ -51,6 +50,20 @@ fn took(run: &DeadRun, lock: &Lock, proof: Proof) -> bool {
         }),
         Holder::Unnamed => false,
     }
+}
+
+/// The latest time at which `tool` can have been running.
+fn end_of(tool: &ToolProcess, run: &DeadRun) -> Timestamp {
+    if tool.ended.is_some() { tool.seen } else { run.until }
+}
+
+/// The processes of a dead run that had got as far as the cluster, and did not end by themselves.
+pub(super) fn killed(run: &DeadRun) -> impl Iterator<Item = Killed> {
+    let at_work = run.tools.iter().filter(|tool| held_by(tool, Proof::Provider).is_some());
+    at_work.map(|tool| Killed {
+        operation: tool.operation.clone(),
+        life: (tool.started, end_of(tool, run)),
+    })
 }
 
 /// The time by which `tool` had its lock, if it ever had one and may have left it.

@@ -13,7 +13,7 @@ use crate::tools::state::LagKind;
 impl StateRepairer<'_> {
     /// After a rollback, brings the state to what the cluster is now. Returns whether it is in step.
     pub async fn repair_forward(&self, earlier: Option<&StateExport>) -> Result<bool, RepairError> {
-        let (input, locks) = self.read_and_unlock(None, true).await?;
+        let (input, locks) = self.read_and_unlock(true).await?;
         let mode = RepairMode::after_a_change(true, locks);
         Ok(self.reconcile(input, mode, earlier).await?.0 && locks != Locks::Held)
     }

@@ -1,17 +1,18 @@
 //! Reads, checks and backs up a tool's state while a run holds the stack.
 
 use std::any::Any;
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::error::Error;
 
 use futures::future::LocalBoxFuture;
 
 use super::backup::Backups;
 use super::error::{RepairError, SubmitError};
+use super::lock_owner;
 use crate::api::{Action, Deploy};
 use crate::drift::assessment::Trust;
 use crate::drift::check::{self, Check, CheckError, CheckInput, StateChecker};
-use crate::ledger::LedgerView;
+use crate::ledger::{DeadRun, LedgerView};
 use crate::tools::driver::{DriverError, Shell, StateExport};
 use crate::tools::{ToolCommand, release_store, release_tool};
 
@@ -44,6 +45,8 @@ pub struct StateRepairer<'a> {
     /// Whether a lock has been lifted since the last repair. A killed tool can leave things beside
     /// its lock that are no lag, and still need cleaning up.
     pub has_unlocked: Cell<bool>,
+    /// This run, once its own tool has failed.
+    pub failed_run: OnceCell<DeadRun>,
 }
 
 /// Whether a state is still locked.
@@ -124,7 +127,9 @@ impl StateRepairer<'_> {
             return Ok(check);
         };
         let count = export.state.resources.len();
-        driver.claim(self.host, export, unclaimed)?;
+        let dead = check.ledger.summary.dead.iter().chain(self.failed_run.get());
+        let killed: Vec<_> = dead.flat_map(lock_owner::killed).collect();
+        driver.claim(self.host, export, unclaimed, &killed)?;
         if export.state.resources.len() == count {
             return Ok(check);
         }

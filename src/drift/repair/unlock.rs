@@ -4,21 +4,20 @@ use super::error::RepairError;
 use super::lock_owner::{self, Proof};
 use super::repairer::{Locks, StateRepairer};
 use crate::drift::check::CheckInput;
-use crate::ledger::DeadRun;
 use crate::tools::driver::{Holder, Lock};
 
 impl StateRepairer<'_> {
     /// Reads the state, and lifts its locks if `may_lift`, and each is that of a run that expired or
-    /// of `own`.
+    /// of the [`failed_run`](Self::failed_run).
     pub async fn read_and_unlock(
         &self,
-        own: Option<DeadRun>,
         may_lift: bool,
     ) -> Result<(CheckInput, Locks), RepairError> {
         let input = self.read().await?;
         let Some(driver) = &self.tool.driver else { return Ok((input, Locks::None)) };
         let held = driver.locks(self.host, input.state.as_ref())?;
-        let dead: Vec<_> = input.ledger.summary.dead.iter().cloned().chain(own).collect();
+        let dead: Vec<_> =
+            input.ledger.summary.dead.iter().chain(self.failed_run.get()).cloned().collect();
         let needs_no_plugin = self.tool.tool.is_some_and(|tool| tool.works_without_plugins);
         let proof = if needs_no_plugin { Proof::Life } else { Proof::Provider };
         let owner = |lock: &Lock| lock_owner::owner(lock, &dead, proof);

@@ -13,7 +13,9 @@ use super::document::{Document, Pending};
 use super::error::PulumiError;
 use super::{backend, forward, locks, neighbours, preview, release, secrets, sidecars};
 use crate::object::printable;
-use crate::tools::driver::{Command, Driver, DriverError, Lock, Repair, Shell, StateExport};
+use crate::tools::driver::{
+    Command, Driver, DriverError, Killed, Lock, Repair, Shell, StateExport,
+};
 use crate::tools::json::metadata;
 use crate::tools::state::{Lag, LagKind, Role, ToolState};
 
@@ -145,11 +147,12 @@ impl Driver for PulumiDriver {
         shell: &dyn Shell,
         state: &mut StateExport,
         unclaimed: &[Value],
+        killed: &[Killed],
     ) -> Result<(), DriverError> {
         if state.text.is_empty() {
             return Ok(());
         }
-        let mut unclaimed = neighbours::during_a_failure(&self.cli, shell, unclaimed)?;
+        let mut unclaimed = neighbours::during_a_failure(&self.cli, shell, unclaimed, killed)?;
         let held = neighbours::held_uids(&self.cli, shell, &unclaimed)?;
         unclaimed.retain(|object| !held.contains(metadata(object, "uid")));
         if unclaimed.is_empty() {

@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::backend;
 use super::command::Invocation;
 use super::read::read;
-use crate::tools::driver::{DriverError, Shell};
+use crate::tools::driver::{DriverError, Killed, Shell};
 use crate::tools::json::{created, metadata};
 use crate::tools::state::Role;
 
@@ -19,17 +19,23 @@ use crate::tools::state::Role;
 const SKEW: SignedDuration = SignedDuration::from_secs(1);
 
 /// Those that were created during an `up` of this stack that failed. No other can have lost one.
+///
+/// An `up` that is cancelled drops the pending operations of the creates that it cuts off. If it is
+/// then killed, it is not in the history either.
 pub fn during_a_failure<'a>(
     pulumi: &Invocation,
     shell: &dyn Shell,
     objects: &'a [Value],
+    killed: &[Killed],
 ) -> Result<Vec<&'a Value>, DriverError> {
-    let mut failures = backend::history(pulumi, shell)?;
-    failures.retain(|update| update.kind == "update" && update.result != "succeeded");
+    let history = backend::history(pulumi, shell)?.into_iter();
+    let failed = history.filter(|update| update.kind == "update" && update.result != "succeeded");
+    let failed = failed.filter_map(|update| Some((update.start_time, update.end_time?)));
+    let killed = killed.iter().filter(|it| it.operation.ends_with("update")).map(|it| it.life);
+    let failures: Vec<_> = failed.chain(killed).collect();
     let is_during = |time: Timestamp| {
-        failures.iter().any(|update| {
-            update.start_time.duration_since(time) <= SKEW
-                && update.end_time.is_some_and(|end| time.duration_since(end) <= SKEW)
+        failures.iter().any(|(start, end)| {
+            start.duration_since(time) <= SKEW && time.duration_since(*end) <= SKEW
         })
     };
     Ok(objects.iter().filter(|object| created(object).is_some_and(is_during)).collect())

@@ -6,7 +6,9 @@ use super::invocation::Invocation;
 use super::local::{Local, TruncatedState};
 use super::plan::add_plan;
 use super::{errored, repair};
-use crate::tools::driver::{Command, Driver, DriverError, Lock, Repair, Shell, StateExport};
+use crate::tools::driver::{
+    Command, Driver, DriverError, Killed, Lock, Repair, Shell, StateExport,
+};
 use crate::tools::state::Role;
 
 /// `None` if the command's program is neither `terraform` nor `tofu`.
@@ -88,6 +90,7 @@ impl Driver for TerraformDriver {
         shell: &dyn Shell,
         export: &mut StateExport,
         _: &[serde_json::Value],
+        _: &[Killed],
     ) -> Result<(), DriverError> {
         self.name_orphans(shell, export, None)
     }

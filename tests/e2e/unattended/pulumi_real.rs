@@ -268,6 +268,25 @@ fn another_providers_pending_operation_is_never_erased() {
 
 #[test]
 #[ignore = "full tier: needs Pulumi on PATH"]
+fn a_create_that_is_cancelled_just_before_a_kill_leaves_one_object() {
+    let stage = stack("pulumi-cut-off", &json!({}));
+    let (shop, program) = (Shop::new(&stage), json!({"worker": "worker:1"}));
+    shop.start(&[], &program, || !shop.names("Deployments").is_empty()).lose_the_machine();
+    let created = shop.names("Deployments");
+
+    // Too brief a moment to aim at, so this leaves what a cancelled request does: no trace.
+    let file = shop.pulumi.checkpoint();
+    let mut checkpoint: Value = serde_json::from_slice(&fs::read(&file).unwrap()).unwrap();
+    assert!(checkpoint["checkpoint"]["latest"]["pending_operations"].take().is_array());
+    fs::write(&file, checkpoint.to_string()).unwrap();
+
+    assert_mentions(&shop.deploy(&["--repair"], &program), &["orphan"]);
+    assert_eq!(shop.names("Deployments"), created);
+    shop.assert_settled();
+}
+
+#[test]
+#[ignore = "full tier: needs Pulumi on PATH"]
 fn a_kill_in_the_middle_of_saving_a_checkpoint_needs_no_person() {
     let stage = stack("pulumi-sidecar", &json!({}));
     let shop = Shop::new(&stage);

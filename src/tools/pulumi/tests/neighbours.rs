@@ -5,7 +5,9 @@ use serde_json::{Value, json};
 
 use super::driver::{FILE, Script, pulumi, repair, snapshot};
 use super::{lag, parse, recording, resource, resources};
-use crate::tools::driver::Repair;
+use crate::tools::driver::{Killed, Repair};
+use crate::tools::pulumi::command::Invocation;
+use crate::tools::pulumi::neighbours::during_a_failure;
 use crate::tools::state::{Lag, LagKind, Role};
 
 const STACKS: (&str, &str) = ("stack ls", r#"[{"name": "dev"}]"#);
@@ -60,7 +62,7 @@ fn a_create_cancelled_in_flight_is_claimed_and_a_neighbours_lookalike_is_not() {
         let (up, mut current) =
             (pulumi("pulumi up -c a=1 --config b.c=2 --config-path"), snapshot(&export));
 
-        up.claim(&script, &mut current, unclaimed).unwrap();
+        up.claim(&script, &mut current, unclaimed, &[]).unwrap();
 
         let is_claimed = current.state.resources.iter().any(|own| own.role == Role::Creating);
         assert_eq!(is_claimed, is_ours, "{history} {steps:.20}");
@@ -73,6 +75,28 @@ fn a_create_cancelled_in_flight_is_claimed_and_a_neighbours_lookalike_is_not() {
             let id = resource(&mut script.imported().unwrap(), "worker")["id"].take();
             assert_eq!(id, "shop/worker-34c3bdf5");
         }
+    }
+}
+
+#[test]
+fn an_up_that_was_killed_counts_as_failed_while_it_lived_if_it_was_this_stacks() {
+    let live = [parse(&recording("killed-create-live"))];
+    let created = crate::tools::json::created(&live[0]).unwrap();
+    let at = |seconds| created + jiff::SignedDuration::from_secs(seconds);
+    for (operation, from, until, is_during) in [
+        ("update", -3, 2, true),
+        ("preview and update", -3, 2, true),
+        ("update, perhaps of another stack", -3, 2, false),
+        ("refresh", -3, 2, false),
+        ("update", -9, -2, false),
+        ("update", 2, 9, false),
+    ] {
+        let killed = [Killed { operation: operation.into(), life: (at(from), at(until)) }];
+        let up = Invocation::parse(&super::driver::command("pulumi up")).unwrap();
+
+        let found = during_a_failure(&up, &Script::new(&[("history", "[]")]), &live, &killed);
+
+        assert_eq!(found.unwrap().len(), usize::from(is_during), "{operation} {from} {until}");
     }
 }
 
