@@ -82,6 +82,11 @@ impl RepairMode {
 }
 
 impl StateRepairer<'_> {
+    /// The runs that expired, and this one if its tool has failed.
+    pub(super) fn dead_runs(&self, ledger: &LedgerView) -> Vec<DeadRun> {
+        ledger.summary.dead.iter().chain(self.failed_run.get()).cloned().collect()
+    }
+
     /// Reads the ledger, and then the state.
     pub async fn read(&self) -> Result<CheckInput, RepairError> {
         self.host.ensure_uninterrupted()?;
@@ -127,8 +132,8 @@ impl StateRepairer<'_> {
             return Ok(check);
         };
         let count = export.state.resources.len();
-        let dead = check.ledger.summary.dead.iter().chain(self.failed_run.get());
-        let killed: Vec<_> = dead.flat_map(lock_owner::killed).collect();
+        let killed: Vec<_> =
+            self.dead_runs(&check.ledger).iter().flat_map(lock_owner::killed).collect();
         driver.claim(self.host, export, unclaimed, &killed)?;
         if export.state.resources.len() == count {
             return Ok(check);

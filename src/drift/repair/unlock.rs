@@ -7,8 +7,7 @@ use crate::drift::check::CheckInput;
 use crate::tools::driver::{Holder, Lock};
 
 impl StateRepairer<'_> {
-    /// Reads the state, and lifts its locks if `may_lift`, and each is that of a run that expired or
-    /// of the [`failed_run`](Self::failed_run).
+    /// Reads the state, and lifts its locks if `may_lift`, and each is that of a dead run.
     pub async fn read_and_unlock(
         &self,
         may_lift: bool,
@@ -16,8 +15,7 @@ impl StateRepairer<'_> {
         let input = self.read().await?;
         let Some(driver) = &self.tool.driver else { return Ok((input, Locks::None)) };
         let held = driver.locks(self.host, input.state.as_ref())?;
-        let dead: Vec<_> =
-            input.ledger.summary.dead.iter().chain(self.failed_run.get()).cloned().collect();
+        let dead = self.dead_runs(&input.ledger);
         let needs_no_plugin = self.tool.tool.is_some_and(|tool| tool.works_without_plugins);
         let proof = if needs_no_plugin { Proof::Life } else { Proof::Provider };
         let owner = |lock: &Lock| lock_owner::owner(lock, &dead, proof);
