@@ -66,19 +66,17 @@ impl Plan {
             .map(|(name, basis)| (basis, name))
             .sorted()
             .chunk_by(|(basis, _)| *basis);
-        let mut needs = Vec::new();
         for (basis, names) in &by_basis {
             let names = first_few(names.map(|(_, name)| name), MAX_NAMED, ", ");
-            needs.extend(match basis {
-            Basis::Caller => Some(format!(
-                "No deployer was found for {names}, so you are named. If CI deploys, edit `deployers` or pass --deployer."
-            )),
-            Basis::UsualControllers => Some(format!(
-                "The controllers of {names} were not found, so their usual accounts are named. Check `deployers`."
-            )),
-            _ => None,
-        });
+            self.needs.extend(match basis {
+                Basis::Caller => Some(format!(
+                    "No deployer was found for {names}, so you are named. If CI deploys, edit `deployers` or pass --deployer."
+                )),
+                Basis::UsualControllers => Some(format!(
+                    "The controllers of {names} were not found, so their usual accounts are named. Check `deployers`."
+                )),
+                _ => None,
+            });
         }
-        self.needs.extend(needs);
     }
 }

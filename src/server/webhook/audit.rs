@@ -43,9 +43,10 @@ pub fn prepare(gate: Arc<Gate>, review: Review) -> impl Future<Output = ()> {
     async move {
         if is_edit {
             record_edit(&gate, concerned.pop(), &review, time).await;
-        }
-        for guarded in &concerned {
-            record_creation(&gate, guarded, &review, time).await;
+        } else {
+            for guarded in &concerned {
+                record_creation(&gate, guarded, &review, time).await;
+            }
         }
     }
 }
